@@ -1,0 +1,42 @@
+project('runsc-c', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'b_pie=true'])
+
+compiler = meson.get_compiler('c')
+root = include_directories('.')
+instrumented = get_option('b_sanitize') != 'none'
+
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wvla', '-Wformat=2', '-Wmissing-prototypes',
+  '-Wstrict-prototypes', '-Wframe-larger-than=98304', language: 'c')
+if instrumented
+  add_project_arguments('-DINSTRUMENTED_BUILD', '-fno-sanitize-recover=all', language: 'c')
+endif
+
+# For the runtime itself; the stub and the vDSO are freestanding.
+hardening = ['-fstack-protector-strong', '-fstack-clash-protection']
+if compiler.get_id() == 'clang'
+  hardening += compiler.get_supported_arguments(
+    '-enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang')
+endif
+hardening += '-ftrivial-auto-var-init=zero'
+if not instrumented
+  hardening += ['-fsanitize=bounds,signed-integer-overflow', '-fsanitize-undefined-trap-on-error']
+  if get_option('optimization') != '0'
+    hardening += ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3']
+  endif
+endif
+
+threads = dependency('threads')
+cjson = dependency('libcjson')
+libelf = dependency('libelf')
+seccomp = dependency('libseccomp')
+xxhash = dependency('libxxhash')
+
+subdir('platform')
+subdir('sentry')
+subdir('gofer')
+subdir('runsc-shim')
+subdir('syscall-compat')
+subdir('tests')

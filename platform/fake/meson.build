@@ -1,0 +1,2 @@
+platform_sources += files(
+)

@@ -1,0 +1,13 @@
+platform_sources = files('platform.c')
+subdir('base')
+subdir('host')
+subdir('sched')
+subdir('systrap')
+subdir('fake')
+
+platform = declare_dependency(
+  link_with: static_library('platform', platform_sources, include_directories: root,
+    c_args: hardening),
+  include_directories: root,
+  compile_args: hardening,
+  dependencies: threads)

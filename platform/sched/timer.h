@@ -1,0 +1,27 @@
+/* One-shot timers on the monotonic clock. */
+#pragma once
+
+#include "platform/base/tree.h"
+#include "platform/sched/clock.h"
+
+struct timer;
+
+/* Runs under the kernel lock but in no fiber, so it may not block. It may restart the timer. */
+typedef void timer_expired(struct timer *timer);
+
+/* Zeroed is stopped. */
+struct timer {
+    struct tree_link link;
+    timer_expired *expired;
+};
+
+/* Replaces any earlier deadline. NEVER only stops the timer. */
+void timer_start(struct timer *timer, int64_t deadline, timer_expired *expired);
+
+/* Once this returns, the callback will not run. Accepts a stopped timer. */
+void timer_stop(struct timer *timer);
+
+static inline bool timer_is_running(const struct timer *timer)
+{
+    return tree_is_linked(&timer->link);
+}

@@ -1,0 +1,29 @@
+#include "sentry/core/caller.h"
+
+void caller_enter(struct caller *caller)
+{
+    caller->fiber = fiber_current();
+    fiber_set_local(caller);
+}
+
+void caller_interrupt(struct caller *caller)
+{
+    caller->interrupted = true;
+    if (caller->sleeping)
+        fiber_wake(caller->fiber);
+    else if (caller->context)
+        context_interrupt(caller->context);
+}
+
+void caller_raise(int signal)
+{
+    struct caller *caller = caller_current();
+    if (caller->raise)
+        caller->raise(caller, signal);
+}
+
+uint64_t caller_limit(int resource)
+{
+    struct caller *caller = caller_current();
+    return caller->limit ? caller->limit(caller, resource) : UINT64_MAX;
+}

@@ -1,0 +1,7 @@
+sentry_sources += files(
+  'caller.c',
+  'credentials.c',
+  'uio.c',
+  'usercopy.c',
+  'wait.c',
+)

@@ -1,0 +1,2 @@
+sentry_sources += files(
+)

@@ -1,0 +1,10 @@
+check = dependency('check')
+
+unit_names = [
+]
+
+unit_support = static_library('unit', 'unit.c', dependencies: [sentry, check])
+foreach name : unit_names
+  test(name, executable(name, name + '.c', link_with: unit_support, dependencies: [sentry, check]),
+    suite: 'unit')
+endforeach
