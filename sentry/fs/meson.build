@@ -1,2 +1,3 @@
 sentry_sources += files(
+  'pipe/byte_queue.c',
 )
