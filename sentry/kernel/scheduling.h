@@ -1,0 +1,29 @@
+/* A thread's scheduling attributes. They are checked and reported, but the host does not see them.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { PROCESSORS_MAX = 1024, PROCESSOR_WORDS = PROCESSORS_MAX / 64 };
+
+struct processor_set {
+    uint64_t words[PROCESSOR_WORDS];
+};
+
+/* Zeroed is the default. */
+struct scheduling {
+    int policy;
+    int priority; /* of a real-time policy */
+    int nice;
+    bool reset_on_fork;
+    int io_priority;
+    uint64_t timer_slack;         /* zero stands for the default */
+    uint64_t default_timer_slack; /* zero stands for Linux's */
+    struct processor_set excluded;
+};
+
+/* The processors that the thread may use. */
+struct processor_set scheduling_affinity(const struct scheduling *scheduling);
+
+struct scheduling scheduling_inherit(const struct scheduling *parent);

@@ -1,0 +1,53 @@
+/*
+ * Processor time. The host counts it for each address space; a process keeps the sum over the
+ * spaces it has had, and shares it out among its threads by how long each ran guest code.
+ * Reading the time of a live process is a host call, so it is done only on demand. Nothing blocks.
+ */
+#pragma once
+
+#include "abi/linux/resource.h"
+#include "platform/platform.h"
+#include "platform/sched/clock.h"
+
+struct process;
+struct task;
+
+struct usage {
+    struct cpu_time time;
+    uint64_t peak_resident; /* in bytes */
+    uint64_t voluntary_switches;
+};
+
+/* Zeroed is a new thread's. */
+struct task_usage {
+    struct cpu_time time;
+    int64_t running_counted; /* how much of its context's running time `time` covers */
+};
+
+struct process_usage {
+    struct usage own;
+    struct usage children;         /* those that it has waited for, with theirs */
+    struct cpu_time space_counted; /* how much of its space's time `own` covers */
+    int64_t departed_running;      /* not yet counted, of threads that have ended */
+    bool borrows_space;            /* as a vfork child does: the host's count is not its own */
+};
+
+/* These also serve zombies. */
+struct usage usage_of_process(struct process *process);
+struct usage usage_of_task(struct task *task);
+
+/* The process's own and its children's together, as wait4 reports it. */
+struct usage usage_with_children(struct process *process);
+
+/* Adds what a zombie used to its parent's count of children. */
+void usage_reap(struct process *parent, struct process *child);
+
+struct linux_rusage usage_to_rusage(struct usage usage);
+
+static inline int64_t nanoseconds_to_ticks(int64_t nanoseconds)
+{
+    return nanoseconds / (SECOND / LINUX_TICKS_PER_SECOND);
+}
+
+/* The task is about to give up its context. `last` says that its process leaves the space too. */
+void usage_leave_space(struct task *task, bool last);
