@@ -1,0 +1,60 @@
+/*
+ * One guest kernel: what all of its tasks share. It is a value, so a test can have its own. Start
+ * from zero, call kernel_init, then fill the first group of fields in.
+ */
+#pragma once
+
+#include "platform/base/tree.h"
+#include "sentry/core/wait.h"
+
+#define KERNEL_RELEASE "6.12.0-runsc-c"
+
+enum {
+    KERNEL_NAME_BYTES = 65,
+    PID_LIMIT = 4194304, /* the highest that pid_max can be */
+};
+
+struct task;
+
+struct kernel {
+    struct platform *platform;
+    struct vfs *vfs;
+    struct network *network;
+    struct ipc *ipc;
+    int64_t (*dispatch)(struct task *task); /* runs the syscall in the task's registers */
+    bool patch_calls;
+    char hostname[KERNEL_NAME_BYTES];
+    char domainname[KERNEL_NAME_BYTES];
+
+    /* Keyed by id. An id is given out again only when it is in none of them. */
+    struct tree tasks;     /* of struct task, by `table_link`; zombies too */
+    struct tree processes; /* of struct process, by `table_link`; zombies too */
+    struct tree groups;
+    struct tree sessions;
+    int last_pid;
+    int pid_max;
+
+    struct process *init; /* process 1, which adopts orphans; NULL before it and once it exits */
+    bool halting;         /* process 1 has exited, so no other can start */
+    uint64_t tasks_created;
+    uint64_t queued_signals;   /* counted against RLIMIT_SIGPENDING */
+    size_t running_fibers;     /* tasks that still hold resources */
+    struct wait_queue drained; /* woken as each of those ends */
+    struct table users;        /* how many tasks each user has, for RLIMIT_NPROC */
+};
+
+void kernel_init(struct kernel *kernel, struct platform *platform);
+
+/* Borrowed until the next release point, or NULL. They find zombies too. */
+struct task *kernel_find_task(struct kernel *kernel, int tid);
+struct process *kernel_find_process(struct kernel *kernel, int pid);
+
+/* The one with the lowest id at or above `id`, for walks that block between steps. */
+struct task *kernel_next_task(struct kernel *kernel, int id);
+struct process *kernel_next_process(struct kernel *kernel, int id);
+
+/* Gives an id that is not in use, or -EAGAIN. */
+int kernel_allocate_id(struct kernel *kernel);
+
+/* Waits until every task that was started has ended and released all that it held. May block. */
+void kernel_drain(struct kernel *kernel);

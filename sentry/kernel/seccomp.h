@@ -1,0 +1,19 @@
+/* The guest's own seccomp filters, which the Sentry evaluates. */
+#pragma once
+
+#include "sentry/kernel/task.h"
+
+/* seccomp(2), for the current task. May block. */
+int64_t seccomp_control(struct task *task, uint32_t operation, uint32_t flags, uaddr argument);
+
+/* prctl(PR_SET_SECCOMP). May block. */
+int64_t seccomp_set_mode(struct task *task, uint64_t mode, uaddr program);
+
+/* Whether the call in the task's registers may run; if not, rax has its result. May block. */
+bool seccomp_allows_call(struct task *task, uint32_t architecture);
+
+size_t seccomp_filter_count(const struct task *task);
+
+/* Both accept NULL. */
+struct seccomp_filter *seccomp_filter_take(struct seccomp_filter *filter);
+void seccomp_filter_put(struct seccomp_filter *filter);
