@@ -6,13 +6,11 @@
 
 #include "platform/base/tree.h"
 #include "sentry/core/wait.h"
+#include "sentry/kernel/futex.h"
+#include "sentry/kernel/ipc.h"
+#include "sentry/kernel/system.h"
 
-#define KERNEL_RELEASE "6.12.0-runsc-c"
-
-enum {
-    KERNEL_NAME_BYTES = 65,
-    PID_LIMIT = 4194304, /* the highest that pid_max can be */
-};
+enum { PID_LIMIT = 4194304 }; /* the highest that pid_max can be */
 
 struct task;
 
@@ -20,11 +18,12 @@ struct kernel {
     struct platform *platform;
     struct vfs *vfs;
     struct network *network;
-    struct ipc *ipc;
     int64_t (*dispatch)(struct task *task); /* runs the syscall in the task's registers */
     bool patch_calls;
-    char hostname[KERNEL_NAME_BYTES];
-    char domainname[KERNEL_NAME_BYTES];
+    struct system_names names;
+
+    struct futex_table futexes;
+    struct ipc ipc;
 
     /* Keyed by id. An id is given out again only when it is in none of them. */
     struct tree tasks;     /* of struct task, by `table_link`; zombies too */

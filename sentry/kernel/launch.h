@@ -14,7 +14,8 @@ struct launch {
     struct credentials *credentials; /* before the exec, which then changes them as Linux does */
     struct fs_context *fs;           /* its root, working directory and umask */
     struct fdtable *fds;
-    bool no_new_privs;
+    struct limits limits;
+    bool no_new_privileges;
     process_exited *on_exit;
     void *on_exit_argument;
 };

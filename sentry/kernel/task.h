@@ -9,9 +9,13 @@
 
 #include "sentry/core/credentials.h"
 #include "sentry/kernel/kernel.h"
+#include "sentry/kernel/limits.h"
 #include "sentry/kernel/restart.h"
+#include "sentry/kernel/scheduling.h"
 #include "sentry/kernel/session.h"
 #include "sentry/kernel/signal.h"
+#include "sentry/kernel/timers.h"
+#include "sentry/kernel/usage.h"
 
 enum { TASK_NAME_BYTES = 16 };
 
@@ -50,14 +54,16 @@ struct task {
     uaddr clear_child_tid;
     struct task *vfork_parent; /* sleeps until this task execs or exits */
     struct wait_queue exited;
+    struct task_futexes futexes;
+    struct task_usage usage;
+    struct scheduling scheduling;
+    struct semaphore_undo *semaphore_undo;
 
     /* What prctl and personality set. */
     int parent_death_signal;
     int seccomp_mode;
-    bool no_new_privs;
+    bool no_new_privileges;
     uint32_t personality;
-    int64_t timer_slack;
-    int64_t default_timer_slack;
 };
 
 /* Runs once a process without a parent has ended. `status` is as wait gives it. May not block. */
@@ -97,6 +103,9 @@ struct process {
     bool has_executed;
     bool is_subreaper;
     int oom_score_adj;
+    struct limits limits;
+    struct process_usage usage;
+    struct process_timers timers;
 };
 
 /* Only in a task's fiber. */
