@@ -1,3 +1,9 @@
 platform_sources += files(
+  'filter.c',
   'io.c',
+  'jail.c',
 )
+
+# Link a table with this to get a program that prints its filter; see filter_compiler.c.
+filter_compiler = declare_dependency(sources: files('filter_compiler.c'),
+  include_directories: root, dependencies: seccomp)

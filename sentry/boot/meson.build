@@ -1,2 +1,6 @@
+sentry_allowlist = executable('sentry-allowlist', 'allowlist.c', dependencies: filter_compiler)
+sentry_sources += custom_target(output: 'sentry_filter.c', capture: true,
+  command: [sentry_allowlist, 'sentry_filter'])
+
 sentry_sources += files(
 )

@@ -1,0 +1,91 @@
+/* Every host call that the Sentry can make once it has started. */
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "platform/host/allowlist.h"
+
+static void allow_descriptors(struct allowlist *list)
+{
+    ALLOW(list, preadv2, "reads donated files, standard streams and channels");
+    ALLOW(list, pwritev2, "writes donated files, standard streams, channels and the log");
+    ALLOW(list, recvmsg, "receives descriptors from the Gofer and the command");
+    ALLOW(list, close, "releases a descriptor");
+    ALLOW(list, fstat, "reads the size and times of a donated file");
+    ALLOW(list, lseek, "finds holes, and moves in a standard stream that is a file");
+    ALLOW(list, ftruncate, "sizes memory files and donated files");
+    ALLOW(list, fallocate, "reserves space and punches holes");
+    ALLOW(list, fsync, "makes a donated file durable");
+    ALLOW(list, fdatasync, "makes a donated file's data durable");
+    ALLOW(list, flock, "shares a guest's lock on a donated file with the host");
+    ALLOW(list, ppoll, "tests a descriptor's readiness");
+    ALLOW(list, fcntl, "learns a stream's access mode", ARGUMENT_IS(1, F_GETFL));
+    ALLOW(list, fcntl, "makes a stream non-blocking", ARGUMENT_IS(1, F_SETFL),
+          ARGUMENT_LACKS(2, O_ASYNC | O_DIRECT));
+    ALLOW(list, fcntl, "seals a memory file", ARGUMENT_IS(1, F_ADD_SEALS));
+    ALLOW(list, fcntl, "reads a memory file's seals", ARGUMENT_IS(1, F_GET_SEALS));
+    ALLOW(list, ioctl, "counts a stream's unread bytes", ARGUMENT_IS(1, FIONREAD));
+    ALLOW(list, ioctl, "reads a terminal's modes", ARGUMENT_IS(1, TCGETS));
+    ALLOW(list, ioctl, "sets a terminal's modes", ARGUMENT_IS(1, TCSETS));
+    ALLOW(list, ioctl, "sets a terminal's modes after its output", ARGUMENT_IS(1, TCSETSW));
+    ALLOW(list, ioctl, "sets a terminal's modes and drops its input", ARGUMENT_IS(1, TCSETSF));
+    ALLOW(list, ioctl, "reads a terminal's size", ARGUMENT_IS(1, TIOCGWINSZ));
+    ALLOW(list, ioctl, "sets a terminal's size", ARGUMENT_IS(1, TIOCSWINSZ));
+}
+
+static void allow_memory(struct allowlist *list)
+{
+    const int data = PROT_READ | PROT_WRITE;
+    const int plain = MAP_SHARED | MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE |
+                      MAP_POPULATE | MAP_STACK;
+    ALLOW(list, memfd_create, "backs mailboxes, shared memory and mapped tmpfs files",
+          ARGUMENT_WITHIN(1, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    ALLOW(list, mmap, "maps the heap, stacks and mailboxes, never executable",
+          ARGUMENT_WITHIN(2, data), ARGUMENT_WITHIN(3, plain));
+    ALLOW(list, mprotect, "guards stacks and grows the heap", ARGUMENT_WITHIN(2, data));
+    ALLOW(list, munmap, "frees memory");
+    ALLOW(list, mremap, "resizes a large allocation", ARGUMENT_WITHIN(3, MREMAP_MAYMOVE));
+    ALLOW(list, madvise, "returns unused pages", ARGUMENT_IS(2, MADV_DONTNEED));
+    ALLOW(list, msync, "writes a shared mapping back");
+    REFUSE(list, brk, 0, "a break of zero is how brk fails, which turns the allocator to mmap");
+}
+
+static void allow_scheduling(struct allowlist *list)
+{
+    const uint32_t command = (uint32_t)FUTEX_CMD_MASK;
+    ALLOW(list, futex, "sleeps", ARGUMENT_MASKED(1, command, FUTEX_WAIT));
+    ALLOW(list, futex, "sleeps until a deadline", ARGUMENT_MASKED(1, command, FUTEX_WAIT_BITSET));
+    ALLOW(list, futex, "wakes workers and stubs", ARGUMENT_MASKED(1, command, FUTEX_WAKE));
+    ALLOW(list, sched_yield, "gives way while polling");
+    ALLOW(list, epoll_ctl, "watches a descriptor");
+    ALLOW(list, epoll_wait, "waits for descriptors and timers");
+    ALLOW(list, timerfd_settime, "arms the next timer");
+    ALLOW(list, clock_gettime, "reads processor time, and clocks that the host's vDSO cannot");
+    ALLOW(list, getrandom, "feeds the guest's randomness and hash keys");
+    ALLOW(list, restart_syscall, "resumes a wait after the process was stopped or frozen");
+    ALLOW(list, rt_sigreturn, "returns from a signal handler");
+    ALLOW(list, exit_group, "ends the sandbox");
+}
+
+/* The pid namespace holds nothing but the Sentry and its stubs. */
+static void allow_stubs(struct allowlist *list)
+{
+    ALLOW(list, process_vm_readv, "copies from a guest");
+    ALLOW(list, process_vm_writev, "copies to a guest");
+    ALLOW(list, kill, "ends a stub");
+    ALLOW(list, tgkill, "interrupts a guest thread");
+    ALLOW(list, waitid, "reaps a stub");
+    ALLOW(list, ioctl, "takes a stub's request", ARGUMENT_IS(1, SECCOMP_IOCTL_NOTIF_RECV));
+    ALLOW(list, ioctl, "answers a stub's request", ARGUMENT_IS(1, SECCOMP_IOCTL_NOTIF_SEND));
+    ALLOW(list, ioctl, "gives a stub a file to map", ARGUMENT_IS(1, SECCOMP_IOCTL_NOTIF_ADDFD));
+}
+
+void allowlist_describe(struct allowlist *list)
+{
+    allow_descriptors(list);
+    allow_memory(list);
+    allow_scheduling(list);
+    allow_stubs(list);
+}
