@@ -13,3 +13,9 @@ if not instrumented
       dependencies: threads, override_options: ['b_lto=false'])
   endforeach
 endif
+
+support_table = executable('support_table', 'support_table.c', include_directories: root)
+support_page = meson.project_source_root() / 'docs/syscalls.md'
+run_target('syscall-table', command: ['sh', '-c', '"$0" > "$1"', support_table, support_page])
+test('support_table', find_program('sh'),
+  args: ['-c', '"$0" | diff -u "$1" -', support_table, support_page], suite: 'unit')
