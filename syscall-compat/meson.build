@@ -1,5 +1,12 @@
 # Static and never instrumented, so that each runs in an empty root.
 compat_names = [
+  'aio',
+  'devices',
+  'epoll',
+  'memfd',
+  'pipe',
+  'poll',
+  'splice',
 ]
 
 compat_arguments = ['-fno-sanitize=all', '-fno-lto', '-UINSTRUMENTED_BUILD']

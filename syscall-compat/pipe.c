@@ -50,12 +50,12 @@ static void rejects_bad_arguments(void)
     int lowest = MUST(dup(2));
     MUST(close(lowest));
     EXPECT_ERROR(pipe2(fds, O_APPEND), EINVAL);
-    EXPECT_ERROR(syscall(SYS_pipe, BAD_ADDRESS), EFAULT);
+    EXPECT_ERROR(syscall(SYS_pipe, bad_address), EFAULT);
     struct ends ends = make_pipe(0);
     EXPECT_EQUAL(ends.reader, lowest);
-    EXPECT_ERROR(write(ends.writer, BAD_ADDRESS, 1), EFAULT);
+    EXPECT_ERROR(write(ends.writer, bad_address, 1), EFAULT);
     put(ends.writer, "kept");
-    EXPECT_ERROR(read(ends.reader, BAD_ADDRESS, 4), EFAULT);
+    EXPECT_ERROR(read(ends.reader, bad_address, 4), EFAULT);
     EXPECT_TEXT(get(ends.reader), "kept");
 }
 

@@ -108,4 +108,5 @@ static inline long milliseconds_now(void)
         child_;                           \
     })
 
-#define BAD_ADDRESS ((void *)(long)PAGE + signals_caught)
+/* Volatile, so that the compiler cannot object to its use. */
+static void *volatile const bad_address __attribute__((unused)) = (void *)PAGE;
