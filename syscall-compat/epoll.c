@@ -167,14 +167,14 @@ static void finds_one_among_many(void)
 {
     enum { COUNT = 900 };
     int epoll = MUST(epoll_create1(0));
-    int fd = -1;
+    int fds[COUNT];
     for (int index = 0; index < COUNT; index++)
-        MUST(control(epoll, EPOLL_CTL_ADD, fd = MUST(eventfd(0, 0)), EPOLLIN));
-    MUST(eventfd_write(fd - COUNT / 2, 1));
+        MUST(control(epoll, EPOLL_CTL_ADD, fds[index] = MUST(eventfd(0, 0)), EPOLLIN));
+    MUST(eventfd_write(fds[COUNT / 2], 1));
     EXPECT_EQUAL(ready_count(epoll), 1);
-    EXPECT_EQUAL(events[0].data.u64, fd - COUNT / 2);
+    EXPECT_EQUAL(events[0].data.u64, fds[COUNT / 2]);
     for (int index = 0; index < COUNT; index++)
-        MUST(eventfd_write(fd - index, 1));
+        MUST(eventfd_write(fds[index], 1));
     static struct epoll_event all[2 * COUNT];
     EXPECT_EQUAL(epoll_wait(epoll, all, 2 * COUNT, 0), COUNT);
 }
