@@ -198,6 +198,7 @@ static void flushes(void)
     EXPECT_ARRIVES(master, "b\r\n");
     EXPECT_TYPING("\3c\n", "^Cc\r\n", "c\n");
     send_text(slave, "d");
+    EXPECT_EQUAL(ready_events(master), POLLIN | POLLOUT);
     MUST(tcflush(master, TCIFLUSH));
     EXPECT_EQUAL(ready_events(master), POLLOUT);
     EXPECT_ERROR(tcflush(slave, 9), EINVAL);

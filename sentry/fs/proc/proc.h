@@ -1,0 +1,14 @@
+/* The proc filesystem. It shows the sandbox, and of the host only the processor's model. */
+#pragma once
+
+#include "sentry/fs/synthetic/synthetic.h"
+
+/* The tables of the network, which lies above this layer. Each may be NULL. */
+struct proc_network {
+    const struct synthetic_entry *tables;   /* /proc/net */
+    const struct synthetic_entry *settings; /* /proc/sys/net */
+};
+
+/* Both arguments must outlive it. */
+int proc_create(struct kernel *kernel, const struct proc_network *network,
+                struct filesystem **filesystem);

@@ -1,0 +1,10 @@
+/* sysfs, which describes the sandbox's processors, and a cgroup filesystem with nothing in it. */
+#pragma once
+
+#include "sentry/fs/synthetic/synthetic.h"
+
+/* `interfaces` is the table of /sys/class/net, or NULL. */
+int sysfs_create(struct kernel *kernel, const struct synthetic_entry *interfaces,
+                 struct filesystem **filesystem);
+
+int cgroupfs_create(struct kernel *kernel, struct filesystem **filesystem);
