@@ -1,0 +1,13 @@
+/* The memory devices (null, zero, full, random and urandom) and the entries of /dev. */
+#pragma once
+
+#include "sentry/vfs/vfs.h"
+
+/* Fills `driver` in and adds it to the VFS. */
+void memory_devices_install(struct vfs *vfs, struct device_driver *driver);
+
+/*
+ * Makes a container's usual nodes and links in the /dev of `context`, but none that is there
+ * already. The caller needs CAP_MKNOD. May block.
+ */
+int dev_populate(struct fs_context *context);
