@@ -1,1 +1,6 @@
-# The Gofers.
+gofer_sources = []
+subdir('fs')
+
+gofer = declare_dependency(
+  link_with: static_library('gofer', gofer_sources, dependencies: platform),
+  dependencies: platform)

@@ -18,6 +18,7 @@ enum {
     NINEP_CHANNELS = 4,
     NINEP_HEADER_BYTES = 7,          /* size[4] type[1] tag[2] */
     NINEP_MESSAGE_BYTES = 72 * 1024, /* the most in a message, or in requests sent together */
+    NINEP_CACHED_FIDS = 4096, /* the most that the Sentry keeps for files that are not open */
     NINEP_WALK_NAMES = 16,
     NINEP_NO_TAG = 0xffff,
 };
@@ -60,8 +61,8 @@ enum ninep_type {
      */
     NINEP_X_EVENTS = 150,   /* -> FD of the inotify instance that holds the watches */
     NINEP_X_LOOKUP = 152,   /* fid newfid name[s] flags[4] -> node FD?; no name means fid itself */
-    NINEP_X_REFIND = 154,   /* fid newfid name[s] device[8] inode[8] -> node; or ESTALE */
-    NINEP_X_DONATE = 156,   /* fid flags[4] -> stat FD; for regular files only */
+    NINEP_X_REFIND = 154,   /* fid newfid name[s] device[8] inode[8] -> ; ESTALE if another file */
+    NINEP_X_DONATE = 156,   /* fid flags[4] -> stat FD; of regular files only; O_PATH may do */
     NINEP_X_MAKE = 158,     /* fid newfid name[s] mode[4] flags[4] user[4] group[4] rdev[8]
                                target[s] -> node stat-of-fid FD?; no name means O_TMPFILE */
     NINEP_X_LINK = 160,     /* fid filefid name[s] -> stat-of-file stat-of-fid */
@@ -69,11 +70,13 @@ enum ninep_type {
     NINEP_X_RENAME = 164,   /* fid name[s] tofid toname[s] flags[4] -> stat-of-fid stat-of-tofid */
     NINEP_X_SETATTR = 166,  /* as NINEP_SETATTR -> stat */
     NINEP_X_LIST = 168,     /* fid offset[8] most[4] -> end[1] next[8] count[4]*(inode[8] type[1]
-                               name[s] described[1] node?); described if count <= most */
+                               name[s] described[1] node?); what is not a directory is described
+                               if about `most` names or fewer are left */
     NINEP_X_GETXATTR = 170, /* fid name[s] -> size[4] value; no name lists the names */
     NINEP_X_SETXATTR = 172, /* fid name[s] flags[4] size[4] value -> */
     NINEP_X_REMOVEXATTR = 174, /* fid name[s] -> */
-    NINEP_X_MEMORY = 176,      /* name[s] -> FD FD of a new memfd: read-write, then read-only */
+    NINEP_X_MEMORY = 176,      /* -> FD FD of a new memfd: read-write, then read-only */
+    NINEP_X_UNWATCH = 178,     /* watch[4] -> */
 };
 
 /* NINEP_X_LOOKUP's flags. */
@@ -106,7 +109,7 @@ struct ninep_change {
     struct ninep_time accessed, modified;
 };
 
-/* The host's values. With the device and inode, the time of birth tells files apart. */
+/* The host's values. */
 struct ninep_stat {
     uint64_t device, inode;
     uint32_t mode, user, group, links;

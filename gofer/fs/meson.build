@@ -1,0 +1,15 @@
+file_gofer_allowlist = executable('file-gofer-allowlist', 'allowlist.c',
+  dependencies: filter_compiler)
+gofer_sources += custom_target(output: 'file_gofer_filter.c', capture: true,
+  command: [file_gofer_allowlist, 'file_gofer_filter'])
+
+gofer_sources += files(
+  'channel.c',
+  'contents.c',
+  'extended.c',
+  'fids.c',
+  'files.c',
+  'gofer.c',
+  'plain.c',
+  'view.c',
+)

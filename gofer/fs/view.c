@@ -1,0 +1,240 @@
+#include "gofer/fs/view.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/mount.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "gofer/fs/files.h"
+#include "platform/host/jail.h"
+
+enum { SYMLINKS_MAX = 40, INERT = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
+
+#define NOTE_STEP(step, ...) (void)snprintf((char *)(step).data, (step).length, __VA_ARGS__)
+
+/* The image chooses its symlinks, so they are resolved as if `root` were the root. */
+static int open_in_root(int root, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    int fd;
+    do
+        fd = FILE_CALL(SYS_openat2, root, *path ? path : "/", &how, sizeof(how));
+    while (fd == -EAGAIN); /* a rename or mount anywhere on the host raced with ".." */
+    return fd;
+}
+
+struct path {
+    char text[PATH_MAX];
+};
+
+static struct path path_part(const struct path *path, size_t start, size_t end)
+{
+    struct path part;
+    span_copy_string(SPAN_OF(part.text), bytes_slice(BYTES_OF(path->text), start, end - start));
+    return part;
+}
+
+/*
+ * Makes the component of `path` between `start` and `end` exist. If it is a symlink that leads
+ * nowhere, puts its target in its place and gives 1.
+ */
+static int make_component(int root, struct path *path, size_t start, size_t end, uint32_t type)
+{
+    struct path through = path_part(path, 0, end);
+    AUTO_CLOSE int existing = open_in_root(root, through.text);
+    if (existing != -ENOENT)
+        return MIN(existing, 0);
+    struct path before = path_part(path, 0, start);
+    struct path name = path_part(path, start, end);
+    AUTO_CLOSE int parent = TRY(open_in_root(root, before.text));
+    int made = type == S_IFDIR ? FILE_CALL(SYS_mkdirat, parent, name.text, 0755)
+                               : FILE_CALL(SYS_mknodat, parent, name.text, type | 0755, 0);
+    if (made != -EEXIST)
+        return made;
+
+    struct path target = {""};
+    if (file_read_link(parent, name.text, span_up_to(SPAN_OF(target.text), PATH_MAX - 1)) < 0)
+        return 0; /* another container made it meanwhile */
+    struct path after = path_part(path, end, strlen(path->text));
+    int length = snprintf(path->text, sizeof(path->text), "%s%s%s",
+                          target.text[0] == '/' ? "" : before.text, target.text, after.text);
+    return length < PATH_MAX ? 1 : -ENAMETOOLONG;
+}
+
+/* Opens `wanted`, first making what is missing of it; `type` is that of its last component. */
+static int make_path(int root, const char *wanted, uint32_t type)
+{
+    int fd = open_in_root(root, wanted);
+    if (fd != -ENOENT)
+        return fd;
+    struct path path;
+    if (!span_copy_string(SPAN_OF(path.text), bytes_of_string(wanted)))
+        return -ENAMETOOLONG;
+    for (size_t start = 0, symlinks = 0; path.text[start];) {
+        size_t end = start + strcspn(&path.text[start], "/");
+        size_t next = end + strspn(&path.text[end], "/");
+        bool replaced =
+            TRY(make_component(root, &path, start, end, path.text[next] ? S_IFDIR : type));
+        if (replaced && ++symlinks > SYMLINKS_MAX)
+            return -ELOOP;
+        start = replaced ? 0 : next;
+    }
+    return open_in_root(root, path.text);
+}
+
+static int restrict_mount(int mount, uint64_t attributes, unsigned flags)
+{
+    struct mount_attr change = {.attr_set = attributes};
+    return FILE_CALL(SYS_mount_setattr, mount, "", AT_EMPTY_PATH | flags, &change, sizeof(change));
+}
+
+/* A copy of a tree that is attached nowhere yet. */
+static int copy_tree(int directory, const char *path, bool recursive, uint64_t attributes)
+{
+    unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (*path ? 0 : AT_EMPTY_PATH);
+    AUTO_CLOSE int tree =
+        TRY(FILE_CALL(SYS_open_tree, directory, path, flags | (recursive ? AT_RECURSIVE : 0)));
+    TRY(restrict_mount(tree, attributes | INERT, AT_RECURSIVE));
+    return move_descriptor(&tree);
+}
+
+static int attach(int tree, int place)
+{
+    return FILE_CALL(SYS_move_mount, tree, "", place, "",
+                     MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+/* Mounts a tmpfs that has room only for mount points. */
+static int cover(int place, uint64_t attributes)
+{
+    AUTO_CLOSE int context = TRY(FILE_CALL(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC));
+    TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "size", "4k", 0));
+    TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "nr_inodes", "4096", 0));
+    TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "mode", "755", 0));
+    TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0));
+    AUTO_CLOSE int tree = TRY(FILE_CALL(SYS_fsmount, context, FSMOUNT_CLOEXEC, attributes | INERT));
+    return attach(tree, place);
+}
+
+static bool is_below(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+    return length && strncmp(path, directory, length) == 0 &&
+           (path[length] == '/' || directory[length - 1] == '/');
+}
+
+/* What will be made inside a filesystem of the Sentry's must not land in the image. */
+static int make_mount_point(const struct file_gofer_config *config, size_t index, int root)
+{
+    const char *destination = config->mounts[index].destination;
+    AUTO_CLOSE int place = TRY(make_path(root, destination, S_IFDIR));
+    bool needed = config->working_directory && is_below(config->working_directory, destination);
+    for (size_t later = index + 1; later < config->mount_count; later++)
+        needed |= is_below(config->mounts[later].destination, destination);
+    return needed ? cover(place, 0) : 0;
+}
+
+/* Gives the export's descriptor. */
+static int bind(const struct gofer_mount *mount, int root, struct span step)
+{
+    NOTE_STEP(step, "open the source \"%s\" of the mount at \"%s\"", mount->source,
+              mount->destination);
+    uint64_t attributes =
+        (mount->read_only ? MOUNT_ATTR_RDONLY : 0) | (mount->no_execute ? MOUNT_ATTR_NOEXEC : 0);
+    AUTO_CLOSE int tree = TRY(copy_tree(AT_FDCWD, mount->source, mount->recursive, attributes));
+    NOTE_STEP(step, "mount \"%s\" at \"%s\"", mount->source, mount->destination);
+    struct ninep_stat source, target;
+    TRY(file_stat(tree, "", &source));
+    AUTO_CLOSE int place =
+        TRY(make_path(root, mount->destination, S_ISDIR(source.mode) ? S_IFDIR : S_IFREG));
+    TRY(file_stat(place, "", &target));
+    if (S_ISDIR(source.mode) != S_ISDIR(target.mode))
+        return -ENOTDIR;
+    TRY(attach(tree, place));
+    return move_descriptor(&tree);
+}
+
+static int mask(int place)
+{
+    struct ninep_stat stat;
+    TRY(file_stat(place, "", &stat));
+    if (S_ISDIR(stat.mode))
+        return cover(place, MOUNT_ATTR_RDONLY);
+    AUTO_CLOSE int null = TRY(copy_tree(AT_FDCWD, "/dev/null", false, MOUNT_ATTR_RDONLY));
+    return attach(null, place);
+}
+
+/* A mount point may be an export, whose own mount must then be the one that changes. */
+static int make_read_only(int place)
+{
+    int result = restrict_mount(place, MOUNT_ATTR_RDONLY, 0);
+    if (result != -EINVAL)
+        return result;
+    AUTO_CLOSE int tree = TRY(copy_tree(place, "", true, MOUNT_ATTR_RDONLY));
+    return attach(tree, place);
+}
+
+/* A path that is missing here may be in a filesystem of the Sentry's. */
+static int protect_paths(int root, const char *const *paths, int (*protect)(int place),
+                         struct span step)
+{
+    for (; paths && *paths; paths++) {
+        NOTE_STEP(step, "protect \"%s\"", *paths);
+        AUTO_CLOSE int place = open_in_root(root, *paths);
+        if (place != -ENOENT && place != -ENOTDIR)
+            TRY(protect(TRY(place)));
+    }
+    return 0;
+}
+
+static int mount_root(const char *rootfs)
+{
+    AUTO_CLOSE int place =
+        TRY(FILE_CALL(SYS_openat, AT_FDCWD, rootfs, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    AUTO_CLOSE int tree = TRY(copy_tree(place, "", true, 0));
+    TRY(attach(tree, place));
+    return move_descriptor(&tree);
+}
+
+static int furnish(const struct file_gofer_config *config, int *exports, struct span step)
+{
+    int root = exports[0];
+    for (size_t index = 0; index < config->mount_count; index++) {
+        const struct gofer_mount *mount = &config->mounts[index];
+        NOTE_STEP(step, "make the mount point \"%s\"", mount->destination);
+        exports[index + 1] = mount->source ? TRY(bind(mount, root, step)) : -1;
+        if (!mount->source)
+            TRY(make_mount_point(config, index, root));
+    }
+    if (config->working_directory) {
+        NOTE_STEP(step, "make the working directory \"%s\"", config->working_directory);
+        host_close(TRY(make_path(root, config->working_directory, S_IFDIR)));
+    }
+    TRY(protect_paths(root, config->read_only_paths, make_read_only, step));
+    TRY(protect_paths(root, config->masked_paths, mask, step));
+    NOTE_STEP(step, "make the root read-only");
+    return config->read_only ? restrict_mount(root, MOUNT_ATTR_RDONLY, 0) : 0;
+}
+
+int view_enter(const struct file_gofer_config *config, int *exports, struct span step)
+{
+    NOTE_STEP(step, "make its mount namespace, which needs CAP_SYS_ADMIN");
+    TRY(FILE_CALL(SYS_unshare, CLONE_NEWNS));
+    TRY(FILE_CALL(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+    NOTE_STEP(step, "copy /proc/self/fd, which needs /proc and Linux 5.12");
+    AUTO_CLOSE int descriptors = TRY(copy_tree(AT_FDCWD, "/proc/self/fd", false, 0));
+    NOTE_STEP(step, "mount the rootfs \"%s\"", config->rootfs);
+    exports[0] = TRY(mount_root(config->rootfs));
+    TRY(furnish(config, exports, step));
+
+    NOTE_STEP(step, "pivot into the rootfs \"%s\"", config->rootfs);
+    TRY(FILE_CALL(SYS_fchdir, exports[0]));
+    TRY(jail_pivot_root("."));
+    TRY(FILE_CALL(SYS_fchdir, descriptors));
+    move_descriptor(&descriptors); /* closing it would make the host wait out an unmount */
+    return 0;
+}
