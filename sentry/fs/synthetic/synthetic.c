@@ -100,8 +100,7 @@ static struct inode *find_or_create(const struct synthetic_node *wanted, uint64_
     return &node->inode;
 }
 
-/* The number in a name such as "cpu12", or -1. */
-static int number_in_series(const char *prefix, struct bytes name)
+int synthetic_number_in_name(const char *prefix, struct bytes name)
 {
     size_t length = strlen(prefix);
     if (name.length <= length || !bytes_equal_string(bytes_up_to(name, length), prefix))
@@ -120,7 +119,7 @@ static bool match(struct synthetic_node *child, struct bytes name)
     const struct synthetic_entry *entry = child->entry;
     if (!entry->next)
         return bytes_equal_string(name, entry->name);
-    int number = number_in_series(entry->name, name);
+    int number = synthetic_number_in_name(entry->name, name);
     if (number < 0)
         return false;
     if (entry->process_of) {

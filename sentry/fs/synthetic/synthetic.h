@@ -116,6 +116,9 @@ int synthetic_show_argument(struct synthetic_node *node, struct text *text);
 /* A decimal number between blanks; -EINVAL for anything else or one outside the bounds. */
 int synthetic_parse_number(struct bytes value, int64_t lowest, int64_t highest, int64_t *number);
 
+/* The number in a name such as "cpu12", without a sign or leading zeros; or -1. */
+int synthetic_number_in_name(const char *prefix, struct bytes name);
+
 /* What comes before the first newline. */
 static inline struct bytes synthetic_first_line(struct bytes value)
 {

@@ -56,7 +56,9 @@ size_t discipline_read(struct discipline *line, struct span to);
 bool discipline_has_input(const struct discipline *line);
 size_t discipline_input_length(const struct discipline *line);
 
+/* The slave discards all input; the master only what has not been processed. */
 void discipline_flush_input(struct discipline *line);
+void discipline_flush_typed(struct discipline *line);
 
 /* Output. These give how many bytes they moved. */
 size_t discipline_write(struct discipline *line, struct bytes text);
@@ -68,7 +70,10 @@ size_t discipline_output_length(const struct discipline *line);
 /* Processes one byte as output even while stopped. It is lost if there is no room. */
 void discipline_echo(struct discipline *line, uint8_t byte);
 
+/* The master discards all output; the slave only what cannot be on the screen yet. */
+void discipline_flush_display(struct discipline *line);
 void discipline_flush_output(struct discipline *line);
+
 void discipline_stop(struct discipline *line);
 void discipline_start(struct discipline *line);
 

@@ -38,11 +38,16 @@ static void discard_edited(struct discipline *line)
     discipline_report(line, TIOCPKT_FLUSHREAD, 0);
 }
 
+void discipline_flush_typed(struct discipline *line)
+{
+    ring_truncate(&line->typed, 0);
+    line->news.input_room = true;
+}
+
 void discipline_flush_input(struct discipline *line)
 {
     discard_edited(line);
-    ring_truncate(&line->typed, 0);
-    line->news.input_room = true;
+    discipline_flush_typed(line);
 }
 
 static bool handle_flow_key(struct discipline *line, uint8_t byte)

@@ -104,11 +104,21 @@ size_t discipline_display(struct discipline *line, struct span to)
     return length;
 }
 
-void discipline_flush_output(struct discipline *line)
+static void truncate_output(struct discipline *line, size_t length)
 {
-    ring_truncate(&line->output, MIN(discipline_output_length(line), (size_t)DELIVERED_MAX));
+    ring_truncate(&line->output, MIN(discipline_output_length(line), length));
     line->stopped_at = line->output.added;
     line->news.output_room = true;
+}
+
+void discipline_flush_display(struct discipline *line)
+{
+    truncate_output(line, 0);
+}
+
+void discipline_flush_output(struct discipline *line)
+{
+    truncate_output(line, DELIVERED_MAX);
     discipline_report(line, TIOCPKT_FLUSHWRITE, 0);
 }
 
