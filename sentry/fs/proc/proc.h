@@ -12,3 +12,6 @@ struct proc_network {
 /* Both arguments must outlive it. */
 int proc_create(struct kernel *kernel, const struct proc_network *network,
                 struct filesystem **filesystem);
+
+/* The process whose directory `file` is, borrowed and perhaps reaped; otherwise NULL. */
+struct process *proc_directory_process(const struct file *file);

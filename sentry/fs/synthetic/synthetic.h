@@ -50,30 +50,18 @@ struct synthetic_entry {
     void (*refresh)(struct synthetic_node *node);
 };
 
-#define SYNTHETIC_TEXT(name_, text_)                         \
-    {                                                        \
-        .name = name_, .mode = S_IFREG | 0444, .text = text_ \
-    }
-#define SYNTHETIC_FILE(name_, show_)                         \
-    {                                                        \
-        .name = name_, .mode = S_IFREG | 0444, .show = show_ \
-    }
-#define SYNTHETIC_SETTING(name_, show_, store_)                               \
-    {                                                                         \
-        .name = name_, .mode = S_IFREG | 0644, .show = show_, .store = store_ \
-    }
-#define SYNTHETIC_NUMBER(name_, value)                                                            \
-    {                                                                                             \
-        .name = name_, .mode = S_IFREG | 0444, .show = synthetic_show_argument, .argument = value \
-    }
-#define SYNTHETIC_LINK(name_, target)                         \
-    {                                                         \
-        .name = name_, .mode = S_IFLNK | 0777, .text = target \
-    }
-#define SYNTHETIC_DIRECTORY(name_, children_)                        \
-    {                                                                \
-        .name = name_, .mode = S_IFDIR | 0555, .children = children_ \
-    }
+/* clang-format off */
+#define SYNTHETIC_TEXT(name_, text_) {.name = name_, .mode = S_IFREG | 0444, .text = text_}
+#define SYNTHETIC_FILE(name_, show_) {.name = name_, .mode = S_IFREG | 0444, .show = show_}
+#define SYNTHETIC_VARIANT(name_, show_, argument_) \
+    {.name = name_, .mode = S_IFREG | 0444, .show = show_, .argument = argument_}
+#define SYNTHETIC_NUMBER(name_, value) SYNTHETIC_VARIANT(name_, synthetic_show_argument, value)
+#define SYNTHETIC_SETTING(name_, show_, store_) \
+    {.name = name_, .mode = S_IFREG | 0644, .show = show_, .store = store_}
+#define SYNTHETIC_LINK(name_, target) {.name = name_, .mode = S_IFLNK | 0777, .text = target}
+#define SYNTHETIC_DIRECTORY(name_, children_) \
+    {.name = name_, .mode = S_IFDIR | 0555, .children = children_}
+/* clang-format on */
 
 struct synthetic_node {
     struct inode inode;

@@ -12,11 +12,6 @@ enum { FIRST_SHARED_CACHE_LEVEL = 3 };
 
 enum cache_field { FIELD_LEVEL, FIELD_TYPE, FIELD_SIZE, FIELD_LINE, FIELD_WAYS, FIELD_SETS };
 
-#define VARIANT(name_, show_, argument_)                                            \
-    {                                                                               \
-        .name = name_, .mode = S_IFREG | 0444, .show = show_, .argument = argument_ \
-    }
-
 static int show_processors(struct synthetic_node *node, struct text *text)
 {
     int64_t form = node->entry->argument;
@@ -60,14 +55,14 @@ static int show_cache(struct synthetic_node *node, struct text *text)
 }
 
 static const struct synthetic_entry cache_index_entries[] = {
-    VARIANT("coherency_line_size", show_cache, FIELD_LINE),
-    VARIANT("level", show_cache, FIELD_LEVEL),
-    VARIANT("number_of_sets", show_cache, FIELD_SETS),
-    VARIANT("shared_cpu_list", show_processors, OWN_UNLESS_SHARED),
-    VARIANT("shared_cpu_map", show_processors, OWN_UNLESS_SHARED | AS_MASK),
-    VARIANT("size", show_cache, FIELD_SIZE),
-    VARIANT("type", show_cache, FIELD_TYPE),
-    VARIANT("ways_of_associativity", show_cache, FIELD_WAYS),
+    SYNTHETIC_VARIANT("coherency_line_size", show_cache, FIELD_LINE),
+    SYNTHETIC_VARIANT("level", show_cache, FIELD_LEVEL),
+    SYNTHETIC_VARIANT("number_of_sets", show_cache, FIELD_SETS),
+    SYNTHETIC_VARIANT("shared_cpu_list", show_processors, OWN_UNLESS_SHARED),
+    SYNTHETIC_VARIANT("shared_cpu_map", show_processors, OWN_UNLESS_SHARED | AS_MASK),
+    SYNTHETIC_VARIANT("size", show_cache, FIELD_SIZE),
+    SYNTHETIC_VARIANT("type", show_cache, FIELD_TYPE),
+    SYNTHETIC_VARIANT("ways_of_associativity", show_cache, FIELD_WAYS),
     {0},
 };
 
@@ -83,16 +78,16 @@ static const struct synthetic_entry cache_entries[] = {
 };
 
 static const struct synthetic_entry topology_entries[] = {
-    VARIANT("core_cpus", show_processors, ONLY_OWN | AS_MASK),
-    VARIANT("core_cpus_list", show_processors, ONLY_OWN),
+    SYNTHETIC_VARIANT("core_cpus", show_processors, ONLY_OWN | AS_MASK),
+    SYNTHETIC_VARIANT("core_cpus_list", show_processors, ONLY_OWN),
     SYNTHETIC_FILE("core_id", show_own_number),
-    VARIANT("core_siblings", show_processors, AS_MASK),
+    SYNTHETIC_VARIANT("core_siblings", show_processors, AS_MASK),
     SYNTHETIC_FILE("core_siblings_list", show_processors),
-    VARIANT("package_cpus", show_processors, AS_MASK),
+    SYNTHETIC_VARIANT("package_cpus", show_processors, AS_MASK),
     SYNTHETIC_FILE("package_cpus_list", show_processors),
     SYNTHETIC_NUMBER("physical_package_id", 0),
-    VARIANT("thread_siblings", show_processors, ONLY_OWN | AS_MASK),
-    VARIANT("thread_siblings_list", show_processors, ONLY_OWN),
+    SYNTHETIC_VARIANT("thread_siblings", show_processors, ONLY_OWN | AS_MASK),
+    SYNTHETIC_VARIANT("thread_siblings_list", show_processors, ONLY_OWN),
     {0},
 };
 

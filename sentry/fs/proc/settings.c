@@ -1,0 +1,134 @@
+/* /proc/sys. A setting is writable only if the Sentry obeys it. */
+#include "platform/base/random.h"
+#include "sentry/fs/pipe/pipe.h"
+#include "sentry/fs/proc/files.h"
+#include "sentry/fs/tty/devpts.h"
+
+enum { PID_MAX_LOWEST = 301, ENTROPY_BITS = 256 };
+
+static char *name_of(const struct synthetic_node *node)
+{
+    struct system_names *names = &node->kernel->names;
+    return node->entry->argument ? names->domain : names->host;
+}
+
+static int show_name(struct synthetic_node *node, struct text *text)
+{
+    text_printf(text, "%s\n", name_of(node));
+    return 0;
+}
+
+static int store_name(struct synthetic_node *node, struct bytes value)
+{
+    struct span name = span_make(name_of(node), SYSTEM_NAME_BYTES);
+    span_zero(name);
+    span_copy_string(name, synthetic_first_line(value));
+    return 0;
+}
+
+static int show_pid_max(struct synthetic_node *node, struct text *text)
+{
+    text_printf(text, "%d\n", node->kernel->pid_max);
+    return 0;
+}
+
+static int store_pid_max(struct synthetic_node *node, struct bytes value)
+{
+    int64_t limit = 0;
+    TRY(synthetic_parse_number(value, PID_MAX_LOWEST, PID_LIMIT, &limit));
+    node->kernel->pid_max = (int)limit;
+    return 0;
+}
+
+static void add_uuid(struct text *text, uint64_t high, uint64_t low)
+{
+    text_printf(text, "%08x-%04x-4%03x-%04x-%012" PRIx64 "\n", (uint32_t)(high >> 32),
+                (uint16_t)(high >> 16), (unsigned)(high & 0xfff), (unsigned)(low >> 50 | 0x8000),
+                low << 16 >> 16);
+}
+
+static int show_uuid(struct synthetic_node *node, struct text *text)
+{
+    (void)node;
+    add_uuid(text, random_u64(), random_u64());
+    return 0;
+}
+
+/* The hash's key is random, and lasts as long as the Sentry. */
+static int show_boot_id(struct synthetic_node *node, struct text *text)
+{
+    struct bytes name = bytes_of_string(node->entry->name);
+    add_uuid(text, table_hash(0, name), table_hash(1, name));
+    return 0;
+}
+
+static const struct synthetic_entry random_entries[] = {
+    SYNTHETIC_FILE("boot_id", show_boot_id),
+    SYNTHETIC_NUMBER("entropy_avail", ENTROPY_BITS),
+    SYNTHETIC_NUMBER("poolsize", ENTROPY_BITS),
+    SYNTHETIC_FILE("uuid", show_uuid),
+    {0},
+};
+
+static const struct synthetic_entry pty_entries[] = {
+    SYNTHETIC_NUMBER("max", DEVPTS_TERMINALS_MAX),
+    {0},
+};
+
+static const struct synthetic_entry kernel_entries[] = {
+    SYNTHETIC_TEXT("arch", SYSTEM_MACHINE "\n"),
+    SYNTHETIC_NUMBER("cap_last_cap", CAPABILITY_LAST),
+    SYNTHETIC_TEXT("core_pattern", "core\n"),
+    SYNTHETIC_NUMBER("core_uses_pid", 0),
+    {
+        .name = "domainname",
+        .mode = S_IFREG | 0644,
+        .show = show_name,
+        .store = store_name,
+        .argument = true,
+    },
+    SYNTHETIC_SETTING("hostname", show_name, store_name),
+    SYNTHETIC_NUMBER("ngroups_max", GROUPS_MAX),
+    SYNTHETIC_TEXT("osrelease", SYSTEM_RELEASE "\n"),
+    SYNTHETIC_TEXT("ostype", SYSTEM_NAME "\n"),
+    SYNTHETIC_NUMBER("overflowgid", 65534),
+    SYNTHETIC_NUMBER("overflowuid", 65534),
+    SYNTHETIC_SETTING("pid_max", show_pid_max, store_pid_max),
+    SYNTHETIC_DIRECTORY("pty", pty_entries),
+    SYNTHETIC_DIRECTORY("random", random_entries),
+    SYNTHETIC_NUMBER("randomize_va_space", 2),
+    SYNTHETIC_NUMBER("tainted", 0),
+    SYNTHETIC_FILE("threads-max", show_pid_max),
+    SYNTHETIC_TEXT("version", SYSTEM_VERSION "\n"),
+    {0},
+};
+
+static const struct synthetic_entry filesystem_entries[] = {
+    SYNTHETIC_NUMBER("file-max", INT64_MAX),
+    SYNTHETIC_NUMBER("nr_open", OPEN_FILES_CEILING),
+    SYNTHETIC_NUMBER("pipe-max-size", PIPE_UNPRIVILEGED_CAPACITY),
+    SYNTHETIC_NUMBER("pipe-user-pages-hard", 0),
+    SYNTHETIC_NUMBER("pipe-user-pages-soft", 0),
+    SYNTHETIC_NUMBER("suid_dumpable", 0),
+    {0},
+};
+
+static const struct synthetic_entry memory_entries[] = {
+    SYNTHETIC_NUMBER("overcommit_memory", 0),
+    SYNTHETIC_NUMBER("overcommit_ratio", 50),
+    {0},
+};
+
+static const struct synthetic_entry *network_settings(const struct synthetic_node *node)
+{
+    const struct proc_network *network = synthetic_data(node);
+    return network->settings;
+}
+
+const struct synthetic_entry proc_settings_entries[] = {
+    SYNTHETIC_DIRECTORY("fs", filesystem_entries),
+    SYNTHETIC_DIRECTORY("kernel", kernel_entries),
+    {.name = "net", .mode = S_IFDIR | 0555, .find_children = network_settings},
+    SYNTHETIC_DIRECTORY("vm", memory_entries),
+    {0},
+};
