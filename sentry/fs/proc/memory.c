@@ -6,8 +6,11 @@
 
 enum { PATH_COLUMN = 73, TRANSFER_BYTES = 4 * PAGE_BYTES };
 
-#define FOR_EACH_MAPPING(view, mm) \
-    for (struct mapping_view view = {0}; (mm) && mm_next_mapping(mm, view.range.end, &view);)
+/* Steps from a zeroed view. `mm` may be NULL. */
+static bool next_mapping(struct mm *mm, struct mapping_view *view)
+{
+    return mm && mm_next_mapping(mm, view->range.end, view);
+}
 
 /* A newline in a name would pass for another mapping. */
 static void add_path(struct text *text, const struct file *file)
@@ -50,10 +53,8 @@ int proc_show_maps(struct synthetic_node *node, struct text *text)
 {
     struct task *task = NULL;
     TRY(proc_inspect(node, &task));
-    FOR_EACH_MAPPING(view, task->mm)
-    {
+    for (struct mapping_view view = {0}; next_mapping(task->mm, &view);)
         add_mapping(text, &view);
-    }
     return 0;
 }
 
@@ -67,10 +68,8 @@ static double resident_share(struct mm *mm)
 {
     struct mm_usage usage = mm_usage(mm);
     uint64_t accessible = 0;
-    FOR_EACH_MAPPING(view, mm)
-    {
+    for (struct mapping_view view = {0}; next_mapping(mm, &view);)
         accessible += view.protection && !view.locked ? urange_length(view.range) : 0;
-    }
     uint64_t rest = usage.resident - MIN(usage.locked, usage.resident);
     return rest < accessible ? (double)rest / (double)accessible : 1;
 }
@@ -118,8 +117,7 @@ int proc_show_smaps(struct synthetic_node *node, struct text *text)
     struct task *task = NULL;
     TRY(proc_inspect(node, &task));
     double share = task->mm ? resident_share(task->mm) : 0;
-    FOR_EACH_MAPPING(view, task->mm)
-    {
+    for (struct mapping_view view = {0}; next_mapping(task->mm, &view);) {
         struct residence residence = {0};
         count_residence(&residence, &view, share);
         add_mapping(text, &view);
@@ -144,8 +142,7 @@ int proc_show_smaps_rollup(struct synthetic_node *node, struct text *text)
     double share = resident_share(task->mm);
     struct residence residence = {0};
     struct mapping_view whole = {.name = "[rollup]"};
-    FOR_EACH_MAPPING(view, task->mm)
-    {
+    for (struct mapping_view view = {0}; next_mapping(task->mm, &view);) {
         count_residence(&residence, &view, share);
         whole.range = (struct urange){whole.range.start ?: view.range.start, view.range.end};
     }
