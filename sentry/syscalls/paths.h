@@ -19,5 +19,13 @@ void path_argument_free(struct path_argument *argument);
 /* Copies the text in, and finds `directory` (or AT_FDCWD) if it is relative. May block. */
 int path_argument_get(struct task *task, int directory, uaddr text, struct path_argument *argument);
 
-/* Both steps in one. Of `flags` it heeds AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. May block. */
+/* Its two steps. The first gives the length of the text, and may block. */
+int path_argument_copy_text(struct task *task, uaddr text, struct path_argument *argument);
+int path_argument_start_at(struct task *task, int directory, struct path_argument *argument);
+
+/* Copies a path in and walks it. Heeds AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. May block. */
 int resolve_at(struct task *task, int directory, uaddr text, uint32_t flags, struct path *path);
+
+/* For a call that names its file by descriptor instead. Release `*file` on failure too. May block.
+ */
+int get_fresh_file(struct task *task, int fd, struct file **file);

@@ -20,6 +20,9 @@ enum {
     IO_NO_APPEND = 1 << 4, /* overrides O_APPEND */
 };
 
+/* The IO_ flags for preadv2's RWF_ flags, or an error. */
+int io_flags_from_call(uint32_t call_flags);
+
 /* Positions 0 and 1 are "." and "..", which the VFS lists itself. */
 enum { LISTING_START = 2 };
 
@@ -46,7 +49,7 @@ struct file_ops {
 
     /*
      * These wait by themselves unless `flags` has IO_NONBLOCK, and advance `*offset`, which is
-     * never NULL. With IO_APPEND, `write` first moves it to the end.
+     * `&file->position` unless the call named an offset. IO_APPEND first moves it to the end.
      */
     int64_t (*read)(struct file *file, struct uio *io, int64_t *offset, uint32_t flags);
     int64_t (*write)(struct file *file, struct uio *io, int64_t *offset, uint32_t flags);
@@ -115,15 +118,25 @@ struct file {
     struct mutex position_lock;
     struct file_owner owner;
     struct waiter async_waiter;
+    struct lease *lease;
+    bool is_open; /* it has something to release */
     bool counts_as_writer;
-    bool silent; /* raises no inotify events */
 };
+
+/* For the VFS: a file that has yet to get its `ops` and be marked open. NULL without memory. */
+struct file *file_create(const struct path *path, uint32_t flags);
 
 struct file *file_take(struct file *file);
 
 /* Dropping the last reference may block. */
 void file_put(struct file *file);
 DEFINE_OWNED(file, file_put);
+
+/* Whether a call may name an offset in it, as pread does. */
+static inline bool file_has_offsets(const struct file *file)
+{
+    return file->ops->seekable || inode_is_directory(file->inode);
+}
 
 /* These check the access mode and may block. A NULL `offset` means the file's own position. */
 int64_t file_read(struct file *file, struct uio *io, int64_t *offset, uint32_t flags);

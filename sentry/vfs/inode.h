@@ -159,6 +159,8 @@ struct inode {
     bool removed;      /* a directory, by rmdir or rename */
     bool linkable;     /* by O_TMPFILE without O_EXCL */
     struct list watches;
+    struct list leases;
+    struct wait_queue lease_yielded;
     struct inode_locks *locks;
 };
 

@@ -35,6 +35,9 @@ struct mount *mount_take(struct mount *mount);
 void mount_put(struct mount *mount);
 DEFINE_OWNED(mount, mount_put);
 
+/* Replaces the path with the root of the topmost mount that covers it. Gives whether one does. */
+bool path_enter_mounts(struct path *path);
+
 /* Who shares this shares chroot, chdir and umask: CLONE_FS. */
 struct fs_context {
     struct refcount references;

@@ -10,6 +10,9 @@ int file_open(const struct pathname *name, uint32_t flags, uint32_t mode, struct
 /* The same for a path that is already resolved. */
 int file_open_path(const struct path *path, uint32_t flags, struct file **file);
 
+/* Without the checks of permission and type, and without O_TRUNC. */
+int file_open_unchecked(const struct path *path, uint32_t flags, struct file **file);
+
 /*
  * Opens a program for reading if the caller may execute it: -EACCES for anything but a regular file
  * on a mount that allows it, -ETXTBSY if it is open for writing. `walk_flags` are path_resolve's.

@@ -38,6 +38,9 @@ struct path path_take(const struct path *path);
 void path_put(struct path *path);
 #define SCOPED_PATH(name) __attribute__((cleanup(path_put))) struct path name = {0}
 
+/* Makes `path` a copy of `value`, which it may be keeping alive. */
+void path_replace(struct path *path, const struct path *value);
+
 static inline struct inode *path_inode(const struct path *path)
 {
     return path->dentry->inode;
@@ -48,11 +51,23 @@ static inline bool path_equal(const struct path *left, const struct path *right)
     return left->mount == right->mount && left->dentry == right->dentry;
 }
 
+/* In all of these a NULL `root` is the true root. */
+
+/* Steps from the root of a mount to what it covers. Gives whether a parent lies above that. */
+bool path_leave_mounts(struct path *borrowed, const struct path *root);
+bool path_is_under(const struct path *path, const struct path *root);
+
+/* Appends "/a/b", and nothing about deletion. */
+void path_append_names(const struct path *path, const struct path *root, struct text *text);
+
 /*
- * Appends the path as /proc shows it to someone whose root is `root` (NULL for the true root), with
+ * Appends the path as /proc shows it to someone whose root is `root`, with
  * " (deleted)" if it is. Gives whether it lies under `root`.
  */
 bool path_describe(const struct path *path, const struct path *root, struct text *text);
 
 /* As inode_permission, and -EROFS for writing on a read-only mount. */
 int path_permission(const struct path *path, uint32_t access);
+
+/* -EROFS on a read-only mount. */
+int path_check_writable(const struct path *path);

@@ -28,6 +28,7 @@ struct vfs {
     struct mount *pipes;
     struct mount *sockets;
     struct mount *anonymous;
+    struct mount *memory; /* owned; NULL until tmpfs first needs it */
 
     /* The rest is private. */
     struct list drivers;
@@ -50,7 +51,7 @@ void vfs_add_driver(struct vfs *vfs, struct device_driver *driver);
 int file_create_anonymous(struct vfs *vfs, const char *name, const struct file_ops *ops, void *data,
                           uint32_t flags, struct file **file);
 
-/* A plain inode of the caller's for one of the three mounts above, or NULL without memory. */
+/* A plain inode of the caller's for `pipes` or `sockets`, or NULL without memory. */
 struct inode *inode_create_pathless(struct mount *mount, uint32_t mode);
 
 /* A file on such an inode, shown as "pipe:[N]" or "socket:[N]". Otherwise as above. */
