@@ -6,7 +6,11 @@ compat_names = [
   'memfd',
   'pipe',
   'poll',
+  'proc_machine',
+  'proc_process',
   'splice',
+  'terminal_discipline',
+  'terminal_jobs',
 ]
 
 compat_arguments = ['-fno-sanitize=all', '-fno-lto', '-UINSTRUMENTED_BUILD']

@@ -196,7 +196,9 @@ static void flushes(void)
     EXPECT_EQUAL(ready_events(slave), POLLOUT);
     send_text(master, "b\n");
     EXPECT_ARRIVES(master, "b\r\n");
-    EXPECT_TYPING("\3c\n", "^Cc\r\n", "c\n");
+    send_text(master, "\3");
+    EXPECT_ARRIVES(master, "^C");
+    EXPECT_TYPING("c\n", "c\r\n", "c\n");
     send_text(slave, "d");
     EXPECT_EQUAL(ready_events(master), POLLIN | POLLOUT);
     MUST(tcflush(master, TCIFLUSH));

@@ -1,3 +1,15 @@
 sentry_sources += files(
   'pipe/byte_queue.c',
+  'synthetic/content.c',
+  'synthetic/synthetic.c',
+  'sys/processor.c',
+  'sys/sys.c',
+  'tty/console.c',
+  'tty/devpts.c',
+  'tty/editor.c',
+  'tty/input.c',
+  'tty/jobs.c',
+  'tty/output.c',
+  'tty/pty.c',
+  'tty/requests.c',
 )
