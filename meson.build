@@ -28,6 +28,11 @@ if not instrumented
   endif
 endif
 
+if compiler.get_id() == 'clang' and get_option('b_lto')
+  hardening += ['-fsanitize=cfi-icall', '-fvisibility=hidden']
+  add_project_link_arguments('-fsanitize=cfi-icall', '-fvisibility=hidden', language: 'c')
+endif
+
 threads = dependency('threads')
 cjson = dependency('libcjson')
 libelf = dependency('libelf')
@@ -38,5 +43,10 @@ subdir('platform')
 subdir('sentry')
 subdir('gofer')
 subdir('runsc-shim')
+
+runtime = executable('runsc-c', command_sources, dependencies: [sentry, gofer, cjson],
+  c_args: '-DRUNSC_VERSION="@0@"'.format(meson.project_version()),
+  link_args: '-Wl,-z,relro,-z,now', install: true)
+
 subdir('syscall-compat')
 subdir('tests')

@@ -50,6 +50,20 @@ void jail_forget_environment(void)
     environ = NULL;
 }
 
+void jail_reset_signals(void)
+{
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            (void)signal(number, SIG_DFL);
+    }
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
 int jail_set_limits(void)
 {
     struct rlimit limit = {0, 0};

@@ -17,6 +17,9 @@ int jail_keep_descriptors(const int *descriptors, size_t count);
 /* Overwrites the inherited environment, which may hold the caller's secrets. */
 void jail_forget_environment(void);
 
+/* Unblocks every signal and gives it its default action, but ignores SIGPIPE and SIGXFSZ. */
+void jail_reset_signals(void);
+
 /* Allows as many descriptors as the host will, and no core file. */
 int jail_set_limits(void);
 

@@ -1,4 +1,5 @@
 platform_sources += files(
+  'control.c',
   'filter.c',
   'io.c',
   'jail.c',

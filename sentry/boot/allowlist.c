@@ -22,10 +22,10 @@ static void allow_descriptors(struct allowlist *list)
     ALLOW(list, flock, "shares a guest's lock on a donated file with the host");
     ALLOW(list, ppoll, "tests a descriptor's readiness");
     ALLOW(list, fcntl, "learns a stream's access mode", ARGUMENT_IS(1, F_GETFL));
-    ALLOW(list, fcntl, "makes a stream non-blocking", ARGUMENT_IS(1, F_SETFL),
-          ARGUMENT_LACKS(2, O_ASYNC | O_DIRECT));
     ALLOW(list, fcntl, "seals a memory file", ARGUMENT_IS(1, F_ADD_SEALS));
     ALLOW(list, fcntl, "reads a memory file's seals", ARGUMENT_IS(1, F_GET_SEALS));
+    ALLOW(list, fcntl, "shares a guest's record lock with the host", ARGUMENT_IS(1, F_OFD_SETLK));
+    ALLOW(list, fcntl, "finds a record lock of the host's", ARGUMENT_IS(1, F_OFD_GETLK));
     ALLOW(list, ioctl, "counts a stream's unread bytes", ARGUMENT_IS(1, FIONREAD));
     ALLOW(list, ioctl, "reads a terminal's modes", ARGUMENT_IS(1, TCGETS));
     ALLOW(list, ioctl, "sets a terminal's modes", ARGUMENT_IS(1, TCSETS));

@@ -1,0 +1,20 @@
+/* The Sentry's entry point: all that the command knows of it besides the control protocol. */
+#pragma once
+
+#include <stdint.h>
+
+struct text;
+
+struct sentry_options {
+    int link;              /* the first control connection */
+    int log_fd;            /* the debug log, or -1 */
+    int error_fd;          /* becomes its standard error, for its last words */
+    uint64_t memory_limit; /* the container's, in bytes; zero if it has none */
+};
+
+/*
+ * Starts the Sentry in its jail, as a child that dies with the caller, and gives its pid. A failure
+ * gives a negative errno and is explained in `error`; a later one is the reply to the first
+ * request.
+ */
+int sentry_spawn(const struct sentry_options *options, struct text *error);

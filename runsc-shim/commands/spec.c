@@ -1,0 +1,80 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "runsc-shim/commands/commands.h"
+#include "runsc-shim/container.h"
+
+#define CAPABILITIES "[\"CAP_AUDIT_WRITE\", \"CAP_KILL\", \"CAP_NET_BIND_SERVICE\"]"
+
+static const char default_config[] =
+    "{\n"
+    "  \"ociVersion\": \"" OCI_VERSION "\",\n"
+    "  \"process\": {\n"
+    "    \"terminal\": true,\n"
+    "    \"user\": {\"uid\": 0, \"gid\": 0},\n"
+    "    \"args\": [\"sh\"],\n"
+    "    \"env\": [\"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\",\n"
+    "            \"TERM=xterm\"],\n"
+    "    \"cwd\": \"/\",\n"
+    "    \"capabilities\": {\n"
+    "      \"bounding\": " CAPABILITIES ",\n"
+    "      \"effective\": " CAPABILITIES ",\n"
+    "      \"permitted\": " CAPABILITIES "\n"
+    "    },\n"
+    "    \"rlimits\": [{\"type\": \"RLIMIT_NOFILE\", \"hard\": 1024, \"soft\": 1024}],\n"
+    "    \"noNewPrivileges\": true\n"
+    "  },\n"
+    "  \"root\": {\"path\": \"rootfs\", \"readonly\": true},\n"
+    "  \"hostname\": \"runsc-c\",\n"
+    "  \"mounts\": [\n"
+    "    {\"destination\": \"/proc\", \"type\": \"proc\", \"source\": \"proc\"},\n"
+    "    {\"destination\": \"/dev\", \"type\": \"tmpfs\", \"source\": \"tmpfs\",\n"
+    "     \"options\": [\"nosuid\", \"strictatime\", \"mode=755\", \"size=65536k\"]},\n"
+    "    {\"destination\": \"/dev/pts\", \"type\": \"devpts\", \"source\": \"devpts\",\n"
+    "     \"options\": [\"nosuid\", \"noexec\", \"newinstance\", \"ptmxmode=0666\",\n"
+    "                 \"mode=0620\", \"gid=5\"]},\n"
+    "    {\"destination\": \"/dev/shm\", \"type\": \"tmpfs\", \"source\": \"shm\",\n"
+    "     \"options\": [\"nosuid\", \"noexec\", \"nodev\", \"mode=1777\", \"size=65536k\"]},\n"
+    "    {\"destination\": \"/dev/mqueue\", \"type\": \"mqueue\", \"source\": \"mqueue\",\n"
+    "     \"options\": [\"nosuid\", \"noexec\", \"nodev\"]},\n"
+    "    {\"destination\": \"/sys\", \"type\": \"sysfs\", \"source\": \"sysfs\",\n"
+    "     \"options\": [\"nosuid\", \"noexec\", \"nodev\", \"ro\"]},\n"
+    "    {\"destination\": \"/sys/fs/cgroup\", \"type\": \"cgroup\", \"source\": \"cgroup\",\n"
+    "     \"options\": [\"nosuid\", \"noexec\", \"nodev\", \"relatime\", \"ro\"]}\n"
+    "  ],\n"
+    "  \"linux\": {\n"
+    "    \"resources\": {\"devices\": [{\"allow\": false, \"access\": \"rwm\"}]},\n"
+    "    \"namespaces\": [{\"type\": \"pid\"}, {\"type\": \"network\"}, {\"type\": \"ipc\"},\n"
+    "                   {\"type\": \"uts\"}, {\"type\": \"mount\"}],\n"
+    "    \"maskedPaths\": [\"/proc/acpi\", \"/proc/asound\", \"/proc/kcore\", \"/proc/keys\",\n"
+    "                    \"/proc/latency_stats\", \"/proc/sched_debug\", \"/proc/scsi\",\n"
+    "                    \"/proc/timer_list\", \"/proc/timer_stats\", \"/sys/firmware\"],\n"
+    "    \"readonlyPaths\": [\"/proc/bus\", \"/proc/fs\", \"/proc/irq\", \"/proc/sys\",\n"
+    "                      \"/proc/sysrq-trigger\"]\n"
+    "  }\n"
+    "}\n";
+
+static int spec(const struct settings *settings, char **arguments)
+{
+    (void)settings;
+    const char *bundle = ".";
+    const struct option options[] = {
+        {"bundle", 'b', "DIR", "where to write it (default: the current folder)", .value = &bundle},
+        {0}};
+    TRY(options_parse(&spec_command.syntax, options, arguments));
+    char path[PATH_MAX];
+    TRY(join_path(SPAN_OF(path), bundle, "config.json"));
+    SCOPED_FD fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return errno == EEXIST ? fail("%s exists: remove it first", path)
+                               : fail_errno("cannot write %s", path);
+    int result = write_all(fd, bytes_of_string(default_config));
+    if (result == 0)
+        return 0;
+    unlink(path);
+    return fail_with(-result, "cannot write %s", path);
+}
+
+const struct command spec_command = {
+    {"spec", "", "Write a config.json that runs a shell in the folder rootfs", 0, 0, false}, spec};

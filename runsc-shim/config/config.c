@@ -1,0 +1,171 @@
+#include "runsc-shim/config/config.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "platform/base/heap.h"
+#include "runsc-shim/failure.h"
+#include "runsc-shim/files.h"
+
+enum { MOUNTS_MAX = 4096 };
+
+void refuse_members(struct json object, const char *const *names)
+{
+    for (; *names; names++) {
+        struct json member = json_member(object, *names);
+        if (json_is_set(member))
+            json_fail(member, "is not supported, and the container will not run without it");
+    }
+}
+
+static int parse_root(struct config *config, struct json object)
+{
+    config->read_only = json_boolean(json_member(object, "readonly"), false);
+    struct json path = json_required(object, "path");
+    if (!json_string(path, "")[0])
+        return json_fail(path, "is empty");
+    char joined[PATH_MAX];
+    TRY(join_path(SPAN_OF(joined), config->bundle, json_string(path, "")));
+    struct stat status;
+    if (!realpath(joined, config->rootfs) || stat(config->rootfs, &status) < 0)
+        return fail_errno("cannot use the rootfs %s", joined);
+    return S_ISDIR(status.st_mode) ? 0 : fail_with(ENOTDIR, "cannot use the rootfs %s", joined);
+}
+
+static const char *parse_name(struct json value)
+{
+    const char *name = json_string(value, "");
+    if (strlen(name) > HOST_NAME_MAX)
+        json_fail(value, "is longer than %d bytes", HOST_NAME_MAX);
+    return name;
+}
+
+static void parse_mounts(struct config *config, struct json array)
+{
+    if (json_length(array) > MOUNTS_MAX) {
+        json_fail(array, "has more than %d entries", MOUNTS_MAX);
+        return;
+    }
+    config->mounts = must_allocate(json_length(array), sizeof(*config->mounts));
+    JSON_FOR_EACH (mount, array)
+        mount_config_parse(&config->mounts[config->mount_count++], mount, config->bundle);
+}
+
+static int namespace_flag(const char *type)
+{
+    static const struct {
+        const char *type;
+        int flag;
+    } kinds[] = {{"pid", CLONE_NEWPID},       {"network", CLONE_NEWNET}, {"mount", CLONE_NEWNS},
+                 {"ipc", CLONE_NEWIPC},       {"uts", CLONE_NEWUTS},     {"user", CLONE_NEWUSER},
+                 {"cgroup", CLONE_NEWCGROUP}, {"time", CLONE_NEWTIME}};
+    for (size_t index = 0; index < ARRAY_LENGTH(kinds); index++) {
+        if (strcmp(kinds[index].type, type) == 0)
+            return kinds[index].flag;
+    }
+    return 0;
+}
+
+/* The guest is always apart from the host in every one of them. */
+static void parse_namespaces(struct config *config, struct json array)
+{
+    int seen = 0;
+    JSON_FOR_EACH (object, array) {
+        struct json type = json_required(object, "type");
+        struct json path = json_member(object, "path");
+        const char *name = json_string(type, "");
+        int flag = namespace_flag(name);
+        if (!flag)
+            json_fail(type, "is \"%s\", which is no kind of namespace", name);
+        else if (seen & flag)
+            json_fail(object, "is a second %s namespace", name);
+        else if (flag == CLONE_NEWUSER)
+            json_fail(object, "is a user namespace, which is not supported");
+        else if (!json_string(path, "")[0])
+            config->new_namespaces |= flag & (CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
+        else if (flag == CLONE_NEWNET)
+            config->network_path = json_string(path, "");
+        else
+            json_fail(path, "is not supported: a sandbox cannot join another %s namespace", name);
+        seen |= flag;
+    }
+}
+
+static const char **parse_paths(struct json array)
+{
+    JSON_FOR_EACH (path, array) {
+        if (json_string(path, "")[0] != '/')
+            json_fail(path, "must be an absolute path");
+    }
+    return json_strings(array);
+}
+
+static struct json parse_string_map(struct json object)
+{
+    JSON_FOR_EACH_MEMBER (member, object)
+        json_string(member, "");
+    return object;
+}
+
+/* No host device is within a guest's reach, so every device rule holds. */
+static void parse_resources(struct json object)
+{
+    static const char *const unenforced[] = {
+        "memory", "cpu", "pids", "blockIO", "hugepageLimits", "network", "rdma", "unified", NULL};
+    refuse_members(object, unenforced);
+    JSON_FOR_EACH (rule, json_member(object, "devices"))
+        json_boolean(json_required(rule, "allow"), false);
+}
+
+static void parse_linux(struct config *config, struct json object)
+{
+    static const char *const unenforced[] = {
+        "uidMappings", "gidMappings", "timeOffsets", "devices",      "netDevices", "seccomp",
+        "mountLabel",  "intelRdt",    "personality", "memoryPolicy", NULL};
+    refuse_members(object, unenforced);
+    parse_namespaces(config, json_member(object, "namespaces"));
+    parse_resources(json_member(object, "resources"));
+    config->masked_paths = parse_paths(json_member(object, "maskedPaths"));
+    config->read_only_paths = parse_paths(json_member(object, "readonlyPaths"));
+    config->sysctls = parse_string_map(json_member(object, "sysctl"));
+}
+
+int config_load(struct config *config, const char *bundle)
+{
+    static const char *const unenforced[] = {"hooks", "windows", "solaris", "vm", "zos", NULL};
+    if (!realpath(bundle, config->bundle))
+        return fail_errno("cannot use the bundle %s", bundle);
+    char path[PATH_MAX];
+    TRY(join_path(SPAN_OF(path), config->bundle, "config.json"));
+    TRY(json_file_load(&config->file, AT_FDCWD, path, path));
+
+    struct json root = json_root(&config->file);
+    struct json version = json_member(root, "ociVersion");
+    if (strncmp(json_string(version, "1."), "1.", 2) != 0)
+        json_fail(version, "is \"%s\", but only version 1 is known", json_string(version, ""));
+    refuse_members(root, unenforced);
+    process_config_parse(&config->process, json_required(root, "process"));
+    config->host_name = parse_name(json_member(root, "hostname"));
+    config->domain_name = parse_name(json_member(root, "domainname"));
+    config->annotations = parse_string_map(json_member(root, "annotations"));
+    parse_linux(config, json_member(root, "linux"));
+    parse_root(config, json_required(root, "root"));
+    parse_mounts(config, json_member(root, "mounts"));
+    return failure_status();
+}
+
+void config_free(struct config *config)
+{
+    for (size_t index = 0; index < config->mount_count; index++) {
+        text_free(&config->mounts[index].source);
+        text_free(&config->mounts[index].options);
+    }
+    heap_free(config->mounts);
+    heap_free(config->masked_paths);
+    heap_free(config->read_only_paths);
+    process_config_free(&config->process);
+    json_file_free(&config->file);
+}

@@ -1,0 +1,85 @@
+/*
+ * A bundle's config.json, checked. A setting that would restrict the container and that the
+ * sandbox does not enforce is refused by name. Strings are borrowed from the file.
+ */
+#pragma once
+
+#include <limits.h>
+#include <sys/resource.h>
+
+#include "abi/wire/control.h"
+#include "platform/base/text.h"
+#include "runsc-shim/json.h"
+
+enum { EFFECTIVE, PERMITTED, INHERITABLE, BOUNDING, AMBIENT, CAPABILITY_SETS };
+
+struct process_config {
+    const char **arguments; /* these two end with NULL */
+    const char **environment;
+    const char *directory;
+    uint32_t user;
+    uint32_t group;
+    uint32_t *groups;
+    size_t group_count;
+    uint32_t umask;
+    int oom_score_adj;
+    bool sets_oom_score_adj;
+    bool terminal;
+    bool no_new_privileges;
+    unsigned short rows, columns;
+    uint64_t capabilities[CAPABILITY_SETS];
+    struct {
+        bool is_set;
+        uint64_t soft, hard;
+    } limits[RLIMIT_NLIMITS];
+};
+
+struct mount_config {
+    enum control_filesystem filesystem;
+    const char *destination;
+    struct text source; /* of a bind mount; absolute */
+    uint32_t flags;     /* MS_ bits; MS_REC for a recursive bind mount */
+    struct text options;
+};
+
+struct config {
+    struct json_file file;
+    char bundle[PATH_MAX];
+    char rootfs[PATH_MAX];
+    bool read_only;
+    const char *host_name;
+    const char *domain_name;
+    struct process_config process;
+    struct mount_config *mounts;
+    size_t mount_count;
+    const char **masked_paths; /* these two end with NULL */
+    const char **read_only_paths;
+    int new_namespaces;       /* CLONE_NEW bits: the stand-in's, as handles for the caller */
+    const char *network_path; /* a namespace for the stand-in to join, or NULL */
+    struct json sysctls;
+    struct json annotations;
+};
+
+/* Free it even after a failure. */
+int config_load(struct config *config, const char *bundle);
+void config_free(struct config *config);
+#define SCOPED_CONFIG(name) __attribute__((cleanup(config_free))) struct config name = {0}
+
+/* These append the control protocol's `container`, with more of its flags, and `process`. */
+void config_encode(const struct config *config, uint32_t flags, struct text *body);
+void process_config_encode(const struct process_config *process, struct text *body);
+
+/* The parts of config_load. Each records its failures. */
+void process_config_parse(struct process_config *process, struct json object);
+void process_config_free(struct process_config *process);
+void mount_config_parse(struct mount_config *mount, struct json object, const char *bundle);
+
+/* Fails on any of the object's members that is set and named in `names`, which ends with NULL. */
+void refuse_members(struct json object, const char *const *names);
+
+/* By number, or NULL past the last. */
+const char *capability_name(size_t capability);
+const char *mount_option_name(size_t index);
+
+/* Gives the capability's number, or -1. */
+int capability_named(const char *name);

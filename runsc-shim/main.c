@@ -1,0 +1,121 @@
+/* The runsc-c command: the options that all subcommands share, and the choice of one. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "platform/base/log.h"
+#include "runsc-shim/commands/commands.h"
+#include "runsc-shim/container.h"
+
+#define DEFAULT_ROOT "/run/runsc-c"
+
+static const struct command *const commands[] = {
+    &spec_command,  &run_command,  &create_command, &start_command,
+    &state_command, &kill_command, &delete_command, &list_command,
+};
+
+struct global_options {
+    const char *log;
+    const char *log_format;
+    const char *debug_log;
+    bool no_patching;
+    bool help;
+    bool version;
+    bool ignored_flag;
+    const char *ignored_value;
+};
+
+static int print_help(const struct option *options)
+{
+    printf("Usage: runsc-c [OPTION]... COMMAND [ARGUMENT]...\n\n"
+           "Runs OCI containers on an application kernel, apart from the host's.\n\n"
+           "Commands:\n");
+    for (size_t index = 0; index < ARRAY_LENGTH(commands); index++)
+        printf("  %-9s %s\n", commands[index]->syntax.name, commands[index]->syntax.summary);
+    printf("\nOptions:\n");
+    options_print(options);
+    printf("\n'runsc-c COMMAND --help' describes a command.\n");
+    return 0;
+}
+
+static int print_version(void)
+{
+    printf("runsc-c version %s\ncommit: %s\nspec: %s\n", RUNSC_VERSION, RUNSC_VERSION, OCI_VERSION);
+    return 0;
+}
+
+static int open_debug_log(struct settings *settings, const char *path)
+{
+    if (!path)
+        return settings->trace_calls ? fail("--strace needs --debug-log FILE") : 0;
+    settings->log_fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600);
+    if (settings->log_fd < 0)
+        return fail_errno("cannot open the debug log %s", path);
+    log_open(settings->log_fd, "command");
+    return 0;
+}
+
+static int run_named(const struct settings *settings, char **arguments)
+{
+    for (size_t index = 0; index < ARRAY_LENGTH(commands); index++) {
+        if (strcmp(commands[index]->syntax.name, arguments[0]) == 0)
+            return commands[index]->run(settings, &arguments[1]);
+    }
+    return fail("unknown command \"%s\"; see runsc-c --help", arguments[0]);
+}
+
+static int run(char **arguments)
+{
+    static const struct syntax syntax = {"", "COMMAND", "", 0, SIZE_MAX, true};
+    struct settings settings = {.root = DEFAULT_ROOT, .log_fd = -1};
+    struct global_options given = {.log_format = "text"};
+    const struct option options[] = {
+        {"root", 0, "DIR", "keep state in DIR (default: " DEFAULT_ROOT ")",
+         .value = &settings.root},
+        {"log", 0, "FILE", "also append errors to FILE", .value = &given.log},
+        {"log-format", 0, "FORMAT", "of that file: text (default) or json",
+         .value = &given.log_format},
+        {"debug-log", 0, "FILE", "append the sandbox's diagnostics to FILE",
+         .value = &given.debug_log},
+        {"strace", 0, NULL, "put every guest call in the debug log", .flag = &settings.trace_calls},
+        {"no-patching", 0, NULL, "trap every guest call, never rewriting its code",
+         .flag = &given.no_patching},
+        {"systemd-cgroup", 0, NULL, "take linux.cgroupsPath as SLICE:PREFIX:NAME",
+         .flag = &settings.systemd_cgroup},
+        {"debug", 0, NULL, "ignored; see --debug-log", .flag = &given.ignored_flag},
+        {"rootless", 0, "MODE", "ignored", .value = &given.ignored_value},
+        {"help", 'h', NULL, "print this help", .flag = &given.help},
+        {"version", 'v', NULL, "print the version", .flag = &given.version},
+        {0}};
+    int count = TRY(options_parse(&syntax, options, arguments));
+    failure_set_log(given.log, TRY(parse_format(given.log_format, "text")));
+    if (given.version)
+        return print_version();
+    if (given.help || count == 0 || strcmp(arguments[0], "help") == 0)
+        return print_help(options);
+    settings.patch_calls = !given.no_patching;
+    TRY(open_debug_log(&settings, given.debug_log));
+    return run_named(&settings, arguments);
+}
+
+/* Undoes what a careless caller can hand down: a closed standard stream, or unwaitable children. */
+static int mend_inheritance(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return fail_errno("cannot open /dev/null");
+    }
+    (void)signal(SIGCHLD, SIG_DFL);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    int code = mend_inheritance() < 0 ? -1 : run(&argv[argc > 0]);
+    if (fflush(stdout) != 0)
+        code = fail_errno("cannot write the output");
+    failure_report();
+    return code < 0 ? EXIT_FAILURE : code;
+}

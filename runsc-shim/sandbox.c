@@ -1,0 +1,252 @@
+#include "runsc-shim/sandbox.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "abi/wire/ninep.h"
+#include "abi/wire/sentry.h"
+#include "gofer/fs/gofer.h"
+#include "platform/host/jail.h"
+#include "runsc-shim/failure.h"
+
+enum { LAST_WORDS_MAX = 16384, GOFER_STATUS_MAX = 4096 };
+
+/* What callers take to mean that the runtime failed, not the program. */
+enum { EXIT_SANDBOX_LOST = 125 };
+
+struct sandbox {
+    const struct settings *settings;
+    const struct config *config;
+    pid_t sentry;
+    pid_t gofer;
+    int link;
+    int listener;
+    int gofer_handle;
+    int gofer_status;
+    int last_words;              /* the Sentry's standard error */
+    struct descriptors channels; /* the Sentry's ends */
+};
+
+static int set_oom_score(const struct process_config *process)
+{
+    if (!process->sets_oom_score_adj)
+        return 0;
+    char score[16];
+    (void)snprintf(score, sizeof(score), "%d", process->oom_score_adj);
+    int result = write_existing_file(AT_FDCWD, "/proc/self/oom_score_adj", score);
+    return result < 0 ? fail_with(-result, "cannot set process.oomScoreAdj") : 0;
+}
+
+static int start_sentry(struct sandbox *sandbox)
+{
+    int ends[2];
+    TRY(connection_pair(ends));
+    sandbox->link = ends[0];
+    SCOPED_FD sentry_end = ends[1];
+    sandbox->last_words = memfd_create("last-words", MFD_CLOEXEC);
+    if (sandbox->last_words < 0)
+        return fail_errno("cannot make a memory file");
+    struct sentry_options options = {
+        .link = sentry_end, .log_fd = sandbox->settings->log_fd, .error_fd = sandbox->last_words};
+    SCOPED_TEXT(error);
+    sandbox->sentry = sentry_spawn(&options, &error);
+    return sandbox->sentry < 0 ? fail("%s", error.failed ? "out of memory" : error.data) : 0;
+}
+
+static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *channels,
+                                   int status_fd)
+{
+    const struct config *config = sandbox->config;
+    struct gofer_mount *mounts = must_allocate(config->mount_count, sizeof(*mounts));
+    for (size_t index = 0; index < config->mount_count; index++) {
+        const struct mount_config *mount = &config->mounts[index];
+        mounts[index] = (struct gofer_mount){.destination = mount->destination,
+                                             .source = mount->source.data,
+                                             .recursive = mount->flags & MS_REC,
+                                             .read_only = mount->flags & MS_RDONLY,
+                                             .no_execute = mount->flags & MS_NOEXEC};
+    }
+    prctl(PR_SET_NAME, "runsc-c-gofer");
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    jail_forget_environment();
+    jail_reset_signals();
+    const struct process_config *process = &config->process;
+    file_gofer_main(&(struct file_gofer_config){
+        .rootfs = config->rootfs,
+        .read_only = config->read_only,
+        .mounts = mounts,
+        .mount_count = config->mount_count,
+        .working_directory = process->directory,
+        .masked_paths = config->masked_paths,
+        .read_only_paths = config->read_only_paths,
+        .user = process->user,
+        .group = process->group,
+        .capabilities = process->capabilities[BOUNDING] | process->capabilities[PERMITTED],
+        .channels = channels,
+        .channel_count = NINEP_CHANNELS,
+        .status_fd = status_fd,
+        .log_fd = sandbox->settings->log_fd,
+    });
+}
+
+/* After a failure the stand-in exits, which closes what was opened. */
+static int start_gofer(struct sandbox *sandbox)
+{
+    int channels[NINEP_CHANNELS];
+    for (size_t index = 0; index < NINEP_CHANNELS; index++) {
+        int ends[2];
+        if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+            return fail_errno("cannot make the Gofer's channels");
+        descriptors_add(&sandbox->channels, ends[0]);
+        channels[index] = ends[1];
+    }
+    int status[2];
+    if (pipe2(status, O_CLOEXEC) < 0)
+        return fail_errno("cannot make a pipe");
+    sandbox->gofer = fork();
+    if (sandbox->gofer == 0)
+        become_gofer(sandbox, channels, status[1]);
+    if (sandbox->gofer < 0)
+        return fail_errno("cannot start the Gofer");
+    for (size_t index = 0; index < NINEP_CHANNELS; index++)
+        close(channels[index]);
+    close(status[1]);
+    sandbox->gofer_status = status[0];
+    sandbox->gofer_handle = pidfd_open(sandbox->gofer, 0);
+    return sandbox->gofer_handle < 0 ? fail_errno("cannot watch the Gofer") : 0;
+}
+
+static int await_gofer(const struct sandbox *sandbox)
+{
+    char line[GOFER_STATUS_MAX] = "";
+    if (read(sandbox->gofer_status, line, sizeof(line) - 1) <= 0)
+        return fail("the Gofer ended while it was starting");
+    return line[0] ? fail("%.*s", (int)strcspn(line, "\n"), line) : 0;
+}
+
+/* Callers find the container's namespaces through the stand-in's pid. */
+static int enter_namespaces(const struct config *config)
+{
+    if (config->network_path) {
+        SCOPED_FD network = open(config->network_path, O_RDONLY | O_CLOEXEC);
+        if (network < 0 || setns(network, CLONE_NEWNET) < 0)
+            return fail_errno("cannot join the network namespace %s", config->network_path);
+    }
+    if (unshare(config->new_namespaces) < 0)
+        return fail_errno("cannot make the container's namespaces");
+    return 0;
+}
+
+static int create_container(const struct sandbox *sandbox, const struct descriptors *streams)
+{
+    const struct settings *settings = sandbox->settings;
+    SCOPED_TEXT(body);
+    config_encode(sandbox->config,
+                  (settings->trace_calls ? CONTROL_CONTAINER_TRACE_CALLS : 0) |
+                      (settings->patch_calls ? CONTROL_CONTAINER_PATCH_CALLS : 0),
+                  &body);
+    process_config_encode(&sandbox->config->process, &body);
+    struct descriptors descriptors = sandbox->channels;
+    for (size_t index = 0; index < streams->count; index++)
+        descriptors_add(&descriptors, streams->numbers[index]);
+    return connection_request(sandbox->link, CONTROL_CREATE, &body, &descriptors);
+}
+
+/* The Sentry and the Gofer build their jails side by side. */
+static int start(struct sandbox *sandbox, struct container *container,
+                 const struct descriptors *streams)
+{
+    if (geteuid() != 0)
+        return fail("only root can make a container: run this with sudo");
+    TRY(set_oom_score(&sandbox->config->process));
+    TRY(start_sentry(sandbox));
+    TRY(start_gofer(sandbox));
+    sandbox->listener = TRY(container_listen(container));
+    TRY(enter_namespaces(sandbox->config));
+    TRY(await_gofer(sandbox));
+    TRY(create_container(sandbox, streams));
+    return sandbox->sentry;
+}
+
+/* Gives its wait status. The Sentry is reaped only once every stub is gone. */
+static int end_child(pid_t *child)
+{
+    int status = 0;
+    if (*child > 0) {
+        kill(*child, SIGKILL);
+        waitpid(*child, &status, 0);
+    }
+    *child = 0;
+    return status;
+}
+
+static void report_last_words(const struct sandbox *sandbox)
+{
+    static char words[LAST_WORDS_MAX];
+    if (pread(sandbox->last_words, words, sizeof(words) - 1, 0) <= 0)
+        return;
+    char *rest = NULL;
+    for (char *line = strtok_r(words, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        fail("Sentry: %s", line);
+        failure_warn();
+    }
+}
+
+static int fail_with_status(const char *who, int status)
+{
+    if (WIFEXITED(status))
+        return fail("the %s exited with status %d", who, WEXITSTATUS(status));
+    if (WTERMSIG(status) == SIGSYS)
+        return fail("the %s made a host call that its filter does not allow", who);
+    return fail("the %s died of signal %d", who, WTERMSIG(status));
+}
+
+/* SIGKILL is how the host, and the kill command, end a container: that needs no explaining. */
+static int explain_loss(const struct sandbox *sandbox, int sentry_status, int gofer_status)
+{
+    bool sentry_died = WIFSIGNALED(sentry_status) && WTERMSIG(sentry_status) != SIGKILL;
+    bool gofer_died = WIFSIGNALED(gofer_status) && WTERMSIG(gofer_status) != SIGKILL;
+    if (!sentry_died && !gofer_died && (WIFSIGNALED(sentry_status) || WIFSIGNALED(gofer_status)))
+        return exit_code_of(SIGKILL);
+    report_last_words(sandbox);
+    if (gofer_died && !sentry_died)
+        fail_with_status("Gofer", gofer_status);
+    else
+        fail_with_status("Sentry", sentry_status);
+    failure_report();
+    return EXIT_SANDBOX_LOST;
+}
+
+void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
+                  const struct config *config, struct container *container)
+{
+    struct sandbox sandbox = {.settings = settings, .config = config, .last_words = -1};
+    bool released = stand_in_report(stand_in, start(&sandbox, container, &stand_in->streams));
+    int code = -1;
+    if (released) {
+        code = stand_in_serve(stand_in, &(struct stand_in_duties){.connection = sandbox.link,
+                                                                  .listener = sandbox.listener,
+                                                                  .gofer = sandbox.gofer_handle,
+                                                                  .log_fd = settings->log_fd,
+                                                                  .kept = sandbox.last_words});
+    }
+    int sentry_status = end_child(&sandbox.sentry);
+    int gofer_status = end_child(&sandbox.gofer);
+    bool crashed = WIFSIGNALED(sentry_status) && WTERMSIG(sentry_status) != SIGKILL;
+    if (code < 0 && (released || crashed)) {
+        failure_forget();
+        code = explain_loss(&sandbox, sentry_status, gofer_status);
+    }
+    _exit(code < 0 ? EXIT_FAILURE : code);
+}

@@ -1,0 +1,42 @@
+/* Puts the kernel's parts together for a container. */
+#include "sentry/boot/mounts.h"
+#include "sentry/fs/dev/dev.h"
+#include "sentry/fs/pipe/pipe.h"
+#include "sentry/fs/tty/devpts.h"
+#include "sentry/syscalls/dispatch.h"
+
+static int build_vfs(struct sandbox *sandbox)
+{
+    struct vfs *vfs = &sandbox->vfs;
+    TRY(vfs_init(vfs));
+    vfs->open_fifo = fifo_open;
+    memory_devices_install(vfs, &sandbox->memory_devices);
+    sandbox->terminals = terminal_driver();
+    vfs_add_driver(vfs, &sandbox->terminals);
+    return 0;
+}
+
+static void read_name(struct reader *body, struct span name)
+{
+    const char *given = control_read_string(body);
+    if (given[0])
+        span_copy_string(name, bytes_of_string(given));
+}
+
+int container_create(struct sandbox *sandbox, struct request *request)
+{
+    struct kernel *kernel = &sandbox->kernel;
+    uint32_t flags = read_u32(&request->body);
+    kernel_init(kernel, sandbox->platform);
+    kernel->dispatch =
+        flags & CONTROL_CONTAINER_TRACE_CALLS ? syscall_dispatch_traced : syscall_dispatch;
+    kernel->patch_calls = flags & CONTROL_CONTAINER_PATCH_CALLS;
+    kernel->names = (struct system_names){"sandbox", "(none)"};
+    read_name(&request->body, SPAN_OF(kernel->names.host));
+    read_name(&request->body, SPAN_OF(kernel->names.domain));
+
+    TRY(build_vfs(sandbox));
+    kernel->vfs = &sandbox->vfs;
+    TRY(mounts_build(sandbox, request, flags & CONTROL_CONTAINER_READ_ONLY));
+    return mounts_apply_sysctls(sandbox, request);
+}

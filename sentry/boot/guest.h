@@ -1,0 +1,22 @@
+/* A guest process that the command asked for: a container's first, or one made by exec. */
+#pragma once
+
+#include "sentry/boot/sandbox.h"
+
+/* Zeroed is empty. It must stay in place until the process has exited. */
+struct guest {
+    struct process *process;
+    struct console *console; /* NULL without a terminal */
+    struct fiber *owner;     /* woken when it exits */
+    bool started;
+    bool exited;
+    int status; /* as wait gives it */
+};
+
+/* Loads a request's `process`, for the running fiber, whose caller must be root. May block. */
+int guest_prepare(struct guest *guest, struct sandbox *sandbox, struct request *request);
+
+void guest_start(struct guest *guest);
+
+/* Once it has exited, or was never made. Waits until the host has all of its terminal's output. */
+void guest_release(struct guest *guest);

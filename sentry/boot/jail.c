@@ -1,0 +1,112 @@
+#include "sentry/boot/jail.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "platform/base/syscall.h"
+#include "platform/host/filter.h"
+#include "platform/host/io.h"
+#include "platform/host/jail.h"
+
+/* The namespace's only user and group stand for the host's nobody. */
+#define IDENTITY_MAP "0 65534 1"
+
+extern const struct filter sentry_filter;
+
+static int write_map(pid_t pid, const char *name)
+{
+    char path[64];
+    (void)snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    int fd = TRY((int)HOST_SYSCALL(SYS_open, path, O_WRONLY | O_CLOEXEC));
+    int64_t written = HOST_SYSCALL(SYS_write, fd, IDENTITY_MAP, strlen(IDENTITY_MAP));
+    host_close(fd);
+    return written < 0 ? (int)written : 0;
+}
+
+/* The child waits on `go_ahead` until it has an identity to take. */
+static int map_identity(pid_t pid, int go_ahead, struct text *error)
+{
+    int result = write_map(pid, "uid_map");
+    if (result == 0)
+        result = write_map(pid, "gid_map");
+    if (result == 0 && write(go_ahead, "", 1) == 1)
+        return pid;
+    text_printf(error,
+                "cannot map the Sentry's user namespace to user and group 65534 (%s); run as root, "
+                "with those ids mapped and /proc mounted",
+                strerror(result ? -result : errno));
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    return result ? result : -EPIPE;
+}
+
+pid_t sentry_jail_fork(int *parent, struct text *error)
+{
+    int ends[2];
+    int result = jail_set_limits();
+    if (result == 0)
+        result = (int)HOST_SYSCALL(SYS_pipe2, ends, O_CLOEXEC);
+    if (result < 0) {
+        text_printf(error, "cannot prepare the Sentry's jail (%s)", strerror(-result));
+        return result;
+    }
+    pid_t pid = jail_fork(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC |
+                          CLONE_NEWUTS);
+    if (pid == 0) {
+        *parent = ends[0];
+    } else if (pid > 0) {
+        pid = map_identity(pid, ends[1], error);
+    } else {
+        text_printf(error,
+                    "cannot make the Sentry's namespaces (%s); the host must allow user "
+                    "namespaces: raise the sysctl user.max_user_namespaces, and check that no "
+                    "seccomp or AppArmor profile of the caller's forbids them",
+                    strerror(-pid));
+    }
+    if (pid != 0)
+        close(ends[0]);
+    close(ends[1]);
+    return pid;
+}
+
+static int take_identity(int parent)
+{
+    char go_ahead = 0;
+    int64_t length = host_read(parent, SPAN_OF(go_ahead), HOST_OWN_POSITION, 0);
+    host_close(parent);
+    if (length != 1)
+        return -ESRCH;
+    TRY(HOST_SYSCALL(SYS_setgroups, 0, NULL));
+    TRY(HOST_SYSCALL(SYS_setresgid, 0, 0, 0));
+    return (int)HOST_SYSCALL(SYS_setresuid, 0, 0, 0);
+}
+
+int sentry_jail_enter(int parent, const char **step)
+{
+    jail_forget_environment();
+    jail_reset_signals();
+    *step = "giving up the host's user";
+    TRY(HOST_SYSCALL(SYS_setsid));
+    TRY(take_identity(parent));
+    *step = "making an empty root (the host must allow mounts in a user namespace, and must not "
+            "run from an initial ramdisk)";
+    TRY(jail_empty_root());
+    *step = "dropping capabilities";
+    TRY(jail_drop_capabilities(0));
+    /* The change of user cleared both. The stubs inherit the second, which lets us read them. */
+    TRY(HOST_SYSCALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL));
+    return (int)HOST_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 1);
+}
+
+int sentry_jail_seal(const char **step)
+{
+    *step = "installing the Sentry's seccomp filter (the host needs CONFIG_SECCOMP_FILTER)";
+    TRY(HOST_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 0));
+    return filter_install(&sentry_filter);
+}

@@ -1,0 +1,21 @@
+/*
+ * The Sentry's jail, in the order that it is built. Failures are negative errnos, and name the
+ * layer in `error` or `*step`.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "platform/base/text.h"
+
+/*
+ * As fork. The child is alone in new namespaces of every kind, and must pass `*parent` on to
+ * sentry_jail_enter.
+ */
+pid_t sentry_jail_fork(int *parent, struct text *error);
+
+/* Leaves it as an unprivileged host user in an empty root, with no capabilities. */
+int sentry_jail_enter(int parent, const char **step);
+
+/* Installs the filter on every thread. */
+int sentry_jail_seal(const char **step);

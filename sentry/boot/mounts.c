@@ -1,0 +1,228 @@
+#include "sentry/boot/mounts.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+
+#include "abi/wire/ninep.h"
+#include "platform/base/log.h"
+#include "sentry/boot/filesystems.h"
+#include "sentry/fs/dev/dev.h"
+#include "sentry/fs/gofer/gofer.h"
+#include "sentry/vfs/names.h"
+#include "sentry/vfs/open.h"
+
+static void gofer_lost(void *argument)
+{
+    (void)argument;
+    log_debug("the Gofer was lost");
+    sandbox_exit(EXIT_FAILURE);
+}
+
+static int connect_gofer(const struct sandbox *sandbox, struct request *request,
+                         struct gofer **gofer)
+{
+    int channels[NINEP_CHANNELS];
+    for (size_t index = 0; index < NINEP_CHANNELS; index++)
+        channels[index] = TRY(request_take_descriptor(request));
+    struct gofer_options options = {.channels = channels,
+                                    .channel_count = NINEP_CHANNELS,
+                                    .descriptor_limit = sandbox->descriptor_limit,
+                                    .lost = gofer_lost};
+    return request_check(request, gofer_connect(&options, gofer), "cannot reach the Gofer");
+}
+
+static int resolve(struct fs_context *fs, const char *text, struct path *path)
+{
+    struct pathname name = pathname_make(fs, text);
+    return path_resolve(&name, WALK_FOLLOW, path);
+}
+
+static int create_missing(struct fs_context *fs, const char *text, uint32_t mode)
+{
+    struct pathname name = pathname_make(fs, text);
+    int result = name_create(&name, mode, 0, NULL);
+    return result == -EEXIST ? 0 : result;
+}
+
+int ensure_path(struct fs_context *fs, const char *text, bool is_directory, struct path *path)
+{
+    int result = resolve(fs, text, path);
+    if (result != -ENOENT)
+        return result;
+    for (const char *slash = strchr(&text[1], '/'); slash; slash = strchr(&slash[1], '/')) {
+        char parent[PATH_MAX];
+        if (!span_copy_string(SPAN_OF(parent), bytes_make(text, slash - text)))
+            return -ENAMETOOLONG;
+        TRY(create_missing(fs, parent, S_IFDIR | 0755));
+    }
+    TRY(create_missing(fs, text, is_directory ? S_IFDIR | 0755 : S_IFREG | 0644));
+    return resolve(fs, text, path);
+}
+
+static uint32_t mount_flags_of(uint32_t flags)
+{
+    return (flags & MS_RDONLY ? MOUNT_READ_ONLY : 0) | (flags & MS_NOSUID ? MOUNT_NO_SETUID : 0) |
+           (flags & MS_NODEV ? MOUNT_NO_DEVICES : 0) | (flags & MS_NOEXEC ? MOUNT_NO_EXECUTE : 0) |
+           (flags & MS_NOATIME ? MOUNT_NO_ACCESS_TIMES : 0);
+}
+
+struct mount_request {
+    enum control_filesystem kind;
+    const char *destination;
+    uint32_t flags;
+    const char *options;
+};
+
+static struct mount_request read_mount(struct reader *body)
+{
+    struct mount_request mount = {.kind = read_u32(body)};
+    mount.destination = control_read_string(body);
+    mount.flags = mount_flags_of(read_u32(body));
+    mount.options = control_read_string(body);
+    return mount;
+}
+
+/* The mount stays writable for now, since later ones may need their points made in it. */
+static int add_mount(struct sandbox *sandbox, struct request *request, struct gofer *gofer,
+                     uint32_t export, const struct mount_request *mount, struct mount **added)
+{
+    OWNED(filesystem) filesystem = NULL;
+    if (mount->kind == CONTROL_BIND)
+        TRY(gofer_filesystem_create(gofer, export, &filesystem));
+    else
+        TRY(filesystem_create_kind(sandbox, request, mount->kind, mount->options, &filesystem));
+    SCOPED_PATH(point);
+    TRY(ensure_path(sandbox->fs, mount->destination, inode_is_directory(filesystem->root->inode),
+                    &point));
+    TRY(mount_attach(sandbox->fs, &point, filesystem, filesystem->ops->name,
+                     mount->flags & ~MOUNT_READ_ONLY));
+    *added = LINK_OWNER(sandbox->fs->tree->mounts.last, struct mount, tree_link);
+    return 0;
+}
+
+/* Device nodes exist only in the Sentry, so a /dev that is the Gofer's gets a tmpfs over it. */
+static int supply_devices(struct sandbox *sandbox, struct request *request)
+{
+    SCOPED_PATH(dev);
+    int result = resolve(sandbox->fs, "/dev", &dev);
+    if (result == -ENOENT)
+        return 0;
+    TRY(result);
+    if (dev.mount == sandbox->fs->root.mount && list_is_empty(&dev.dentry->children)) {
+        const struct mount_request tmpfs = {CONTROL_TMPFS, "/dev", MOUNT_NO_SETUID, "mode=755"};
+        struct mount *added = NULL;
+        TRY(add_mount(sandbox, request, NULL, 0, &tmpfs, &added));
+    } else if (strcmp(dev.mount->filesystem->ops->name, "tmpfs") != 0) {
+        return 0;
+    }
+    return dev_populate(sandbox->fs);
+}
+
+static int add_mounts(struct sandbox *sandbox, struct request *request, struct gofer *gofer)
+{
+    uint32_t count = control_read_count(&request->body);
+    AUTO_FREE struct mount **read_only = NEW_ARRAY(struct mount *, count);
+    if (!read_only)
+        return -ENOMEM;
+    for (uint32_t index = 0; index < count; index++) {
+        struct mount_request mount = read_mount(&request->body);
+        if (request->body.failed)
+            return -EPROTO;
+        struct mount *added = NULL;
+        TRY(request_check(request, add_mount(sandbox, request, gofer, index + 1, &mount, &added),
+                          "cannot mount %s", mount.destination));
+        read_only[index] = mount.flags & MOUNT_READ_ONLY ? added : NULL;
+    }
+    TRY(request_check(request, supply_devices(sandbox, request), "cannot fill /dev"));
+    for (uint32_t index = 0; index < count; index++) {
+        if (read_only[index])
+            read_only[index]->flags |= MOUNT_READ_ONLY;
+    }
+    return 0;
+}
+
+/* A folder is covered by an empty one, and a file by the null device. */
+static int mask_path(struct sandbox *sandbox, struct request *request, const struct path *path)
+{
+    if (!inode_is_directory(path_inode(path))) {
+        SCOPED_PATH(null);
+        TRY(resolve(sandbox->fs, "/dev/null", &null));
+        return mount_bind(sandbox->fs, path, &null, 0);
+    }
+    OWNED(filesystem) empty = NULL;
+    TRY(filesystem_create_kind(sandbox, request, CONTROL_TMPFS, "", &empty));
+    return mount_attach(sandbox->fs, path, empty, "tmpfs", MOUNT_READ_ONLY);
+}
+
+enum protection { MASKED, READ_ONLY };
+
+/* As with runc, a path that is not there needs no protection. */
+static int protect_paths(struct sandbox *sandbox, struct request *request,
+                         enum protection protection)
+{
+    for (uint32_t count = control_read_count(&request->body); count > 0; count--) {
+        const char *text = control_read_string(&request->body);
+        SCOPED_PATH(path);
+        int result = resolve(sandbox->fs, text, &path);
+        if (result == -ENOENT || result == -ENOTDIR)
+            continue;
+        if (result == 0)
+            result = protection == MASKED ? mask_path(sandbox, request, &path)
+                                          : mount_bind(sandbox->fs, &path, &path, MOUNT_READ_ONLY);
+        TRY(request_check(request, result, "cannot protect %s", text));
+    }
+    return 0;
+}
+
+int mounts_build(struct sandbox *sandbox, struct request *request, bool read_only)
+{
+    OWNED(gofer) gofer = NULL;
+    TRY(connect_gofer(sandbox, request, &gofer));
+    OWNED(filesystem) root = NULL;
+    TRY(request_check(request, gofer_filesystem_create(gofer, 0, &root),
+                      "cannot mount the rootfs"));
+    sandbox->fs = fs_context_create(root, root->ops->name, read_only ? MOUNT_READ_ONLY : 0);
+    if (!sandbox->fs)
+        return -ENOMEM;
+    TRY(add_mounts(sandbox, request, gofer));
+    TRY(protect_paths(sandbox, request, MASKED));
+    return protect_paths(sandbox, request, READ_ONLY);
+}
+
+static int write_sysctl(struct fs_context *proc, const char *name, const char *value)
+{
+    SCOPED_TEXT(text);
+    text_printf(&text, "/sys/%s", name);
+    if (text.failed)
+        return -ENOMEM;
+    for (char *dot = strchr(text.data, '.'); dot && !strchr(name, '/'); dot = strchr(dot, '.'))
+        *dot = '/';
+    struct pathname path = pathname_make(proc, text.data);
+    OWNED(file) file = NULL;
+    TRY(file_open(&path, O_WRONLY, 0, &file));
+    struct uio io = uio_from_bytes(bytes_of_string(value));
+    TRY(file_write(file, &io, NULL, 0));
+    return 0;
+}
+
+/* They go through a /proc of their own, as the container's may be read-only or missing. */
+int mounts_apply_sysctls(struct sandbox *sandbox, struct request *request)
+{
+    uint32_t count = control_read_count(&request->body);
+    if (count == 0)
+        return 0;
+    OWNED(filesystem) filesystem = NULL;
+    TRY(filesystem_create_kind(sandbox, request, CONTROL_PROC, "", &filesystem));
+    OWNED(fs_context) proc = fs_context_create(filesystem, "proc", 0);
+    if (!proc)
+        return -ENOMEM;
+    for (; count > 0; count--) {
+        const char *name = control_read_string(&request->body);
+        const char *value = control_read_string(&request->body);
+        TRY(request_check(request, write_sysctl(proc, name, value),
+                          "cannot set linux.sysctl %s to \"%s\"", name, value));
+    }
+    return 0;
+}

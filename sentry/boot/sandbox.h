@@ -1,0 +1,47 @@
+/* The running sandbox: its kernel, and the container that the command has made in it. */
+#pragma once
+
+#include "platform/host/control.h"
+#include "sentry/kernel/task.h"
+#include "sentry/vfs/vfs.h"
+
+struct guest;
+
+struct sandbox {
+    /* From the host, before the jail closed. */
+    struct platform *platform;
+    uint64_t memory;
+    uint64_t descriptor_limit;
+
+    struct budget budget; /* the container's */
+    struct kernel kernel;
+    struct vfs vfs;
+    struct device_driver memory_devices;
+    struct device_driver terminals;
+    struct fs_context *fs; /* the container's mounts; NULL until it is made */
+    struct guest *first;
+};
+
+/* A control request that is being served. */
+struct request {
+    struct reader body;
+    int *descriptors; /* those not yet taken */
+    size_t descriptor_count;
+    struct text result;
+    struct text error;
+};
+
+/* Takes the next descriptor; -EPROTO if there is none. */
+int request_take_descriptor(struct request *request);
+
+/* If `result` is a negative errno, explains it as "WHAT: its text". Gives `result`. */
+int request_check(struct request *request, int result, const char *format, ...) PRINTF_LIKE(3);
+
+/* Builds the kernel and the mounts from a request's `container`. May block. */
+int container_create(struct sandbox *sandbox, struct request *request);
+
+/* Serves the link, and ends the process when the container or the link ends. Call it in a fiber. */
+_Noreturn void sandbox_serve(struct sandbox *sandbox, int link);
+
+/* The host then kills every stub, since the Sentry is the first process of their pid namespace. */
+_Noreturn void sandbox_exit(int code);

@@ -1,0 +1,254 @@
+/* The Sentry's end of the control protocol. Each connection has a fiber. */
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "platform/base/log.h"
+#include "platform/sched/watch.h"
+#include "sentry/boot/guest.h"
+#include "sentry/fs/tty/console.h"
+#include "sentry/kernel/launch.h"
+
+enum { SIGNAL_LAST = 64 };
+
+struct connection {
+    struct sandbox *sandbox;
+    int fd;
+    struct caller caller;
+    struct watch watch;
+    struct control_message incoming;
+    struct guest guest;
+};
+
+static void wake_connection(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    fiber_wake(CONTAINER_OF(watch, struct connection, watch)->caller.fiber);
+}
+
+/* May block. */
+static int send_message(struct connection *connection, enum control_type type, struct bytes body)
+{
+    SCOPED_TEXT(message);
+    control_frame(&message, type, body);
+    if (message.failed)
+        return -ENOMEM;
+    for (struct bytes rest = text_bytes(&message); rest.length;) {
+        int64_t sent = host_write(connection->fd, rest, HOST_OWN_POSITION, 0);
+        if (sent == -EAGAIN)
+            fiber_park();
+        else
+            rest = bytes_after(rest, TRY(sent));
+    }
+    return 0;
+}
+
+static int send_reply(struct connection *connection, struct request *request, int result)
+{
+    request_check(request, result, "the sandbox refused the request");
+    SCOPED_TEXT(body);
+    control_add_u32(&body, result < 0 ? -result : 0);
+    if (result < 0)
+        control_add_string(&body, request->error.failed ? "out of memory" : request->error.data);
+    else
+        text_append(&body, text_bytes(&request->result));
+    return body.failed ? -ENOMEM : send_message(connection, CONTROL_REPLY, text_bytes(&body));
+}
+
+static int refuse(struct request *request, int error, const char *why)
+{
+    text_printf(&request->error, "%s", why);
+    return error;
+}
+
+static int check_running(struct sandbox *sandbox, struct request *request)
+{
+    if (sandbox->first && !sandbox->first->exited)
+        return 0;
+    return refuse(request, -ESRCH, "container not running");
+}
+
+static int create_container(struct connection *connection, struct request *request)
+{
+    struct sandbox *sandbox = connection->sandbox;
+    if (sandbox->fs)
+        return refuse(request, -EEXIST, "the sandbox already has a container");
+    TRY(container_create(sandbox, request));
+    TRY(guest_prepare(&connection->guest, sandbox, request));
+    sandbox->first = &connection->guest;
+    return 0;
+}
+
+static int start_container(struct sandbox *sandbox, struct request *request)
+{
+    TRY(check_running(sandbox, request));
+    if (sandbox->first->started)
+        return refuse(request, -EALREADY, "the container has already started");
+    guest_start(sandbox->first);
+    return 0;
+}
+
+static int execute(struct connection *connection, struct request *request)
+{
+    TRY(check_running(connection->sandbox, request));
+    if (connection->guest.owner)
+        return -EALREADY;
+    TRY(guest_prepare(&connection->guest, connection->sandbox, request));
+    guest_start(&connection->guest);
+    return 0;
+}
+
+static int signal_container(struct sandbox *sandbox, struct request *request)
+{
+    uint32_t signal = read_u32(&request->body);
+    bool all = read_u32(&request->body);
+    if (!reader_finished(&request->body) || signal > SIGNAL_LAST)
+        return -EINVAL;
+    TRY(check_running(sandbox, request));
+    if (signal && all)
+        launch_signal_all(&sandbox->kernel, (int)signal);
+    else if (signal)
+        return launch_signal(sandbox->first->process, (int)signal);
+    return 0;
+}
+
+static int list_processes(struct sandbox *sandbox, struct request *request)
+{
+    TRY(check_running(sandbox, request));
+    SCOPED_TEXT(rows);
+    uint32_t count = 0;
+    for (struct process *process = kernel_next_process(&sandbox->kernel, 1); process;
+         process = kernel_next_process(&sandbox->kernel, process->pid + 1), count++) {
+        control_add_u32(&rows, process->pid);
+        control_add_u32(&rows, process_parent_id(process));
+        control_add_u32(&rows, process->leader->caller.credentials->user.effective);
+        control_add_u8(&rows, task_state_letter(process->leader));
+        control_add_string(&rows, process->leader->name);
+    }
+    control_add_u32(&request->result, count);
+    text_append(&request->result, text_bytes(&rows));
+    return rows.failed || request->result.failed ? -ENOMEM : 0;
+}
+
+/* What makes guest processes is charged to the container; the rest must work when it is full. */
+static int answer(struct connection *connection, uint16_t type, struct request *request)
+{
+    struct sandbox *sandbox = connection->sandbox;
+    switch (type) {
+    case CONTROL_CREATE:
+        budget_select(&sandbox->budget);
+        return create_container(connection, request);
+    case CONTROL_EXEC:
+        budget_select(&sandbox->budget);
+        return execute(connection, request);
+    case CONTROL_START:
+        return start_container(sandbox, request);
+    case CONTROL_KILL:
+        return signal_container(sandbox, request);
+    case CONTROL_PROCESSES:
+        return list_processes(sandbox, request);
+    default:
+        return refuse(request, -ENOSYS, "the sandbox was started by an older runsc-c");
+    }
+}
+
+static void attach(struct sandbox *sandbox, int fd);
+
+static void take_notice(struct connection *connection, uint16_t type, struct request *request)
+{
+    struct guest *guest = &connection->guest;
+    uint32_t signal = read_u32(&request->body);
+    if (type == CONTROL_ATTACH && request->descriptor_count)
+        attach(connection->sandbox, request_take_descriptor(request));
+    else if (type == CONTROL_SIGNAL && guest->process && signal > 0 && signal <= SIGNAL_LAST)
+        launch_signal(guest->process, (int)signal);
+    else if (type == CONTROL_RESIZE && guest->console)
+        console_resize(guest->console);
+}
+
+static int serve_message(struct connection *connection)
+{
+    struct control_message *message = &connection->incoming;
+    struct request request = {.body = control_body(message),
+                              .descriptors = message->descriptors,
+                              .descriptor_count = message->descriptor_count};
+    int result = 0;
+    if (message->header.type >= CONTROL_ATTACH) {
+        take_notice(connection, message->header.type, &request);
+    } else {
+        result = answer(connection, message->header.type, &request);
+        budget_select(NULL);
+        result = send_reply(connection, &request, result);
+    }
+    text_free(&request.result);
+    text_free(&request.error);
+    control_message_clear(message);
+    return result;
+}
+
+/* Returns once its process has exited, or with an error once the connection has ended. */
+static int serve_messages(struct connection *connection)
+{
+    caller_enter(&connection->caller);
+    connection->caller.credentials = credentials_create();
+    if (!connection->caller.credentials)
+        return -ENOMEM;
+    TRY(watch_start(&connection->watch, connection->fd, POLLIN | POLLOUT, wake_connection));
+    while (!connection->guest.exited) {
+        int result = control_receive(connection->fd, &connection->incoming, CONTROL_BODY_MAX, 0);
+        if (result == -EAGAIN)
+            fiber_park();
+        else
+            TRY(result < 0 ? result : serve_message(connection));
+    }
+    return 0;
+}
+
+static void report_exit(struct connection *connection)
+{
+    guest_release(&connection->guest);
+    if (connection->guest.exited)
+        send_message(connection, CONTROL_EXITED, BYTES_OF(connection->guest.status));
+}
+
+static void serve_connection(void *argument)
+{
+    AUTO_FREE struct connection *connection = argument;
+    struct guest *guest = &connection->guest;
+    if (serve_messages(connection) < 0 && guest->process)
+        launch_signal(guest->process, SIGKILL);
+    while (guest->process && !guest->exited)
+        fiber_park();
+    report_exit(connection);
+    watch_stop(&connection->watch);
+    host_close(connection->fd);
+    control_message_clear(&connection->incoming);
+    credentials_end_of_scope(&connection->caller.credentials);
+}
+
+static void attach(struct sandbox *sandbox, int fd)
+{
+    struct connection *connection = NEW(struct connection);
+    if (connection) {
+        connection->sandbox = sandbox;
+        connection->fd = fd;
+        if (fiber_spawn(serve_connection, connection))
+            return;
+    }
+    heap_free(connection);
+    host_close(fd);
+}
+
+void sandbox_serve(struct sandbox *sandbox, int link)
+{
+    sandbox->budget.limit = sandbox->memory;
+    struct connection connection = {.sandbox = sandbox, .fd = link};
+    int result = serve_messages(&connection);
+    if (result < 0) {
+        log_debug("the link to the stand-in ended: %s", strerrorname_np(-result));
+        sandbox_exit(EXIT_FAILURE);
+    }
+    kernel_drain(&sandbox->kernel);
+    report_exit(&connection);
+    sandbox_exit(EXIT_SUCCESS);
+}
