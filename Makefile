@@ -1,0 +1,60 @@
+# A thin front for meson.
+#   make          the release binary, build/runsc-c
+#   make run      runs COMMAND in a sandbox with a busybox rootfs
+#   make test     every test, of the release build and of one with ASan and UBSan; ONLY=pattern
+#   make lint     formatting, static analysis, the direction of includes, and a build with gcc
+
+BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config check libcjson-dev \
+                 libelf-dev libseccomp-dev libxxhash-dev
+TEST_PACKAGES = busybox-static diod python3
+LINT_PACKAGES = clang-format clang-tidy gcc pycodestyle pyflakes3 python3 shellcheck
+
+COMMAND = echo "Hello from $(uname -sr)"; ps
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
+SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
+CLANG = CC=clang CC_LD=lld
+
+.PHONY: all run test lint format clean build-packages
+.NOTPARALLEL:
+
+all: build/build.ninja
+	ninja -C build runsc-c
+
+build-packages:
+	@.ci/install-packages $(BUILD_PACKAGES)
+
+build/build.ninja: | build-packages
+	$(CLANG) meson setup build -Doptimization=2 -Db_lto=true -Db_lto_mode=thin -Db_thinlto_cache=true
+
+build-sanitize/build.ninja: | build-packages
+	$(CLANG) meson setup build-sanitize -Doptimization=1 -Db_sanitize=address,undefined -Db_lundef=false
+
+build-gcc/build.ninja: | build-packages
+	CC=gcc meson setup build-gcc -Doptimization=2 -Ddebug=false
+
+run: export GUEST_COMMAND = $(value COMMAND)
+run: all
+	@.ci/install-packages busybox-static python3
+	@$(AS_ROOT) python3 -B tests/demo.py build/runsc-c "$$GUEST_COMMAND"
+
+test: build/build.ninja build-sanitize/build.ninja
+	@.ci/install-packages $(TEST_PACKAGES)
+	ninja -C build
+	ninja -C build-sanitize
+	@$(AS_ROOT) python3 -B tests/run.py --only '$(ONLY)' build build-sanitize
+
+lint: build/build.ninja build-gcc/build.ninja
+	@.ci/install-packages $(LINT_PACKAGES)
+	find $(SOURCE_FOLDERS) -name '*.[ch]' | xargs clang-format --dry-run --Werror
+	python3 -B tests/check_includes.py
+	pyflakes3 tests
+	pycodestyle --max-line-length=110 tests
+	shellcheck .ci/*
+	ninja -C build-gcc
+	find $(SOURCE_FOLDERS) -name '*.c' | xargs -P "$$(nproc)" -n 8 clang-tidy --quiet -p build
+
+format:
+	find $(SOURCE_FOLDERS) -name '*.[ch]' | xargs clang-format -i
+
+clean:
+	rm -rf build build-sanitize build-gcc
