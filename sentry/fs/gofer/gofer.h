@@ -5,6 +5,7 @@
 
 struct filesystem;
 struct gofer;
+struct vfs;
 
 struct gofer_options {
     const int *channels; /* taken, even on failure; at most NINEP_CHANNELS */
@@ -27,4 +28,5 @@ DEFINE_OWNED(gofer, gofer_put);
  * Export 0 is the root, and export n + 1 is the Gofer's mount n, which must have a source. The root
  * of the filesystem is a file if that source is one. May block.
  */
-int gofer_filesystem_create(struct gofer *gofer, uint32_t export, struct filesystem **filesystem);
+int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export,
+                            struct filesystem **filesystem);
