@@ -7,6 +7,25 @@
 
 struct kernel;
 
+/* Linux's defaults. */
+enum {
+    SEMAPHORE_SETS_MAX = 32000,
+    SEMAPHORES_PER_SET_MAX = 32000,
+    SEMAPHORES_MAX = SEMAPHORE_SETS_MAX * SEMAPHORES_PER_SET_MAX,
+    SEMAPHORE_OPERATIONS_MAX = 500,
+    SEMAPHORE_VALUE_MAX = 32767,
+    MESSAGE_QUEUES_MAX = 32000,
+    MESSAGE_BYTES_MAX = 8192,
+    MESSAGE_QUEUE_BYTES = 16384,
+    SEGMENTS_MAX = 4096,
+    MQUEUES_MAX = 256,
+    MQUEUE_MESSAGES_MAX = 10,        /* also the default */
+    MQUEUE_MESSAGE_BYTES_MAX = 8192, /* also the default */
+};
+
+/* Both shmmax, in bytes, and shmall, in pages. */
+#define SEGMENT_SIZE_MAX (UINT64_MAX - (UINT64_C(1) << 24))
+
 /* The objects of one kind. Zeroed is empty. */
 struct ipc_registry {
     struct tree by_index;

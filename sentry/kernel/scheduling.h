@@ -5,6 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct task;
+
+enum {
+    NICE_MIN = -20,
+    NICE_MAX = 19,
+    NICE_BASE = 20, /* RLIMIT_NICE and getpriority count down from this */
+};
+
 enum { PROCESSORS_MAX = 1024, PROCESSOR_WORDS = PROCESSORS_MAX / 64 };
 
 struct processor_set {
@@ -23,7 +31,17 @@ struct scheduling {
     struct processor_set excluded;
 };
 
+uint64_t scheduling_timer_slack(const struct scheduling *scheduling);
+
 /* The processors that the thread may use. */
 struct processor_set scheduling_affinity(const struct scheduling *scheduling);
 
+bool policy_is_real_time(int policy);
+
 struct scheduling scheduling_inherit(const struct scheduling *parent);
+
+/* Whether the current caller owns the target, and has every capability that it has. */
+bool scheduling_may_change(const struct task *target);
+
+int nice_clamp(int nice);
+bool nice_is_within_limit(const struct task *target, int nice);

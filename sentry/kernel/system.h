@@ -1,6 +1,10 @@
 /* What the sandbox says about itself. */
 #pragma once
 
+#include <stdint.h>
+
+struct kernel;
+
 /* The Linux whose behaviour the Sentry follows. */
 #define SYSTEM_NAME "Linux"
 #define SYSTEM_RELEASE "6.12.0-runsc-c"
@@ -14,3 +18,11 @@ struct system_names {
     char host[SYSTEM_NAME_BYTES];
     char domain[SYSTEM_NAME_BYTES];
 };
+
+/* In bytes. */
+struct system_memory {
+    uint64_t total; /* the limit of the running fiber's budget */
+    uint64_t free;  /* an estimate, as resident sizes are */
+};
+
+struct system_memory system_memory(struct kernel *kernel);

@@ -3,6 +3,8 @@
 
 #include "sentry/kernel/clocks.h"
 
+struct process;
+
 enum { INTERVAL_TIMER_COUNT = 3 };
 
 struct interval_timer {
@@ -13,8 +15,34 @@ struct interval_timer {
 
 /* Zeroed has none. */
 struct process_timers {
-    struct interval_timer intervals[INTERVAL_TIMER_COUNT];
+    struct interval_timer intervals[INTERVAL_TIMER_COUNT]; /* by the ITIMER_ constants */
     struct clock_timer processor_limit;
     struct tree posix; /* by id */
     int next_id;
 };
+
+void interval_timer_set(struct process *process, int which, struct timer_setting setting);
+
+/* Call whenever RLIMIT_CPU has changed. */
+void timers_apply_processor_limit(struct process *process);
+
+struct posix_timer;
+
+/* Gives its id. Without an event it sends SIGALRM. */
+int posix_timer_create(struct process *process, struct guest_clock clock,
+                       const struct linux_sigevent *event);
+
+/* Borrowed until the next release point, or NULL. */
+struct posix_timer *posix_timer_find(struct process *process, int id);
+
+int posix_timer_set(struct posix_timer *timer, struct timer_setting setting, bool absolute);
+struct timer_setting posix_timer_get(const struct posix_timer *timer);
+
+/* How many expiries the last signal that was delivered stood for, beyond its own. */
+int posix_timer_overrun(const struct posix_timer *timer);
+
+void posix_timer_delete(struct posix_timer *timer);
+
+/* Exec does the first, and exit both. */
+void timers_delete_posix(struct process *process);
+void timers_stop_intervals(struct process *process);

@@ -15,19 +15,20 @@ struct task;
 struct usage {
     struct cpu_time time;
     uint64_t peak_resident; /* in bytes */
-    uint64_t voluntary_switches;
 };
 
 /* Zeroed is a new thread's. */
 struct task_usage {
     struct cpu_time time;
-    int64_t running_counted; /* how much of its context's running time `time` covers */
+    const struct context *context; /* only to notice that exec has replaced it */
+    int64_t running_counted;       /* how much of that context's running time `time` covers */
 };
 
 struct process_usage {
     struct usage own;
     struct usage children;         /* those that it has waited for, with theirs */
-    struct cpu_time space_counted; /* how much of its space's time `own` covers */
+    const struct space *space;     /* only to notice that exec has replaced it */
+    struct cpu_time space_counted; /* how much of that space's time `own` covers */
     int64_t departed_running;      /* not yet counted, of threads that have ended */
     bool borrows_space;            /* as a vfork child does: the host's count is not its own */
 };

@@ -252,7 +252,7 @@ static uint64_t argument_after(const struct call *call, size_t index)
 
 static void log_line(const struct task *task, const struct text *line)
 {
-    log_debug("[%d %s] %s", task->id, task->name, line->data ? line->data : "(out of memory)");
+    log_debug("[%d %s] %s", task->tid, task->name, line->data ? line->data : "(out of memory)");
 }
 
 void trace_entry(struct task *task, const struct call *call)

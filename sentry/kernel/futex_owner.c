@@ -1,0 +1,237 @@
+/* Futexes whose word names an owner: priority-inheriting and robust ones. */
+#include "abi/linux/futex.h"
+#include "sentry/core/usercopy.h"
+#include "sentry/kernel/futex_queue.h"
+
+enum {
+    OWNER_CHAIN_MAX = 1024,
+    EXCHANGE_ATTEMPTS_MAX = 1024, /* against a guest that changes the word without pause */
+};
+
+static int owner_in(uint32_t value)
+{
+    return (int)(value & FUTEX_TID_MASK);
+}
+
+static bool would_deadlock(const struct task *task, const struct task *owner)
+{
+    for (int length = 0; owner && owner != task && length < OWNER_CHAIN_MAX; length++)
+        owner = owner->futexes.locking ? owner->futexes.locking->owner : NULL;
+    return owner;
+}
+
+static void contend(struct futex_waiter *waiter, struct task *owner)
+{
+    list_remove(&waiter->contender_link);
+    list_append(&owner->futexes.contenders, &waiter->contender_link);
+    waiter->owner = owner;
+}
+
+/* Takes the futex, or marks it as awaited and gives its owner's id. Needs the ownership mutex. */
+static int acquire_or_mark(const struct futex_waiter *waiter, uaddr address)
+{
+    struct task *task = waiter->task;
+    const struct futex_waiter *first = futex_first_waiter(&task->kernel->futexes, waiter->key);
+    if (first && first->purpose != AWAITS_LOCK)
+        return -EINVAL;
+    uint32_t taken = (uint32_t)task->tid | (first ? FUTEX_WAITERS : 0);
+    uint32_t value = 0;
+    for (int attempt = 0; attempt < EXCHANGE_ATTEMPTS_MAX; attempt++) {
+        int owner = owner_in(value);
+        if (owner == task->tid)
+            return -EDEADLK;
+        bool orphaned = owner != 0 && owner == waiter->dead_owner;
+        uint32_t desired = value | FUTEX_WAITERS;
+        if (owner == 0 || orphaned)
+            desired = taken | (orphaned ? FUTEX_OWNER_DIED : value & FUTEX_OWNER_DIED);
+        if (TRY(futex_exchange(task, address, &value, desired)))
+            return orphaned ? 0 : owner;
+    }
+    return -ERESTARTNOINTR;
+}
+
+/* On success the task owns the futex, unless the waiter has been queued. */
+static int acquire_or_queue(struct futex_waiter *waiter, uaddr address, bool may_queue)
+{
+    struct task *task = waiter->task;
+    SCOPED_LOCK(&task->kernel->futexes.ownership);
+    int owner_id = TRY(acquire_or_mark(waiter, address));
+    waiter->dead_owner = 0;
+    if (owner_id == 0)
+        return 0;
+    struct task *owner = kernel_find_task(task->kernel, owner_id);
+    if (!owner || owner->futexes.abandoned)
+        return -ESRCH;
+    if (!may_queue)
+        return -EAGAIN;
+    if (would_deadlock(task, owner))
+        return -EDEADLK;
+    futex_enqueue(&task->kernel->futexes, waiter);
+    contend(waiter, owner);
+    return 0;
+}
+
+static int await_owner(struct futex_waiter *waiter, int64_t deadline)
+{
+    struct futex_table *table = &waiter->task->kernel->futexes;
+    int result = 0;
+    while (result == 0 && tree_is_linked(&waiter->link))
+        result = wait_sleep(deadline);
+    SCOPED_LOCK(&table->ownership); /* the owner may be handing it over */
+    if (!tree_is_linked(&waiter->link))
+        return 0;
+    futex_dequeue(table, waiter);
+    return result == -ERESTARTSYS ? -ERESTARTNOINTR : result;
+}
+
+int futex_lock(struct task *task, struct futex_word word, int64_t deadline)
+{
+    struct futex_waiter waiter = {.task = task, .purpose = AWAITS_LOCK};
+    TRY(futex_key(task, word, &waiter.key));
+    task->futexes.locking = &waiter;
+    int result = 0;
+    do {
+        result = acquire_or_queue(&waiter, word.address, true);
+        if (result == 0)
+            result = await_owner(&waiter, deadline);
+    } while (result == 0 && waiter.dead_owner);
+    task->futexes.locking = NULL;
+    return result;
+}
+
+int futex_try_lock(struct task *task, struct futex_word word)
+{
+    struct futex_waiter waiter = {.task = task, .purpose = AWAITS_LOCK};
+    TRY(futex_key(task, word, &waiter.key));
+    return acquire_or_queue(&waiter, word.address, false);
+}
+
+int futex_unlock(struct task *task, struct futex_word word)
+{
+    struct futex_table *table = &task->kernel->futexes;
+    SCOPED_LOCK(&table->ownership);
+    uint32_t value = 0;
+    TRY(futex_read(word.address, &value));
+    if (owner_in(value) != task->tid)
+        return -EPERM;
+    struct memory_key key;
+    TRY(futex_key(task, word, &key));
+    struct futex_waiter *heir = futex_first_waiter(table, key);
+    if (heir && (heir->purpose != AWAITS_LOCK || heir->owner != task))
+        return -EINVAL;
+    uint32_t desired = heir ? (uint32_t)heir->task->tid | FUTEX_WAITERS : 0;
+    if (!TRY(futex_exchange(task, word.address, &value, desired)))
+        return -EAGAIN;
+    if (!heir)
+        return 0;
+    for (struct futex_waiter *other = heir; (other = futex_next_waiter(other));) {
+        if (other->purpose == AWAITS_LOCK)
+            contend(other, heir->task);
+    }
+    futex_wake_waiter(table, heir);
+    return 0;
+}
+
+/* Being requeued wakes the waiter, which then joins the lock's queue by itself. */
+int futex_wait_then_lock(struct task *task, struct futex_condition condition,
+                         struct futex_word lock, int64_t deadline)
+{
+    struct futex_waiter waiter = {.purpose = AWAITS_REQUEUE_TO_LOCK};
+    if (condition.word.address.va == lock.address.va)
+        return -EINVAL;
+    TRY(futex_key(task, lock, &waiter.lock_key));
+    int result = futex_sleep(task, &condition, &waiter, 1, deadline);
+    if (result < 0)
+        return result == -ERESTARTSYS ? -ERESTARTNOINTR : result;
+    result = futex_lock(task, lock, deadline);
+    return result == -ERESTARTNOINTR ? -EAGAIN : result;
+}
+
+int futex_requeue_to_lock(struct task *task, const struct futex_transfer *transfer)
+{
+    struct futex_table *table = &task->kernel->futexes;
+    struct memory_key from;
+    struct memory_key to;
+    if (transfer->wake_count != 1 || transfer->other_count < 0)
+        return -EINVAL;
+    TRY(futex_key(task, transfer->from, &from));
+    TRY(futex_key(task, transfer->to, &to));
+    if (memory_keys_equal(from, to))
+        return -EINVAL;
+    uint32_t value = 0;
+    TRY(futex_read(transfer->from.address, &value));
+    if (value != *transfer->expected)
+        return -EAGAIN;
+
+    int count = 0;
+    struct futex_waiter *next = futex_first_to_wake(table, from);
+    for (; next && count <= transfer->other_count; count++) {
+        struct futex_waiter *waiter = next;
+        if (waiter->purpose != AWAITS_REQUEUE_TO_LOCK || !memory_keys_equal(waiter->lock_key, to))
+            return -EINVAL;
+        next = futex_next_waiter(waiter);
+        futex_wake_waiter(table, waiter);
+    }
+    return count;
+}
+
+static uaddr without_mark(uaddr entry)
+{
+    return uaddr_make(entry.va & ~UINT64_C(1));
+}
+
+/* `pending` says that the task was locking or unlocking it, and may owe a waiter its wake. */
+static int mark_owner_dead(struct task *task, uaddr entry, uint64_t offset, bool pending)
+{
+    bool inheriting = entry.va & 1;
+    uaddr address = uaddr_add(without_mark(entry), offset);
+    uint32_t value = 0;
+    if (address.va % sizeof(value) != 0)
+        return -EINVAL;
+    TRY(COPY_IN(value, address));
+    bool owes_wake = pending && owner_in(value) == 0;
+    for (int attempt = 0; owner_in(value) == task->tid && attempt < EXCHANGE_ATTEMPTS_MAX;
+         attempt++) {
+        uint32_t dead = (value & FUTEX_WAITERS) | FUTEX_OWNER_DIED;
+        if (TRY(futex_exchange(task, address, &value, dead))) {
+            owes_wake = value & FUTEX_WAITERS;
+            break;
+        }
+    }
+    if (owes_wake && !inheriting)
+        futex_wake(task, address, true, 1, FUTEX_ANY_BIT);
+    return 0;
+}
+
+static int walk_robust_list(struct task *task, uaddr list)
+{
+    struct linux_robust_list_head head;
+    TRY(COPY_IN(head, list));
+    uaddr entry = head.first;
+    for (int count = 0; count < ROBUST_LIST_LIMIT && without_mark(entry).va != list.va; count++) {
+        uaddr next = {0}; /* read first: once the futex is free, its entry may be reused */
+        int linked = COPY_IN(next, without_mark(entry));
+        if (without_mark(entry).va != without_mark(head.pending).va)
+            TRY(mark_owner_dead(task, entry, head.futex_offset, false));
+        TRY(linked);
+        entry = next;
+    }
+    if (uaddr_is_null(without_mark(head.pending)))
+        return 0;
+    return mark_owner_dead(task, head.pending, head.futex_offset, true);
+}
+
+void futex_abandon(struct task *task)
+{
+    struct futex_table *table = &task->kernel->futexes;
+    if (!uaddr_is_null(task->futexes.robust_list))
+        walk_robust_list(task, task->futexes.robust_list);
+    task->futexes.robust_list = (uaddr){0};
+
+    SCOPED_LOCK(&table->ownership);
+    task->futexes.abandoned = task_has_exited(task);
+    LIST_FOR_EACH (struct futex_waiter, waiter, &task->futexes.contenders, contender_link) {
+        waiter->dead_owner = task->tid;
+        futex_wake_waiter(table, waiter);
+    }
+}

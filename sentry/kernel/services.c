@@ -1,0 +1,41 @@
+#include "sentry/kernel/services.h"
+
+#include <sched.h>
+
+#include "sentry/kernel/task.h"
+
+int services_start_task(struct task *child, struct task *parent, uint64_t clone_flags)
+{
+    struct process *process = child->process;
+    if (parent)
+        child->scheduling = scheduling_inherit(&parent->scheduling);
+    if (clone_flags & CLONE_THREAD)
+        return 0;
+    if (parent)
+        process->limits = parent->process->limits;
+    process->usage.borrows_space = clone_flags & CLONE_VM;
+    timers_apply_processor_limit(process);
+    return 0;
+}
+
+void services_exec(struct task *task)
+{
+    futex_abandon(task);
+    usage_leave_space(task, true);
+    timers_delete_posix(task->process);
+}
+
+void services_exit_task(struct task *task, bool last)
+{
+    futex_abandon(task);
+    usage_leave_space(task, last);
+    if (last) {
+        timers_delete_posix(task->process);
+        timers_stop_intervals(task->process);
+    }
+}
+
+void services_halt(struct kernel *kernel)
+{
+    (void)kernel;
+}

@@ -1,0 +1,197 @@
+#include "sentry/kernel/timers.h"
+
+#include <sys/resource.h>
+#include <sys/time.h>
+
+#include "sentry/kernel/task.h"
+
+struct posix_timer {
+    struct tree_link link;
+    struct process *process;
+    struct task *thread; /* a reference, for SIGEV_THREAD_ID */
+    struct guest_clock clock;
+    struct clock_timer timer;
+    struct queued_signal signal; /* its number is zero for SIGEV_NONE */
+    int overrun;
+};
+
+static struct guest_clock processor_clock(struct process *process, bool user_time_only)
+{
+    return (struct guest_clock){CLOCK_OF_PROCESS, user_time_only, process->pid, process->kernel};
+}
+
+static void send_from_kernel(struct process *process, int signal)
+{
+    struct linux_siginfo info = siginfo_from_kernel(signal);
+    signal_process(process, &info);
+}
+
+static void interval_ended(struct clock_timer *timer)
+{
+    struct interval_timer *interval = CONTAINER_OF(timer, struct interval_timer, timer);
+    send_from_kernel(interval->process, interval->signal);
+    clock_timer_advance(timer);
+}
+
+void interval_timer_set(struct process *process, int which, struct timer_setting setting)
+{
+    static const int signals[INTERVAL_TIMER_COUNT] = {
+        [ITIMER_REAL] = SIGALRM, [ITIMER_VIRTUAL] = SIGVTALRM, [ITIMER_PROF] = SIGPROF};
+    struct guest_clock clock = processor_clock(process, which == ITIMER_VIRTUAL);
+    if (which == ITIMER_REAL) {
+        clock.source = CLOCK_OF_UPTIME;
+        setting.interval = setting.value ? setting.interval : 0;
+    }
+    struct interval_timer *interval = &process->timers.intervals[which];
+    interval->process = process;
+    interval->signal = signals[which];
+    interval->timer.expired = interval_ended;
+    clock_timer_set(&interval->timer, clock, setting, false);
+}
+
+/* As on Linux, the soft limit moves on by a second with each warning. */
+static void processor_limit_reached(struct clock_timer *timer)
+{
+    struct process *process = CONTAINER_OF(timer, struct process, timers.processor_limit);
+    struct linux_rlimit *limit = &process->limits.of[RLIMIT_CPU];
+    uint64_t seconds = (uint64_t)(clock_read(timer->clock) / SECOND);
+    if (seconds >= limit->hard) {
+        signal_force(process->leader, &(struct linux_siginfo){SIGKILL, .code = SI_KERNEL});
+        return;
+    }
+    send_from_kernel(process, SIGXCPU);
+    limit->soft = seconds + 1;
+    timers_apply_processor_limit(process);
+}
+
+void timers_apply_processor_limit(struct process *process)
+{
+    uint64_t seconds = process->limits.of[RLIMIT_CPU].soft;
+    struct timer_setting setting = {0};
+    if (seconds < NEVER / SECOND && process->live_threads > 0)
+        setting.value = MAX((int64_t)seconds * SECOND, INT64_C(1));
+    process->timers.processor_limit.expired = processor_limit_reached;
+    clock_timer_set(&process->timers.processor_limit, processor_clock(process, false), setting,
+                    true);
+}
+
+static void posix_timer_expired(struct clock_timer *expired)
+{
+    struct posix_timer *timer = CONTAINER_OF(expired, struct posix_timer, timer);
+    if (timer->signal.info.signal == 0 || (timer->thread && task_has_exited(timer->thread)) ||
+        signal_entry_is_queued(&timer->signal))
+        return;
+    if (!signal_send_entry(timer->process, timer->thread, &timer->signal))
+        clock_timer_advance(expired);
+}
+
+static void posix_signal_taken(struct queued_signal *entry, struct linux_siginfo *info)
+{
+    struct posix_timer *timer = CONTAINER_OF(entry, struct posix_timer, signal);
+    uint64_t missed = clock_timer_advance(&timer->timer);
+    if (info)
+        info->timer.overrun = timer->overrun = (int)MIN(missed, (uint64_t)INT32_MAX);
+}
+
+static int check_event(struct process *process, const struct linux_sigevent *event,
+                       struct task **thread)
+{
+    switch (event->notify) {
+    case SIGEV_NONE:
+        return 0;
+    case SIGEV_THREAD_ID:
+        *thread = kernel_find_task(process->kernel, event->tid);
+        if (!*thread || (*thread)->process != process)
+            return -EINVAL;
+        break;
+    case SIGEV_SIGNAL:
+    case SIGEV_THREAD:
+        break;
+    default:
+        return -EINVAL;
+    }
+    return signal_is_valid(event->signal) ? 0 : -EINVAL;
+}
+
+static int unused_timer_id(struct process_timers *timers)
+{
+    for (;;) {
+        int id = timers->next_id;
+        timers->next_id = id == INT32_MAX ? 0 : id + 1;
+        if (!tree_find(&timers->posix, (uint64_t)id))
+            return id;
+    }
+}
+
+int posix_timer_create(struct process *process, struct guest_clock clock,
+                       const struct linux_sigevent *event)
+{
+    struct task *thread = NULL;
+    if (process->timers.posix.length >= process->limits.of[RLIMIT_SIGPENDING].soft)
+        return -EAGAIN;
+    if (event)
+        TRY(check_event(process, event, &thread));
+    struct posix_timer *timer = NEW(struct posix_timer);
+    if (!timer)
+        return -EAGAIN;
+    int id = unused_timer_id(&process->timers);
+    timer->process = process;
+    timer->thread = thread ? task_take(thread) : NULL;
+    timer->clock = clock;
+    timer->timer.expired = posix_timer_expired;
+    timer->signal.taken = posix_signal_taken;
+    timer->signal.info = (struct linux_siginfo){
+        .code = SI_TIMER, .timer = {.id = id, .value = event ? event->value : (uint64_t)id}};
+    if (!event || event->notify != SIGEV_NONE)
+        timer->signal.info.signal = event ? event->signal : SIGALRM;
+    tree_insert(&process->timers.posix, &timer->link, (uint64_t)id);
+    return id;
+}
+
+struct posix_timer *posix_timer_find(struct process *process, int id)
+{
+    return TREE_FIND(&process->timers.posix, (uint64_t)id, struct posix_timer, link);
+}
+
+int posix_timer_set(struct posix_timer *timer, struct timer_setting setting, bool absolute)
+{
+    TRY(clock_read(timer->clock));
+    signal_cancel_entry(timer->process, &timer->signal);
+    timer->overrun = 0;
+    setting.interval = setting.value ? setting.interval : 0;
+    clock_timer_set(&timer->timer, timer->clock, setting, absolute);
+    return 0;
+}
+
+struct timer_setting posix_timer_get(const struct posix_timer *timer)
+{
+    return clock_timer_get(&timer->timer);
+}
+
+int posix_timer_overrun(const struct posix_timer *timer)
+{
+    return timer->overrun;
+}
+
+void posix_timer_delete(struct posix_timer *timer)
+{
+    clock_timer_stop(&timer->timer);
+    signal_cancel_entry(timer->process, &timer->signal);
+    tree_remove(&timer->process->timers.posix, &timer->link);
+    if (timer->thread)
+        task_put(timer->thread);
+    heap_free(timer);
+}
+
+void timers_delete_posix(struct process *process)
+{
+    TREE_FOR_EACH (struct posix_timer, timer, &process->timers.posix, link)
+        posix_timer_delete(timer);
+}
+
+void timers_stop_intervals(struct process *process)
+{
+    for (size_t which = 0; which < INTERVAL_TIMER_COUNT; which++)
+        clock_timer_stop(&process->timers.intervals[which].timer);
+    clock_timer_stop(&process->timers.processor_limit);
+}
