@@ -36,7 +36,7 @@ struct linux_stack {
     uint64_t size;
 };
 
-/* The part of siginfo_t that Linux keeps. The guest's is LINUX_SIGINFO_BYTES long. */
+/* The part of siginfo_t that Linux keeps. */
 struct linux_siginfo {
     int32_t signal;
     int32_t error;
@@ -79,7 +79,11 @@ struct linux_siginfo {
 };
 _Static_assert(sizeof(struct linux_siginfo) == 48, "kernel_siginfo");
 
-enum { LINUX_SIGINFO_BYTES = 128 };
+struct linux_full_siginfo {
+    struct linux_siginfo kept;
+    uint8_t unused[80];
+};
+_Static_assert(sizeof(struct linux_full_siginfo) == 128, "siginfo_t");
 
 struct linux_signalfd_siginfo {
     uint32_t signal;

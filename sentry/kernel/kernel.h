@@ -36,10 +36,11 @@ struct kernel {
     struct process *init; /* process 1, which adopts orphans; NULL before it and once it exits */
     bool halting;         /* process 1 has exited, so no other can start */
     uint64_t tasks_created;
-    uint64_t queued_signals;   /* counted against RLIMIT_SIGPENDING */
-    size_t running_fibers;     /* tasks that still hold resources */
-    struct wait_queue drained; /* woken as each of those ends */
-    struct table users;        /* how many tasks each user has, for RLIMIT_NPROC */
+    uint64_t queued_signals;          /* counted against RLIMIT_SIGPENDING */
+    struct wait_queue signal_arrived; /* POLLIN for every signal that is queued */
+    size_t running_fibers;            /* tasks that still hold resources */
+    struct wait_queue drained;        /* woken as each of those ends */
+    struct tree users;                /* how many tasks each user has, for RLIMIT_NPROC */
 };
 
 void kernel_init(struct kernel *kernel, struct platform *platform);
@@ -51,6 +52,8 @@ struct process *kernel_find_process(struct kernel *kernel, int pid);
 /* The one with the lowest id at or above `id`, for walks that block between steps. */
 struct task *kernel_next_task(struct kernel *kernel, int id);
 struct process *kernel_next_process(struct kernel *kernel, int id);
+
+bool kernel_id_is_free(const struct kernel *kernel, int id);
 
 /* Gives an id that is not in use, or -EAGAIN. */
 int kernel_allocate_id(struct kernel *kernel);

@@ -1,6 +1,7 @@
 /* The guest's own seccomp filters, which the Sentry evaluates. */
 #pragma once
 
+#include "abi/linux/debug.h"
 #include "sentry/kernel/task.h"
 
 /* seccomp(2), for the current task. May block. */
@@ -11,6 +12,9 @@ int64_t seccomp_set_mode(struct task *task, uint64_t mode, uaddr program);
 
 /* Whether the call in the task's registers may run; if not, rax has its result. May block. */
 bool seccomp_allows_call(struct task *task, uint32_t architecture);
+
+/* The call in the registers of a stopped task. */
+struct linux_seccomp_data seccomp_describe_call(struct task *task, uint32_t architecture);
 
 size_t seccomp_filter_count(const struct task *task);
 

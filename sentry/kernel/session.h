@@ -45,6 +45,9 @@ DEFINE_OWNED(process_group, group_put);
 /* Whether no member has a parent in another group of the same session. */
 bool group_is_orphaned(const struct process_group *group);
 
+/* Moves the process, unchecked; with NULL to no group. */
+void process_join_group(struct process *process, struct process_group *group);
+
 bool process_leads_session(const struct process *process);
 
 /* setsid(2), giving the id, and setpgid(2) once the process has been found. */

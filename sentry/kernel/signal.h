@@ -47,7 +47,8 @@ struct task_signals {
 struct process_signals {
     struct signal_queue queue;
     struct signal_handlers *handlers;
-    struct wait_queue arrived; /* POLLIN for a signal to the process or any of its threads */
+    size_t forks_in_progress;
+    signal_set sent_during_fork; /* to many processes at once, so a new child gets them too */
 };
 
 static inline bool signal_is_valid(int signal)
@@ -70,6 +71,9 @@ int siginfo_copy_in(struct linux_siginfo *info, uaddr from);
 /* They give -EAGAIN if a real-time signal cannot be queued. A zombie takes any signal. */
 int signal_task(struct task *task, const struct linux_siginfo *info);
 int signal_process(struct process *process, const struct linux_siginfo *info);
+
+/* As signal_process, for a signal that goes to many: a child that is being forked gets it too. */
+int signal_process_among_many(struct process *process, const struct linux_siginfo *info);
 
 /* From the kernel, to every member. */
 void signal_group(struct process_group *group, int signal);

@@ -15,9 +15,13 @@
 #include "sentry/kernel/session.h"
 #include "sentry/kernel/signal.h"
 #include "sentry/kernel/timers.h"
+#include "sentry/kernel/tracing.h"
 #include "sentry/kernel/usage.h"
 
 enum { TASK_NAME_BYTES = 16 };
+
+/* The values of PR_GET_DUMPABLE. */
+enum { DUMPABLE_BY_NOBODY, DUMPABLE_BY_USER };
 
 enum task_state {
     TASK_ALIVE,
@@ -36,9 +40,9 @@ struct task {
     struct fdtable *fds;
     struct fs_context *fs;
     struct seccomp_filter *seccomp; /* the newest filter, or NULL */
-    struct tracing *tracing;        /* NULL unless it is being traced */
     int tid;
     enum task_state state;
+    bool started;      /* may run guest code */
     bool killed;       /* must exit, whatever its signals are */
     bool stop_pending; /* must join its process's stop */
 
@@ -46,11 +50,15 @@ struct task {
     struct tree_link table_link;
     struct list_link thread_link;
     struct user_tasks *counted_in;
+    bool over_task_limit; /* a change of user broke RLIMIT_NPROC, so exec fails */
     char name[TASK_NAME_BYTES];
     int64_t start_time; /* monotonic */
     int exit_status;    /* as wait gives it */
     struct task_signals signals;
     struct restart restart;
+    struct tracing tracing;
+    struct mutex context_lent; /* held by another fiber that is using its context */
+    uaddr set_child_tid;
     uaddr clear_child_tid;
     struct task *vfork_parent; /* sleeps until this task execs or exits */
     struct wait_queue exited;
@@ -74,9 +82,11 @@ struct process {
     struct kernel *kernel;
     struct tree_link table_link;
     int pid;
-    struct task *leader; /* perhaps a zombie; NULL once the process has been reaped */
-    struct list threads; /* of struct task, by `thread_link`, until each is reaped */
-    size_t live_threads; /* those that are not yet zombies */
+    struct task *leader;   /* perhaps a zombie; NULL once the process has been reaped */
+    struct list threads;   /* of struct task, by `thread_link`, until each is reaped */
+    size_t live_threads;   /* those that are not yet zombies */
+    size_t active_threads; /* those that have not begun to exit */
+    struct wait_queue exited;
 
     struct process *parent;     /* NULL if it was started from outside */
     struct task *parent_thread; /* the thread of `parent` that it belongs to */
@@ -93,13 +103,17 @@ struct process {
 
     struct process_signals signals;
     int exit_signal;
-    bool exiting;         /* all its threads have been told to exit, with `exit_status` */
-    int exit_status;      /* as wait gives it */
-    struct task *ending;  /* a thread that execs or dumps core, and waits for the others to end */
-    int stop_signal;      /* set from when a stop begins until SIGCONT */
+    bool exiting;        /* all its threads have been told to exit, with `exit_status` */
+    int exit_status;     /* as wait gives it */
+    struct task *ending; /* a thread that execs or dumps core, and waits for the others to end */
+    int stop_signal;     /* set from when a stop begins until SIGCONT */
+    size_t threads_to_stop;
     bool stopped;         /* every thread has joined the stop */
     bool stop_reportable; /* wait has yet to tell of the stop */
     bool continue_reportable;
+    struct core_dump *core; /* while one is being written */
+    bool unkillable;        /* process 1 gets only the signals that it has a handler for */
+    bool shares_memory;     /* with another process, by CLONE_VM */
     bool has_executed;
     bool is_subreaper;
     int oom_score_adj;
@@ -131,9 +145,22 @@ static inline struct cpu_registers *task_registers(struct task *task)
     return &task->caller.context->registers;
 }
 
+/* Changes only the flags that a guest may. */
+static inline void registers_set_flags(struct cpu_registers *registers, uint64_t flags)
+{
+    registers->rflags =
+        (registers->rflags & ~(uint64_t)RFLAGS_USER_MASK) | (flags & RFLAGS_USER_MASK);
+}
+
 static inline bool task_has_exited(const struct task *task)
 {
     return task->state >= TASK_EXITING;
+}
+
+/* As wait gives it, for a task that has been killed. */
+static inline int task_final_status(const struct task *task)
+{
+    return task->process->exiting ? task->process->exit_status : task->exit_status;
 }
 
 static inline int process_parent_id(const struct process *process)
@@ -152,6 +179,13 @@ size_t kernel_user_task_count(struct kernel *kernel, uint32_t user);
 
 /* Call after changing the task's real user. */
 void task_recount_user(struct task *task);
+
+/*
+ * Copies in a task's memory for a debugger. They pass protections if one of its threads is the
+ * caller or is stopped for a tracer. They give the bytes moved, or -EFAULT. May block.
+ */
+int64_t task_force_read(struct task *task, uaddr from, struct span to);
+int64_t task_force_write(struct task *task, uaddr to, struct bytes from);
 
 enum access_identity {
     ACCESS_BY_REAL_IDS,      /* ptrace and its like */

@@ -1,0 +1,277 @@
+#include "sentry/kernel/seccomp.h"
+
+#include <linux/audit.h>
+#include <linux/ptrace.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+
+#include "platform/base/log.h"
+#include "sentry/core/usercopy.h"
+#include "sentry/kernel/bpf.h"
+#include "sentry/kernel/delivery.h"
+#include "sentry/kernel/lifecycle.h"
+
+/* A task's filters may have this many instructions together, and each counts for a few more. */
+enum { CHAIN_INSTRUCTIONS_MAX = 32768, FILTER_OVERHEAD = 4 };
+
+#define SUPPORTED_FLAGS                                                                     \
+    (SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_LOG | SECCOMP_FILTER_FLAG_SPEC_ALLOW | \
+     SECCOMP_FILTER_FLAG_TSYNC_ESRCH)
+
+struct seccomp_filter {
+    struct refcount references;
+    struct seccomp_filter *previous;
+    struct bpf_program program;
+    bool logs;
+};
+
+struct verdict {
+    uint32_t action;
+    uint32_t data;
+    bool logged;
+};
+
+struct seccomp_filter *seccomp_filter_take(struct seccomp_filter *filter)
+{
+    if (filter)
+        refcount_take(&filter->references);
+    return filter;
+}
+
+void seccomp_filter_put(struct seccomp_filter *filter)
+{
+    while (filter && refcount_drop(&filter->references)) {
+        AUTO_FREE struct seccomp_filter *unused = filter;
+        heap_free(unused->program.instructions);
+        filter = unused->previous;
+    }
+}
+DEFINE_OWNED(seccomp_filter, seccomp_filter_put);
+
+size_t seccomp_filter_count(const struct task *task)
+{
+    size_t count = 0;
+    for (const struct seccomp_filter *filter = task->seccomp; filter; filter = filter->previous)
+        count++;
+    return count;
+}
+
+static int read_program(const struct task *task, uaddr from, struct bpf_program *program)
+{
+    struct linux_filter_program header;
+    TRY(COPY_IN(header, from));
+    if (header.length == 0 || header.length > BPF_INSTRUCTIONS_MAX)
+        return -EINVAL;
+    if (!task->no_new_privileges && !caller_capable(CAP_SYS_ADMIN))
+        return -EACCES;
+    if (uaddr_is_null(header.instructions))
+        return -EINVAL;
+    program->length = header.length;
+    program->instructions = NEW_ARRAY(struct linux_filter_instruction, header.length);
+    if (!program->instructions)
+        return -ENOMEM;
+    TRY(copy_in(span_make(program->instructions, header.length * sizeof(*program->instructions)),
+                header.instructions));
+    return bpf_check(program, sizeof(struct linux_seccomp_data));
+}
+
+static size_t chain_cost(const struct seccomp_filter *filter)
+{
+    size_t cost = 0;
+    for (; filter; filter = filter->previous)
+        cost += filter->program.length + FILTER_OVERHEAD;
+    return cost;
+}
+
+static bool chain_includes(const struct seccomp_filter *chain, const struct seccomp_filter *filter)
+{
+    while (chain && chain != filter)
+        chain = chain->previous;
+    return chain == filter;
+}
+
+/* The id of a thread whose filters are not all the task's too, or zero. */
+static int find_diverged_thread(const struct task *task)
+{
+    LIST_FOR_EACH (struct task, thread, &task->process->threads, thread_link) {
+        if (!task_has_exited(thread) && (thread->seccomp_mode == SECCOMP_MODE_STRICT ||
+                                         !chain_includes(task->seccomp, thread->seccomp)))
+            return thread->tid;
+    }
+    return 0;
+}
+
+static void install(struct task *task, struct seccomp_filter *filter)
+{
+    OWNED(seccomp_filter) old = task->seccomp;
+    task->seccomp = seccomp_filter_take(filter);
+    task->seccomp_mode = SECCOMP_MODE_FILTER;
+}
+
+static int64_t add_filter(struct task *task, uint32_t flags, uaddr program)
+{
+    if (flags & ~SUPPORTED_FLAGS)
+        return -EINVAL;
+    OWNED(seccomp_filter) filter = NEW(struct seccomp_filter);
+    if (!filter)
+        return -ENOMEM;
+    filter->references = REFCOUNT_ONE;
+    filter->logs = flags & SECCOMP_FILTER_FLAG_LOG;
+    TRY(read_program(task, program, &filter->program));
+    if (task->seccomp_mode == SECCOMP_MODE_STRICT)
+        return -EINVAL;
+    if (filter->program.length + chain_cost(task->seccomp) > CHAIN_INSTRUCTIONS_MAX)
+        return -ENOMEM;
+
+    filter->previous = seccomp_filter_take(task->seccomp);
+    if (!(flags & SECCOMP_FILTER_FLAG_TSYNC)) {
+        install(task, filter);
+        return 0;
+    }
+    int diverged = find_diverged_thread(task);
+    if (diverged)
+        return flags & SECCOMP_FILTER_FLAG_TSYNC_ESRCH ? -ESRCH : diverged;
+    LIST_FOR_EACH (struct task, thread, &task->process->threads, thread_link) {
+        thread->no_new_privileges |= task->no_new_privileges;
+        install(thread, filter);
+    }
+    return 0;
+}
+
+static int check_action(uaddr from)
+{
+    uint32_t action;
+    TRY(COPY_IN(action, from));
+    switch (action) {
+    case SECCOMP_RET_KILL_PROCESS:
+    case SECCOMP_RET_KILL_THREAD:
+    case SECCOMP_RET_TRAP:
+    case SECCOMP_RET_ERRNO:
+    case SECCOMP_RET_TRACE:
+    case SECCOMP_RET_LOG:
+    case SECCOMP_RET_ALLOW:
+        return 0;
+    default:
+        return -EOPNOTSUPP;
+    }
+}
+
+int64_t seccomp_control(struct task *task, uint32_t operation, uint32_t flags, uaddr argument)
+{
+    switch (operation) {
+    case SECCOMP_SET_MODE_STRICT:
+        if (flags || !uaddr_is_null(argument) || task->seccomp_mode == SECCOMP_MODE_FILTER)
+            return -EINVAL;
+        task->seccomp_mode = SECCOMP_MODE_STRICT;
+        return 0;
+    case SECCOMP_SET_MODE_FILTER:
+        return add_filter(task, flags, argument);
+    case SECCOMP_GET_ACTION_AVAIL:
+        return flags ? -EINVAL : check_action(argument);
+    default:
+        return -EINVAL;
+    }
+}
+
+int64_t seccomp_set_mode(struct task *task, uint64_t mode, uaddr program)
+{
+    if (mode == SECCOMP_MODE_STRICT)
+        return seccomp_control(task, SECCOMP_SET_MODE_STRICT, 0, uaddr_make(0));
+    return mode == SECCOMP_MODE_FILTER ? add_filter(task, 0, program) : -EINVAL;
+}
+
+struct linux_seccomp_data seccomp_describe_call(struct task *task, uint32_t architecture)
+{
+    const struct cpu_registers *cpu = task_registers(task);
+    if (architecture == AUDIT_ARCH_I386)
+        return (struct linux_seccomp_data){
+            (int32_t)cpu->orig_rax,
+            architecture,
+            cpu->rip,
+            {cpu->rbx, cpu->rcx, cpu->rdx, cpu->rsi, cpu->rdi, cpu->rbp}};
+    return (struct linux_seccomp_data){(int32_t)cpu->orig_rax,
+                                       architecture,
+                                       cpu->rip,
+                                       {cpu->rdi, cpu->rsi, cpu->rdx, cpu->r10, cpu->r8, cpu->r9}};
+}
+
+/* The harshest action wins, which is the lowest as a signed number; of equals, the newest. */
+static struct verdict judge(const struct task *task, const struct linux_seccomp_data *call)
+{
+    struct verdict verdict = {.action = SECCOMP_RET_ALLOW};
+    for (const struct seccomp_filter *filter = task->seccomp; filter; filter = filter->previous) {
+        uint32_t result = bpf_run(&filter->program, BYTES_OF(*call));
+        uint32_t action = result & SECCOMP_RET_ACTION_FULL;
+        if ((int32_t)action < (int32_t)verdict.action)
+            verdict = (struct verdict){action, result & SECCOMP_RET_DATA,
+                                       filter->logs || action == SECCOMP_RET_LOG};
+    }
+    return verdict;
+}
+
+static void punish(struct task *task, const struct linux_seccomp_data *call, struct verdict verdict)
+{
+    struct linux_siginfo info = {
+        .signal = SIGSYS,
+        .error = (int32_t)verdict.data,
+        .code = LINUX_SYS_SECCOMP,
+        .call = {uaddr_make(call->instruction_pointer), call->number, call->architecture}};
+    task_registers(task)->rax = task_registers(task)->orig_rax;
+    if (verdict.action == SECCOMP_RET_TRAP)
+        signal_force(task, &info);
+    else if (verdict.action == SECCOMP_RET_KILL_THREAD && task->process->active_threads > 1)
+        task_kill(task, SIGSYS);
+    else
+        signal_terminate(task, &info);
+}
+
+/* Gives SECCOMP_RET_ALLOW if the call is to run, and another action that it has carried out. */
+static uint32_t apply_filters(struct task *task, uint32_t architecture, bool after_tracer)
+{
+    struct linux_seccomp_data call = seccomp_describe_call(task, architecture);
+    struct verdict verdict = judge(task, &call);
+    if (verdict.logged)
+        log_debug("seccomp: task %d, call %d, action %#x", task->tid, call.number, verdict.action);
+    switch (verdict.action) {
+    case SECCOMP_RET_ALLOW:
+    case SECCOMP_RET_LOG:
+        return SECCOMP_RET_ALLOW;
+    case SECCOMP_RET_TRACE:
+        if (after_tracer)
+            return SECCOMP_RET_ALLOW;
+        if (tracing_wants_event(task, PTRACE_EVENT_SECCOMP)) {
+            tracing_stop_for_event(task, PTRACE_EVENT_SECCOMP, verdict.data);
+            return SECCOMP_RET_TRACE;
+        }
+        __attribute__((fallthrough));
+    case SECCOMP_RET_USER_NOTIF:
+        task_registers(task)->rax = (uint64_t)-ENOSYS;
+        return SECCOMP_RET_ERRNO;
+    case SECCOMP_RET_ERRNO:
+        task_registers(task)->rax = -(uint64_t)MIN(verdict.data, (uint32_t)ERRNO_MAX);
+        return SECCOMP_RET_ERRNO;
+    default:
+        punish(task, &call, verdict);
+        return verdict.action;
+    }
+}
+
+static bool strict_mode_allows(struct task *task, uint32_t architecture)
+{
+    int number = (int)task_registers(task)->orig_rax;
+    if (architecture == AUDIT_ARCH_X86_64 && (number == SYS_read || number == SYS_write ||
+                                              number == SYS_exit || number == SYS_rt_sigreturn))
+        return true;
+    task_kill(task, SIGKILL);
+    return false;
+}
+
+bool seccomp_allows_call(struct task *task, uint32_t architecture)
+{
+    if (task->seccomp_mode != SECCOMP_MODE_FILTER)
+        return !task->seccomp_mode || strict_mode_allows(task, architecture);
+    uint32_t action = apply_filters(task, architecture, false);
+    if (action == SECCOMP_RET_TRACE && !task->killed && (int)task_registers(task)->orig_rax >= 0)
+        action = apply_filters(task, architecture, true); /* the tracer may have changed the call */
+    return action == SECCOMP_RET_ALLOW;
+}

@@ -1,0 +1,154 @@
+#include "sentry/kernel/session.h"
+
+#include "sentry/kernel/task.h"
+
+static void session_put(struct session *session)
+{
+    if (!refcount_drop(&session->references))
+        return;
+    tree_remove(&session->kernel->sessions, &session->table_link);
+    heap_free(session);
+}
+
+struct process_group *group_take(struct process_group *group)
+{
+    refcount_take(&group->references);
+    return group;
+}
+
+void group_put(struct process_group *group)
+{
+    if (!refcount_drop(&group->references))
+        return;
+    tree_remove(&group->session->kernel->groups, &group->table_link);
+    list_remove(&group->session_link);
+    session_put(group->session);
+    heap_free(group);
+}
+
+/* A group that has lost its members can stay in the table beside a newer one of the same id. */
+struct process_group *group_find(struct kernel *kernel, int id)
+{
+    for (struct tree_link *link = tree_at_or_above(&kernel->groups, (uint64_t)id);
+         link && link->key == (uint64_t)id; link = tree_next(link)) {
+        struct process_group *group = CONTAINER_OF(link, struct process_group, table_link);
+        if (!list_is_empty(&group->members))
+            return group;
+    }
+    return NULL;
+}
+
+static struct process_group *group_create(struct session *session, int id)
+{
+    struct process_group *emptied =
+        TREE_FIND(&session->kernel->groups, (uint64_t)id, struct process_group, table_link);
+    if (emptied && emptied->session == session)
+        return group_take(emptied);
+    struct process_group *group = NEW(struct process_group);
+    if (!group)
+        return NULL;
+    *group = (struct process_group){.references = REFCOUNT_ONE, .id = id, .session = session};
+    refcount_take(&session->references);
+    list_append(&session->groups, &group->session_link);
+    tree_insert(&session->kernel->groups, &group->table_link, (uint64_t)id);
+    return group;
+}
+
+void process_join_group(struct process *process, struct process_group *group)
+{
+    OWNED(process_group) old = process->group;
+    list_remove(&process->group_link);
+    process->group = group ? group_take(group) : NULL;
+    if (group)
+        list_append(&group->members, &process->group_link);
+}
+
+bool group_is_orphaned(const struct process_group *group)
+{
+    LIST_FOR_EACH (struct process, member, &group->members, group_link) {
+        const struct process *parent = member->parent;
+        if (member->live_threads && parent && parent->group != group &&
+            parent->group->session == group->session)
+            return false;
+    }
+    return true;
+}
+
+bool process_leads_session(const struct process *process)
+{
+    return process->group && process->group->session->id == process->pid;
+}
+
+int session_create(struct process *process)
+{
+    struct kernel *kernel = process->kernel;
+    if (process_leads_session(process) || group_find(kernel, process->pid))
+        return -EPERM;
+    struct session *session = NEW(struct session);
+    if (!session)
+        return -ENOMEM;
+    *session = (struct session){.references = REFCOUNT_ONE, .kernel = kernel, .id = process->pid};
+    tree_insert(&kernel->sessions, &session->table_link, (uint64_t)session->id);
+    OWNED(process_group) group = group_create(session, process->pid);
+    session_put(session);
+    if (!group)
+        return -ENOMEM;
+    process_join_group(process, group);
+    process->terminal = NULL;
+    return process->pid;
+}
+
+int process_set_group(struct process *caller, struct process *process, int id)
+{
+    struct session *session = caller->group->session;
+    if (process->parent == caller) {
+        if (process->group->session != session)
+            return -EPERM;
+        if (process->has_executed)
+            return -EACCES;
+    } else if (process != caller) {
+        return -ESRCH;
+    }
+    if (process_leads_session(process))
+        return -EPERM;
+
+    struct process_group *existing = group_find(process->kernel, id);
+    if (existing ? existing->session != session : id != process->pid)
+        return -EPERM;
+    OWNED(process_group) group = existing ? group_take(existing) : group_create(session, id);
+    if (!group)
+        return -ENOMEM;
+    process_join_group(process, group);
+    return 0;
+}
+
+void terminal_attach(struct controlling_terminal *terminal, struct process *leader)
+{
+    struct session *session = leader->group->session;
+    CHECK(!terminal->session && !session->terminal);
+    refcount_take(&session->references);
+    terminal->session = session;
+    session->terminal = terminal;
+    leader->terminal = terminal;
+    terminal_set_foreground(terminal, leader->group);
+}
+
+void terminal_detach(struct controlling_terminal *terminal)
+{
+    terminal_set_foreground(terminal, NULL);
+    struct session *session = MOVE(terminal->session);
+    if (!session)
+        return;
+    LIST_FOR_EACH (struct process_group, group, &session->groups, session_link) {
+        LIST_FOR_EACH (struct process, member, &group->members, group_link)
+            member->terminal = NULL;
+    }
+    session->terminal = NULL;
+    session_put(session);
+}
+
+void terminal_set_foreground(struct controlling_terminal *terminal, struct process_group *group)
+{
+    OWNED(process_group) old = terminal->foreground;
+    terminal->foreground = group ? group_take(group) : NULL;
+}
