@@ -29,4 +29,9 @@ sentry_sources += files(
   'system.c',
   'timers.c',
   'trace.c',
+  'aio.c',
+  'epoll.c',
+  'poll.c',
+  'splice.c',
+  'streams.c',
 )

@@ -11,3 +11,6 @@ void memory_devices_install(struct vfs *vfs, struct device_driver *driver);
  * already. The caller needs CAP_MKNOD. May block.
  */
 int dev_populate(struct fs_context *context);
+
+/* A file_ops.map that gives fresh memory, as /dev/zero's does. */
+int map_anonymously(struct file *file, bool shared, bool may_write, struct host_file **host);
