@@ -1,7 +1,7 @@
 /* The sandbox as a machine: its memory, load and processor time. */
 #include "sentry/fs/proc/files.h"
 
-enum { LOAD_SHIFT = 16, HUNDREDTHS = 100 };
+enum { HUNDREDTHS = 100 };
 
 static void add_size(struct text *text, const char *label, uint64_t bytes)
 {
@@ -50,7 +50,6 @@ int proc_show_vmstat(struct synthetic_node *node, struct text *text)
 struct activity {
     struct cpu_time busy;
     int64_t idle;
-    uint64_t switches;
 };
 
 static struct activity measure_activity(struct kernel *kernel)
@@ -60,7 +59,6 @@ static struct activity measure_activity(struct kernel *kernel)
         struct usage usage = usage_with_children(process);
         activity.busy.user += usage.time.user;
         activity.busy.system += usage.time.system;
-        activity.switches += usage.voluntary_switches;
     }
     int64_t available = clock_monotonic() * sched_processor_count();
     activity.idle = MAX(available - activity.busy.user - activity.busy.system, 0);
@@ -94,10 +92,10 @@ int proc_show_machine_stat(struct synthetic_node *node, struct text *text)
         add_times(text, &activity, sched_processor_count());
     }
     text_printf(text,
-                "intr 0\nctxt %" PRIu64 "\nbtime %" PRId64 "\nprocesses %" PRIu64 "\n"
+                "intr 0\nctxt 0\nbtime %" PRId64 "\nprocesses %" PRIu64 "\n"
                 "procs_running %zu\nprocs_blocked 0\nsoftirq 0 0 0 0 0 0 0 0 0 0 0\n",
-                activity.switches, (clock_realtime() - clock_monotonic()) / SECOND,
-                node->kernel->tasks_created, count_running(node->kernel));
+                (clock_realtime() - clock_monotonic()) / SECOND, node->kernel->tasks_created,
+                count_running(node->kernel));
     return 0;
 }
 
@@ -116,12 +114,7 @@ int proc_show_uptime(struct synthetic_node *node, struct text *text)
 int proc_show_loadavg(struct synthetic_node *node, struct text *text)
 {
     struct kernel *kernel = node->kernel;
-    uint64_t loads[3];
-    system_load(kernel, loads);
-    for (size_t index = 0; index < ARRAY_LENGTH(loads); index++)
-        add_hundredths(text, (loads[index] * HUNDREDTHS + (1 << (LOAD_SHIFT - 1))) >> LOAD_SHIFT,
-                       ' ');
-    text_printf(text, "%zu/%zu %d\n", count_running(kernel), kernel->tasks.length,
+    text_printf(text, "0.00 0.00 0.00 %zu/%zu %d\n", count_running(kernel), kernel->tasks.length,
                 kernel->last_pid);
     return 0;
 }

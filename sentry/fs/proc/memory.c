@@ -214,16 +214,12 @@ int proc_show_auxv(struct synthetic_node *node, struct text *text)
  */
 static struct task *thread_in_space(struct file *file)
 {
-    struct task *found = NULL;
     const struct process *process = synthetic_node_of(file->inode)->process;
     LIST_FOR_EACH (struct task, task, &process->threads, thread_link) {
-        if (!task->mm || task->mm != file->data)
-            continue;
-        if (task == task_current() || task->state == TASK_TRACED)
+        if (task->mm && task->mm == file->data)
             return task;
-        found = task;
     }
-    return found;
+    return NULL;
 }
 
 /* Gives zero once the address space is gone. */

@@ -5,8 +5,6 @@
 #include "sentry/mm/mm.h"
 #include "sentry/vfs/lock.h"
 
-enum { DUMPABLE_BY_USER = 1 };
-
 static int show_self(struct synthetic_node *node, struct text *text)
 {
     const struct task *task = task_current_or_null();

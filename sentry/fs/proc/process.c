@@ -127,8 +127,7 @@ static int show_personality(struct synthetic_node *node, struct text *text)
 static int show_schedstat(struct synthetic_node *node, struct text *text)
 {
     struct usage usage = usage_of_task(TASK_OR_FAIL(node));
-    text_printf(text, "%" PRId64 " 0 %" PRIu64 "\n", usage.time.user + usage.time.system,
-                usage.voluntary_switches);
+    text_printf(text, "%" PRId64 " 0 0\n", usage.time.user + usage.time.system);
     return 0;
 }
 
@@ -214,8 +213,16 @@ static const struct synthetic_entry thread_entries[] = {
     {0},
 };
 
+/* A process's threads are in no order, so for a long list the kernel's table is quicker. */
 static int next_thread(const struct synthetic_node *directory, int number)
 {
+    enum { SHORT_LIST = 64 };
+    if (directory->process->threads.length > SHORT_LIST) {
+        const struct task *task = kernel_next_task(directory->kernel, number);
+        while (task && task->process != directory->process)
+            task = kernel_next_task(directory->kernel, task->tid + 1);
+        return task ? task->tid : -1;
+    }
     int lowest = -1;
     LIST_FOR_EACH (struct task, task, &directory->process->threads, thread_link) {
         if (task->tid >= number && (lowest < 0 || task->tid < lowest))

@@ -3,6 +3,7 @@
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/vfs/inotify.h"
 
 enum { PID_MAX_LOWEST = 301, ENTROPY_BITS = 256 };
 
@@ -62,6 +63,21 @@ static int show_boot_id(struct synthetic_node *node, struct text *text)
     return 0;
 }
 
+static int show_semaphore_limits(struct synthetic_node *node, struct text *text)
+{
+    (void)node;
+    text_printf(text, "%d\t%d\t%d\t%d\n", SEMAPHORES_PER_SET_MAX, SEMAPHORES_MAX,
+                SEMAPHORE_OPERATIONS_MAX, SEMAPHORE_SETS_MAX);
+    return 0;
+}
+
+static int show_segment_limit(struct synthetic_node *node, struct text *text)
+{
+    (void)node;
+    text_printf(text, "%" PRIu64 "\n", SEGMENT_SIZE_MAX);
+    return 0;
+}
+
 static const struct synthetic_entry random_entries[] = {
     SYNTHETIC_FILE("boot_id", show_boot_id),
     SYNTHETIC_NUMBER("entropy_avail", ENTROPY_BITS),
@@ -88,6 +104,9 @@ static const struct synthetic_entry kernel_entries[] = {
         .argument = true,
     },
     SYNTHETIC_SETTING("hostname", show_name, store_name),
+    SYNTHETIC_NUMBER("msgmax", MESSAGE_BYTES_MAX),
+    SYNTHETIC_NUMBER("msgmnb", MESSAGE_QUEUE_BYTES),
+    SYNTHETIC_NUMBER("msgmni", MESSAGE_QUEUES_MAX),
     SYNTHETIC_NUMBER("ngroups_max", GROUPS_MAX),
     SYNTHETIC_TEXT("osrelease", SYSTEM_RELEASE "\n"),
     SYNTHETIC_TEXT("ostype", SYSTEM_NAME "\n"),
@@ -97,14 +116,36 @@ static const struct synthetic_entry kernel_entries[] = {
     SYNTHETIC_DIRECTORY("pty", pty_entries),
     SYNTHETIC_DIRECTORY("random", random_entries),
     SYNTHETIC_NUMBER("randomize_va_space", 2),
+    SYNTHETIC_FILE("sem", show_semaphore_limits),
+    SYNTHETIC_FILE("shmall", show_segment_limit),
+    SYNTHETIC_FILE("shmmax", show_segment_limit),
+    SYNTHETIC_NUMBER("shmmni", SEGMENTS_MAX),
     SYNTHETIC_NUMBER("tainted", 0),
     SYNTHETIC_FILE("threads-max", show_pid_max),
     SYNTHETIC_TEXT("version", SYSTEM_VERSION "\n"),
     {0},
 };
 
+static const struct synthetic_entry inotify_entries[] = {
+    SYNTHETIC_NUMBER("max_queued_events", INOTIFY_QUEUED_EVENTS),
+    SYNTHETIC_NUMBER("max_user_instances", INOTIFY_INSTANCES_PER_USER),
+    SYNTHETIC_NUMBER("max_user_watches", INOTIFY_WATCHES),
+    {0},
+};
+
+static const struct synthetic_entry mqueue_entries[] = {
+    SYNTHETIC_NUMBER("msg_default", MQUEUE_MESSAGES_MAX),
+    SYNTHETIC_NUMBER("msg_max", MQUEUE_MESSAGES_MAX),
+    SYNTHETIC_NUMBER("msgsize_default", MQUEUE_MESSAGE_BYTES_MAX),
+    SYNTHETIC_NUMBER("msgsize_max", MQUEUE_MESSAGE_BYTES_MAX),
+    SYNTHETIC_NUMBER("queues_max", MQUEUES_MAX),
+    {0},
+};
+
 static const struct synthetic_entry filesystem_entries[] = {
     SYNTHETIC_NUMBER("file-max", INT64_MAX),
+    SYNTHETIC_DIRECTORY("inotify", inotify_entries),
+    SYNTHETIC_DIRECTORY("mqueue", mqueue_entries),
     SYNTHETIC_NUMBER("nr_open", OPEN_FILES_CEILING),
     SYNTHETIC_NUMBER("pipe-max-size", PIPE_UNPRIVILEGED_CAPACITY),
     SYNTHETIC_NUMBER("pipe-user-pages-hard", 0),

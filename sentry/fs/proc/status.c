@@ -199,17 +199,15 @@ static void add_privilege_lines(struct text *text, const struct task *task)
                 task->no_new_privileges, task->seccomp_mode, seccomp_filter_count(task));
 }
 
-static void add_scheduling_lines(struct text *text, struct task *task)
+static void add_scheduling_lines(struct text *text, const struct task *task)
 {
     struct processor_set allowed = scheduling_affinity(&task->scheduling);
     text_printf(text, "Cpus_allowed:\t");
     processors_describe_mask(&allowed, text);
     text_printf(text, "Cpus_allowed_list:\t");
     processors_describe_list(&allowed, text);
-    text_printf(text,
-                "Mems_allowed:\t1\nMems_allowed_list:\t0\n"
-                "voluntary_ctxt_switches:\t%" PRIu64 "\nnonvoluntary_ctxt_switches:\t0\n",
-                usage_of_task(task).voluntary_switches);
+    text_printf(text, "Mems_allowed:\t1\nMems_allowed_list:\t0\n"
+                      "voluntary_ctxt_switches:\t0\nnonvoluntary_ctxt_switches:\t0\n");
 }
 
 int proc_show_status(struct synthetic_node *node, struct text *text)
