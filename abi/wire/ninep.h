@@ -62,7 +62,7 @@ enum ninep_type {
     NINEP_X_EVENTS = 150,   /* -> FD of the inotify instance that holds the watches */
     NINEP_X_LOOKUP = 152,   /* fid newfid name[s] flags[4] -> node FD?; no name means fid itself */
     NINEP_X_REFIND = 154,   /* fid newfid name[s] device[8] inode[8] -> ; ESTALE if another file */
-    NINEP_X_DONATE = 156,   /* fid flags[4] -> stat FD; of regular files only; O_PATH may do */
+    NINEP_X_DONATE = 156,   /* fid flags[4] -> stat FD; of regular files only */
     NINEP_X_MAKE = 158,     /* fid newfid name[s] mode[4] flags[4] user[4] group[4] rdev[8]
                                target[s] -> node stat-of-fid FD?; no name means O_TMPFILE */
     NINEP_X_LINK = 160,     /* fid filefid name[s] -> stat-of-file stat-of-fid */
@@ -77,10 +77,17 @@ enum ninep_type {
     NINEP_X_REMOVEXATTR = 174, /* fid name[s] -> */
     NINEP_X_MEMORY = 176,      /* -> FD FD of a new memfd: read-write, then read-only */
     NINEP_X_UNWATCH = 178,     /* watch[4] -> */
+    NINEP_X_SYNC = 180, /* fid -> ; makes its whole filesystem durable */
 };
 
 /* NINEP_X_LOOKUP's flags. */
-enum { NINEP_LOOKUP_OPEN = 1 }; /* donate a read-only descriptor if it is a regular file */
+enum {
+    NINEP_LOOKUP_OPEN = 1,  /* donate a read-only descriptor if it is a regular file */
+    NINEP_LOOKUP_WATCH = 2, /* watch it even if it is no directory */
+};
+
+/* Beside the access mode in NINEP_X_MAKE's flags: also donate a read-only descriptor. */
+enum { NINEP_MAKE_READER = 1 << 30 };
 
 enum { NINEP_DONATIONS = 2 }; /* the most in a reply, which is the last of those sent with it */
 

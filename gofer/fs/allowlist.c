@@ -37,6 +37,7 @@ static void allow_contents(struct allowlist *list)
     ALLOW(list, preadv2, "reads for a plain client");
     ALLOW(list, pwritev2, "writes for a plain client, and to the log");
     ALLOW(list, fsync, "makes a file or directory durable");
+    ALLOW(list, syncfs, "makes an export's filesystem durable");
     ALLOW(list, fdatasync, "makes a file's data durable");
     ALLOW(list, fcntl, "clones a fid", ARGUMENT_IS(1, F_DUPFD_CLOEXEC));
     ALLOW(list, fcntl, "locks for a plain client", ARGUMENT_IS(1, F_OFD_SETLK));

@@ -13,7 +13,7 @@ enum {
     RECORDS_BYTES = 32 * 1024,
     RECORD_BYTES_USUAL = 32,
     WATCHED_EVENTS = IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE |
-                     IN_MOVE_SELF | IN_DELETE_SELF,
+                     IN_MOVE_SELF | IN_DELETE_SELF | IN_EXCL_UNLINK,
 };
 
 /* Whether every change passes through this host's kernel, and so raises an event. */
@@ -34,8 +34,8 @@ static bool reports_changes(int fd)
     return false;
 }
 
-/* Zero if the directory cannot be watched. */
-static uint32_t watch_directory(const struct server *server, int fd)
+/* Zero if the file cannot be watched. */
+static uint32_t add_watch(const struct server *server, int fd)
 {
     if (server->events_fd < 0 || !reports_changes(fd))
         return 0;
@@ -64,13 +64,26 @@ static int write_node(struct writer *writer, int fd, const char *name,
     return 0;
 }
 
-/* A directory's attributes are read after its watch is set, so no change falls between them. */
-static int reply_node(struct request *request, struct fid *fid, struct ninep_stat *stat)
+static int open_directory(struct fid *fid)
 {
-    uint32_t watch = S_ISDIR(fid->type) ? watch_directory(request->server, fid->fd) : 0;
-    if (watch)
-        TRY(file_stat(fid->fd, "", stat));
-    return write_node(&request->reply, fid->fd, "", stat, watch);
+    return FILE_CALL(SYS_openat, fid->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* A new directory's watch promises that it was still empty when the watch began. */
+static uint32_t watch_new_directory(const struct server *server, struct fid *fid)
+{
+    const int dots_bytes = 48;
+    uint8_t records[2 * NAME_MAX];
+    uint32_t watch = add_watch(server, fid->fd);
+    AUTO_CLOSE int fd = watch ? open_directory(fid) : -1;
+    return FILE_CALL(SYS_getdents64, fd, records, sizeof(records)) == dots_bytes ? watch : 0;
+}
+
+static void donate_reader(struct request *request, struct fid *fid)
+{
+    int fd = S_ISREG(fid->type) ? file_open(fid, O_RDONLY) : -1;
+    if (fd >= 0)
+        request_donate(request, fd);
 }
 
 static int keep_fid(struct request *request, uint32_t number, struct fid *fid)
@@ -103,10 +116,13 @@ static int serve_lookup(struct request *request)
     OWNED(fid) found = NULL;
     struct ninep_stat stat;
     TRY(file_walk(from, name.text, &found, &stat));
-    TRY(reply_node(request, found, &stat));
-    int fd = (flags & NINEP_LOOKUP_OPEN) && S_ISREG(found->type) ? file_open(found, O_RDONLY) : -1;
-    if (fd >= 0)
-        request_donate(request, fd);
+    bool watched = S_ISDIR(found->type) || (flags & NINEP_LOOKUP_WATCH);
+    uint32_t watch = watched ? add_watch(request->server, found->fd) : 0;
+    if (watch)
+        TRY(file_stat(found->fd, "", &stat)); /* a change before the watch raised no event */
+    TRY(write_node(&request->reply, found->fd, "", &stat, watch));
+    if (flags & NINEP_LOOKUP_OPEN)
+        donate_reader(request, found);
     return keep_fid(request, number, found);
 }
 
@@ -157,9 +173,12 @@ static int serve_make(struct request *request)
     TRY(file_make(&request->server->ownership, directory, &file, &made, &fd));
     if (fd >= 0)
         request_donate(request, fd);
+    if (file.flags & NINEP_MAKE_READER)
+        donate_reader(request, made);
+    uint32_t watch = S_ISDIR(made->type) ? watch_new_directory(request->server, made) : 0;
     struct ninep_stat stat;
     TRY(file_stat(made->fd, "", &stat));
-    TRY(reply_node(request, made, &stat));
+    TRY(write_node(&request->reply, made->fd, "", &stat, watch));
     TRY(reply_stat(request, directory));
     return keep_fid(request, number, made);
 }
@@ -263,8 +282,7 @@ static int serve_list(struct request *request)
     AUTO_CLOSE int fd = move_descriptor(&fid->open_fd);
     bool at_start = fd < 0 && page.next == 0;
     if (fd < 0)
-        fd = TRY(
-            FILE_CALL(SYS_openat, fid->fd, ".", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+        fd = TRY(open_directory(fid));
     if (!at_start)
         TRY(HOST_SYSCALL(SYS_lseek, fd, page.next, SEEK_SET));
     struct writer header =
@@ -312,6 +330,14 @@ static int serve_removexattr(struct request *request)
     return file_remove_xattr(fid, &name);
 }
 
+static int serve_sync(struct request *request)
+{
+    struct fid *fid = request_fid(request);
+    TRY(request_parsed(request));
+    AUTO_CLOSE int fd = TRY(file_open(fid, O_RDONLY));
+    return FILE_CALL(SYS_syncfs, fd);
+}
+
 /* Only reopening lowers a memfd's rights, and the Sentry cannot open anything. */
 static int serve_memory(struct request *request)
 {
@@ -353,6 +379,8 @@ int serve_extended(struct request *request, uint8_t type)
         return serve_setxattr(request);
     case NINEP_X_REMOVEXATTR:
         return serve_removexattr(request);
+    case NINEP_X_SYNC:
+        return serve_sync(request);
     case NINEP_X_MEMORY:
         return serve_memory(request);
     default:

@@ -93,7 +93,7 @@ int file_open(struct fid *fid, uint32_t flags)
 {
     if (fid->type != S_IFREG && fid->type != S_IFDIR)
         return fid->type == S_IFLNK ? -ELOOP : -ENXIO;
-    return reopen(fid->fd, flags & (O_ACCMODE | O_TRUNC | O_APPEND | O_SYNC | O_PATH));
+    return reopen(fid->fd, flags & (O_ACCMODE | O_TRUNC | O_APPEND | O_SYNC));
 }
 
 static int change_mode(const struct ownership *ownership, struct fid *fid, uint32_t mode)

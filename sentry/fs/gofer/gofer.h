@@ -5,6 +5,7 @@
 
 struct filesystem;
 struct gofer;
+struct host_file;
 struct vfs;
 
 struct gofer_options {
@@ -30,3 +31,7 @@ DEFINE_OWNED(gofer, gofer_put);
  */
 int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export,
                             struct filesystem **filesystem);
+
+/* Two descriptors of a new, empty memfd that can be sealed. The second cannot write. May block. */
+int gofer_memory_file(struct gofer *gofer, struct host_file **writable,
+                      struct host_file **readable);
