@@ -2,7 +2,7 @@
 #include "sentry/fs/proc/files.h"
 #include "sentry/mm/mm.h"
 
-enum { OOM_ADJUSTMENT_MAX = 1000, DEFAULT_TIMER_SLACK = 50000 };
+enum { OOM_ADJUSTMENT_MAX = 1000 };
 
 #define IDENTITY_MAP "         0          0 4294967295\n"
 
@@ -99,9 +99,7 @@ static int show_timer_slack(struct synthetic_node *node, struct text *text)
     const struct task *task = TASK_OR_FAIL(node);
     if (task != task_current_or_null() && !caller_capable(CAP_SYS_NICE))
         return -EPERM;
-    const struct scheduling *scheduling = &task->scheduling;
-    text_printf(text, "%" PRIu64 "\n",
-                scheduling->timer_slack ?: scheduling->default_timer_slack ?: DEFAULT_TIMER_SLACK);
+    text_printf(text, "%" PRIu64 "\n", scheduling_timer_slack(&task->scheduling));
     return 0;
 }
 

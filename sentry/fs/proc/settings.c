@@ -1,5 +1,7 @@
 /* /proc/sys. A setting is writable only if the Sentry obeys it. */
 #include "platform/base/random.h"
+#include "sentry/fs/event/aio.h"
+#include "sentry/fs/event/epoll.h"
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/tty/devpts.h"
@@ -126,6 +128,11 @@ static const struct synthetic_entry kernel_entries[] = {
     {0},
 };
 
+static const struct synthetic_entry epoll_entries[] = {
+    SYNTHETIC_NUMBER("max_user_watches", EPOLL_INTERESTS_MAX),
+    {0},
+};
+
 static const struct synthetic_entry inotify_entries[] = {
     SYNTHETIC_NUMBER("max_queued_events", INOTIFY_QUEUED_EVENTS),
     SYNTHETIC_NUMBER("max_user_instances", INOTIFY_INSTANCES_PER_USER),
@@ -143,6 +150,8 @@ static const struct synthetic_entry mqueue_entries[] = {
 };
 
 static const struct synthetic_entry filesystem_entries[] = {
+    SYNTHETIC_NUMBER("aio-max-nr", AIO_EVENTS_MAX),
+    SYNTHETIC_DIRECTORY("epoll", epoll_entries),
     SYNTHETIC_NUMBER("file-max", INT64_MAX),
     SYNTHETIC_DIRECTORY("inotify", inotify_entries),
     SYNTHETIC_DIRECTORY("mqueue", mqueue_entries),
