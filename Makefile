@@ -14,7 +14,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
 
-.PHONY: all run test lint format clean build-packages
+.PHONY: all run test lint format syscall-table clean build-packages
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -55,6 +55,9 @@ lint: build/build.ninja build-gcc/build.ninja
 
 format:
 	find $(SOURCE_FOLDERS) -name '*.[ch]' | xargs clang-format -i
+
+syscall-table: build/build.ninja
+	ninja -C build syscall-table
 
 clean:
 	rm -rf build build-sanitize build-gcc

@@ -90,7 +90,7 @@ static int add_mount(struct sandbox *sandbox, struct request *request, struct go
 {
     OWNED(filesystem) filesystem = NULL;
     if (mount->kind == CONTROL_BIND)
-        TRY(gofer_filesystem_create(gofer, export, &filesystem));
+        TRY(gofer_filesystem_create(gofer, &sandbox->vfs, export, &filesystem));
     else
         TRY(filesystem_create_kind(sandbox, request, mount->kind, mount->options, &filesystem));
     SCOPED_PATH(point);
@@ -181,7 +181,7 @@ int mounts_build(struct sandbox *sandbox, struct request *request, bool read_onl
     OWNED(gofer) gofer = NULL;
     TRY(connect_gofer(sandbox, request, &gofer));
     OWNED(filesystem) root = NULL;
-    TRY(request_check(request, gofer_filesystem_create(gofer, 0, &root),
+    TRY(request_check(request, gofer_filesystem_create(gofer, &sandbox->vfs, 0, &root),
                       "cannot mount the rootfs"));
     sandbox->fs = fs_context_create(root, root->ops->name, read_only ? MOUNT_READ_ONLY : 0);
     if (!sandbox->fs)

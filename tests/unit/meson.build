@@ -1,6 +1,7 @@
 check = dependency('check')
 
 unit_names = [
+  'jail',
 ]
 
 unit_support = static_library('unit', 'unit.c', dependencies: [sentry, check])

@@ -1,0 +1,93 @@
+"""What config.json asks for is what the guest gets."""
+import json
+
+from bundle import bind, mount
+from e2e.case import ID, SandboxTest
+
+
+class Config(SandboxTest):
+    def share(self, name):
+        folder = self.bundle.path / name
+        folder.mkdir()
+        (folder / "file").write_text(f"in {name}\n")
+        return folder
+
+    def test_the_output_of_spec_runs(self):
+        self.succeed("spec")
+        self.refuse(["spec"], "config.json exists")
+        self.assertIn("from runsc-c", self.succeed("run", ID, input="echo from $(hostname)\nexit\n"))
+
+    def test_arguments_environment_and_names(self):
+        self.process.update(args=["sh", "-c", 'echo "$1|$A|$(pwd)|$(hostname)|$$"', "-", "é 'x'"],
+                            env=["PATH=/bin", "A=b=c"], cwd="/made/for/it")
+        self.bundle.save()
+        self.assertEqual(self.succeed("run", ID), "é 'x'|b=c|/made/for/it|box|1\n")
+
+    def test_a_large_environment(self):
+        self.process["env"] += [f"V{n}={'x' * 100000}" for n in range(10)]
+        self.assertEqual(self.output_of("echo ${#V9}"), "100000\n")
+
+    def test_home_comes_from_the_password_file(self):
+        self.assertEqual(self.output_of("echo $HOME"), "/\n")
+        (self.bundle.rootfs / "etc").mkdir()
+        (self.bundle.rootfs / "etc/passwd").write_text("a:x:10:0::/a:/bin/sh\nroot:x:0:0::/root:/bin/sh\n")
+        self.assertEqual(self.output_of("echo $HOME"), "/root\n")
+
+    def test_user_groups_and_umask(self):
+        self.process["user"] = {"uid": 1000, "gid": 100, "additionalGids": [7, 5], "umask": 0o27}
+        self.assertEqual(self.output_of("id -u; id -G; umask; touch /file 2>&1; true"),
+                         "1000\n100 5 7\n0027\ntouch: /file: Permission denied\n")
+
+    def test_capabilities_and_no_new_privileges(self):
+        self.bundle.grant("CAP_CHOWN", "CAP_KILL")
+        self.process["noNewPrivileges"] = True
+        self.assertEqual(self.output_of("grep -E 'CapEff|CapBnd|NoNewPrivs' /proc/1/status").split(),
+                         ["CapEff:", f"{0x21:016x}", "CapBnd:", f"{0x21:016x}", "NoNewPrivs:", "1"])
+
+    def test_resource_limits(self):
+        self.process["rlimits"] = [{"type": "RLIMIT_NOFILE", "soft": 64, "hard": 128},
+                                   {"type": "RLIMIT_CORE", "soft": 2**64 - 1, "hard": 2**64 - 1}]
+        self.assertEqual(self.output_of("ulimit -Sn; ulimit -Hn; ulimit -c"), "64\n128\nunlimited\n")
+
+    def test_the_root_is_written_through_unless_read_only(self):
+        self.output_of("echo saved >/file")
+        self.assertEqual((self.bundle.rootfs / "file").read_text(), "saved\n")
+        self.config["root"]["readonly"] = True
+        self.assertIn("Read-only file system", self.output_of("rm /file 2>&1; touch /tmp/fine"))
+
+    def test_bind_mounts(self):
+        writable, fixed = self.share("writable"), self.share("fixed")
+        self.config["mounts"] += [bind("writable", "/deep/w"), bind(fixed, "/tmp/r", "ro"),
+                                  bind(fixed / "file", "/etc/one", "ro")]
+        self.assertEqual(self.output_of("cat /deep/w/file /tmp/r/file /etc/one; echo new >/deep/w/new"),
+                         "in writable\nin fixed\nin fixed\n")
+        self.assertEqual((writable / "new").read_text(), "new\n")
+        errors = self.output_of("touch /tmp/r/new /etc/one 2>&1; true")
+        self.assertEqual(errors.count("Read-only file system"), 2)
+
+    def test_mount_options(self):
+        self.config["mounts"] += [mount("/small", "tmpfs", "size=64k", "mode=750", "noexec")]
+        output = self.output_of("exec 2>&1; stat -c %a /small; echo >/small/x; chmod +x /small/x; /small/x;"
+                                "head -c 100000 /dev/zero | cat >/small/big; true")
+        self.assertRegex(output, "750\n.*Permission denied\n.*No space left")
+
+    def test_masked_and_read_only_paths(self):
+        self.config["mounts"] += [bind(self.share(name), f"/{name}") for name in "abc"]
+        self.config["linux"].update(maskedPaths=["/a", "/b/file", "/proc/meminfo", "/absent"],
+                                    readonlyPaths=["/c", "/absent"])
+        self.assertEqual(self.output_of("ls /a; cat /b/file /proc/meminfo /c/file; touch /c/new 2>&1; true"),
+                         "in c\ntouch: /c/new: Read-only file system\n")
+
+    def test_devices(self):
+        self.assertEqual(self.output_of("echo >/dev/null; head -c3 /dev/urandom | wc -c; echo x >/dev/stdout"),
+                         "3\nx\n")
+
+    def test_sysctls(self):
+        self.config["linux"]["sysctl"] = {"net.core.somaxconn": "77"}
+        self.assertEqual(self.output_of("cat /proc/sys/net/core/somaxconn"), "77\n")
+
+    def test_a_config_from_windows(self):
+        self.process["args"] = ["echo", "read"]
+        text = json.dumps(self.config, indent=2).replace("\n", "\r\n")
+        (self.bundle.path / "config.json").write_bytes(text.encode("utf-8-sig"))
+        self.assertEqual(self.succeed("run", ID), "read\n")
