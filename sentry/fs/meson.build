@@ -7,6 +7,8 @@ sentry_sources += files(
   'host/host.c',
   'host/stream.c',
   'host/terminal.c',
+  'mqueue/directory.c',
+  'mqueue/queue.c',
   'pipe/byte_queue.c',
   'proc/config.c',
   'proc/cpuinfo.c',

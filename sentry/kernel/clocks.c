@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "sentry/core/duration.h"
+#include "sentry/core/usercopy.h"
 #include "sentry/kernel/task.h"
 
 /* A negative clock id is the complement of a process or thread id, above these three bits. */
@@ -89,8 +90,13 @@ int64_t clock_next_check(struct guest_clock clock, int64_t remaining)
     return clock_deadline_after(remaining);
 }
 
-int64_t clock_to_deadline(enum clock_source source, int64_t time)
+int64_t deadline_copy_in(uaddr from, enum clock_source source)
 {
+    if (uaddr_is_null(from))
+        return NEVER;
+    struct linux_timespec guest;
+    TRY(COPY_IN(guest, from));
+    int64_t time = TRY(timespec_to_nanoseconds(guest));
     if (source == CLOCK_OF_UPTIME || time == NEVER)
         return time;
     return clock_deadline_after(MAX(time - clock_realtime(), INT64_C(0)));

@@ -1,6 +1,7 @@
-/* The clocks that a guest can name, and repeating timers on any of them. Nothing here blocks. */
+/* The clocks that a guest can name, and repeating timers on any of them. */
 #pragma once
 
+#include "abi/linux/address.h"
 #include "abi/linux/time.h"
 #include "platform/sched/timer.h"
 
@@ -26,8 +27,8 @@ int64_t clock_read(struct guest_clock clock);
 /* The earliest monotonic time that is worth waking at to see whether `clock` has gone this far. */
 int64_t clock_next_check(struct guest_clock clock, int64_t remaining);
 
-/* The monotonic time at which the uptime or the date will read `time`. */
-int64_t clock_to_deadline(enum clock_source source, int64_t time);
+/* The monotonic time of a guest's uptime or date; NEVER for a null one. May block. */
+int64_t deadline_copy_in(uaddr from, enum clock_source source);
 
 /* Saturates at NEVER. */
 static inline int64_t time_after(int64_t time, int64_t duration)

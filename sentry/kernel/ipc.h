@@ -39,6 +39,8 @@ struct ipc {
     struct ipc_registry semaphores;
     struct ipc_registry messages;
     struct ipc_registry segments;
+    struct tree attachments;    /* of segments, by the address of the file that is mapped */
+    struct fs_context *mqueues; /* rooted in their filesystem; NULL until it is first needed */
 };
 
 /* What a task's SEM_UNDO operations will give back; shared by CLONE_SYSVSEM. */

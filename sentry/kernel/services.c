@@ -2,11 +2,17 @@
 
 #include <sched.h>
 
+#include "sentry/kernel/messages.h"
+#include "sentry/kernel/segments.h"
+#include "sentry/kernel/semaphores.h"
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/mount.h"
 
 int services_start_task(struct task *child, struct task *parent, uint64_t clone_flags)
 {
     struct process *process = child->process;
+    if (clone_flags & CLONE_SYSVSEM)
+        TRY(semaphore_undo_share(parent, child));
     if (parent)
         child->scheduling = scheduling_inherit(&parent->scheduling);
     if (clone_flags & CLONE_THREAD)
@@ -28,6 +34,7 @@ void services_exec(struct task *task)
 void services_exit_task(struct task *task, bool last)
 {
     futex_abandon(task);
+    semaphore_undo_leave(task);
     usage_leave_space(task, last);
     if (last) {
         timers_delete_posix(task->process);
@@ -37,5 +44,9 @@ void services_exit_task(struct task *task, bool last)
 
 void services_halt(struct kernel *kernel)
 {
-    (void)kernel;
+    ipc_remove_all(&kernel->ipc.semaphores, semaphore_set_remove);
+    ipc_remove_all(&kernel->ipc.messages, message_queue_remove);
+    ipc_remove_all(&kernel->ipc.segments, segment_remove);
+    if (kernel->ipc.mqueues)
+        fs_context_put(MOVE(kernel->ipc.mqueues));
 }

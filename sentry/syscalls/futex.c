@@ -3,19 +3,9 @@
 
 #include <time.h>
 
-#include "sentry/core/duration.h"
 #include "sentry/core/usercopy.h"
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/handlers.h"
-
-static int64_t read_absolute_deadline(uaddr timeout, enum clock_source source)
-{
-    if (uaddr_is_null(timeout))
-        return NEVER;
-    struct linux_timespec time;
-    TRY(COPY_IN(time, timeout));
-    return clock_to_deadline(source, TRY(timespec_to_nanoseconds(time)));
-}
 
 static int64_t read_deadline(uint32_t command, uaddr timeout, bool by_date)
 {
@@ -23,13 +13,13 @@ static int64_t read_deadline(uint32_t command, uaddr timeout, bool by_date)
     case FUTEX_WAIT:
         if (uaddr_is_null(timeout))
             return NEVER;
-        return clock_deadline_after(TRY(read_absolute_deadline(timeout, CLOCK_OF_UPTIME)));
+        return clock_deadline_after(TRY(deadline_copy_in(timeout, CLOCK_OF_UPTIME)));
     case FUTEX_LOCK_PI:
-        return read_absolute_deadline(timeout, CLOCK_OF_DATE);
+        return deadline_copy_in(timeout, CLOCK_OF_DATE);
     case FUTEX_WAIT_BITSET:
     case FUTEX_WAIT_REQUEUE_PI:
     case FUTEX_LOCK_PI2:
-        return read_absolute_deadline(timeout, by_date ? CLOCK_OF_DATE : CLOCK_OF_UPTIME);
+        return deadline_copy_in(timeout, by_date ? CLOCK_OF_DATE : CLOCK_OF_UPTIME);
     default:
         return NEVER;
     }
@@ -97,8 +87,7 @@ static int64_t read_deadline_on_clock(uaddr timeout, int clock)
 {
     if (!uaddr_is_null(timeout) && clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC)
         return -EINVAL;
-    return read_absolute_deadline(timeout,
-                                  clock == CLOCK_REALTIME ? CLOCK_OF_DATE : CLOCK_OF_UPTIME);
+    return deadline_copy_in(timeout, clock == CLOCK_REALTIME ? CLOCK_OF_DATE : CLOCK_OF_UPTIME);
 }
 
 static int make_condition(struct linux_futex_waitv guest, struct futex_condition *condition)
