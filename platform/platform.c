@@ -34,6 +34,11 @@ struct cpu_time space_time(struct space *space)
     return space->platform->operations->space_time(space);
 }
 
+void space_barrier(struct space *space)
+{
+    space->platform->operations->barrier(space);
+}
+
 int context_fork(struct context *context, struct context **child)
 {
     TRY(operations_of(context)->fork(context, child));

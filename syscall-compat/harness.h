@@ -56,7 +56,7 @@ void expect_killed(const char *place, pid_t child, int signal);
 #define EXPECT_TEXT(actual, expected) expect_text(HERE, actual, expected)
 
 /* The call must not give -1. Yields its result. */
-#define MUST(call) ((__typeof__(call))expect_success(HERE, #call, (long)(call)))
+#define MUST(call) ({ (__typeof__(call))expect_success(HERE, #call, (long)(call)); })
 
 /* The call must give -1 with this errno. */
 #define EXPECT_ERROR(call, error) expect_error(HERE, #call, (long)(call), error)

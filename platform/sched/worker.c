@@ -1,0 +1,263 @@
+/*
+ * Worker threads. Each runs whatever fibers are runnable, then waits in its duty; a worker without
+ * one sleeps as a spare. A worker that is stuck in a host call loses its duty to a spare.
+ */
+#include <errno.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "platform/base/syscall.h"
+#include "platform/sched/internal.h"
+#include "platform/sched/lock.h"
+#include "platform/sched/source.h"
+#include "platform/sched/timer.h"
+
+/* In the order in which a free worker takes them up. */
+enum duty { DUTY_NONE, DUTY_EVENTS, DUTY_LISTEN, DUTY_POLL, DUTY_COUNT };
+
+enum {
+    WORKERS_MAX = 16,
+    WORKERS_BEYOND_PROCESSORS = 4,
+    WORKERS_KEPT_FROM_HOST_CALLS = 2, /* for events and listening */
+    WORKER_STACK_BYTES = 256 * 1024,
+};
+
+/* How long a brief host call may hold up its worker's duty. */
+#define WATCHDOG_PERIOD (4 * MILLISECOND)
+
+struct worker {
+    struct execution home;
+    enum duty duty;
+    bool in_host_call;
+    struct list_link spare;
+    _Atomic uint32_t summoned;
+};
+
+struct slot_waiter {
+    struct list_link link;
+    struct fiber *fiber;
+};
+
+static struct {
+    struct worker workers[WORKERS_MAX];
+    unsigned worker_count;
+    unsigned processor_count;
+    bool stopping;
+    const struct call_source *source;
+    bool vacant[DUTY_COUNT];
+    struct list spares;
+    unsigned host_calls;
+    struct list slot_waiters;
+    struct timer watchdog;
+    bool called_host_lately;
+} scheduler;
+
+static void summon_spare(void)
+{
+    struct worker *spare = LIST_POP(&scheduler.spares, struct worker, spare);
+    if (!spare)
+        return;
+    atomic_store(&spare->summoned, true);
+    HOST_SYSCALL(SYS_futex, &spare->summoned, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void offer_duty(enum duty duty)
+{
+    scheduler.vacant[duty] = duty != DUTY_NONE;
+    summon_spare();
+}
+
+static void relieve(struct worker *worker)
+{
+    if (worker->duty == DUTY_NONE && !fibers_are_runnable())
+        return;
+    offer_duty(worker->duty);
+    worker->duty = DUTY_NONE;
+}
+
+static void take_vacant_duty(struct worker *worker)
+{
+    for (enum duty duty = DUTY_EVENTS; duty < DUTY_COUNT && worker->duty == DUTY_NONE; duty++) {
+        if (scheduler.vacant[duty])
+            worker->duty = duty;
+        scheduler.vacant[duty] = false;
+    }
+}
+
+static void sleep_as_spare(struct worker *worker)
+{
+    atomic_store(&worker->summoned, false);
+    list_prepend(&scheduler.spares, &worker->spare);
+    kernel_unlock();
+    while (!atomic_load(&worker->summoned))
+        HOST_SYSCALL(SYS_futex, &worker->summoned, FUTEX_WAIT_PRIVATE, false);
+    kernel_lock();
+}
+
+static void work(struct worker *worker)
+{
+    for (fibers_run(&worker->home); !scheduler.stopping; fibers_run(&worker->home)) {
+        take_vacant_duty(worker);
+        switch (worker->duty) {
+        case DUTY_EVENTS:
+            watches_wait(true);
+            break;
+        case DUTY_LISTEN:
+            scheduler.source->listen();
+            break;
+        case DUTY_POLL:
+            if (!scheduler.source->poll())
+                worker->duty = DUTY_NONE;
+            break;
+        default:
+            sleep_as_spare(worker);
+        }
+    }
+}
+
+static void relieve_stuck_workers(struct timer *watchdog)
+{
+    for (unsigned index = 0; index < scheduler.worker_count; index++) {
+        if (scheduler.workers[index].in_host_call)
+            relieve(&scheduler.workers[index]);
+    }
+    if (scheduler.called_host_lately)
+        timer_start(watchdog, clock_deadline_after(WATCHDOG_PERIOD), relieve_stuck_workers);
+    scheduler.called_host_lately = false;
+}
+
+static struct worker *worker_of(const struct fiber *fiber)
+{
+    return CONTAINER_OF(fiber_home(fiber), struct worker, home);
+}
+
+static void wait_for_host_call_slot(void)
+{
+    struct slot_waiter waiter = {.fiber = fiber_current()};
+    while (scheduler.host_calls >= scheduler.worker_count - WORKERS_KEPT_FROM_HOST_CALLS) {
+        list_append(&scheduler.slot_waiters, &waiter.link);
+        fiber_park();
+        list_remove(&waiter.link);
+    }
+}
+
+struct fiber *host_call_begin(enum host_wait wait)
+{
+    if (!fiber_current() || scheduler.worker_count == 1)
+        return NULL;
+    wait_for_host_call_slot();
+    struct worker *worker = worker_of(fiber_current());
+    scheduler.host_calls++;
+    worker->in_host_call = true;
+    if (wait == HOST_LONG || worker->duty == DUTY_EVENTS) {
+        relieve(worker);
+    } else {
+        scheduler.called_host_lately = true;
+        if (!timer_is_running(&scheduler.watchdog))
+            timer_start(&scheduler.watchdog, clock_deadline_after(WATCHDOG_PERIOD),
+                        relieve_stuck_workers);
+    }
+    struct fiber *fiber = fiber_detach();
+    kernel_unlock();
+    return fiber;
+}
+
+void host_call_end(struct fiber *fiber)
+{
+    if (!fiber)
+        return;
+    kernel_lock();
+    fiber_attach(fiber);
+    worker_of(fiber)->in_host_call = false;
+    scheduler.host_calls--;
+    struct slot_waiter *next = LIST_POP(&scheduler.slot_waiters, struct slot_waiter, link);
+    if (next)
+        fiber_wake(next->fiber);
+}
+
+void fiber_yield(void)
+{
+    if (scheduler.worker_count > 1)
+        relieve(worker_of(fiber_current()));
+    struct fiber *fiber = fiber_detach();
+    if (scheduler.worker_count > 1)
+        kernel_lock_share();
+    else
+        watches_wait(false);
+    fiber_attach(fiber);
+    fiber_requeue();
+}
+
+int sched_init(void)
+{
+    cpu_set_t processors;
+    if (sched_getaffinity(0, sizeof(processors), &processors) < 0)
+        return -errno;
+    scheduler.processor_count = (unsigned)CPU_COUNT(&processors);
+    scheduler.worker_count = 1;
+    scheduler.vacant[DUTY_EVENTS] = true;
+    kernel_lock();
+    TRY(watches_init());
+    return timers_init();
+}
+
+static _Atomic uint32_t started_threads;
+
+static void *run_worker_thread(void *worker)
+{
+    atomic_fetch_add(&started_threads, 1);
+    HOST_SYSCALL(SYS_futex, &started_threads, FUTEX_WAKE_PRIVATE, 1);
+    kernel_lock();
+    work(worker);
+    kernel_unlock();
+    for (;;)
+        HOST_SYSCALL(SYS_futex, &started_threads, FUTEX_WAIT_PRIVATE, started_threads);
+    return NULL;
+}
+
+int sched_start_workers(void)
+{
+    unsigned wanted = MIN(scheduler.processor_count + WORKERS_BEYOND_PROCESSORS, WORKERS_MAX + 0U);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    int error = pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
+    while (!error && scheduler.worker_count < wanted) {
+        pthread_t thread;
+        error = pthread_create(&thread, &attributes, run_worker_thread,
+                               &scheduler.workers[scheduler.worker_count++]);
+    }
+    pthread_attr_destroy(&attributes);
+    /* A starting thread makes host calls that the Sentry's filter does not allow. */
+    for (uint32_t started = 0; !error && (started = atomic_load(&started_threads)) < wanted - 1;)
+        HOST_SYSCALL(SYS_futex, &started_threads, FUTEX_WAIT_PRIVATE, started);
+    return -error;
+}
+
+void sched_run(void)
+{
+    scheduler.stopping = false;
+    work(&scheduler.workers[0]);
+}
+
+void sched_stop(void)
+{
+    scheduler.stopping = true;
+}
+
+unsigned sched_processor_count(void)
+{
+    return scheduler.processor_count;
+}
+
+void sched_set_source(const struct call_source *source)
+{
+    scheduler.source = source;
+    offer_duty(DUTY_LISTEN);
+}
+
+void sched_start_polling(void)
+{
+    offer_duty(DUTY_POLL);
+}

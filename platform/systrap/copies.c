@@ -1,0 +1,123 @@
+/* Guest memory: reached through the mailbox where that is possible, else by process_vm_readv. */
+#include <errno.h>
+#include <sys/uio.h>
+
+#include "platform/base/syscall.h"
+#include "platform/systrap/internal.h"
+
+static int64_t transfer(struct process *process, int64_t number, struct span own, uaddr address,
+                        uint64_t limit)
+{
+    if (address.va >= limit)
+        return -EFAULT;
+    struct iovec local = {own.data, MIN(own.length, limit - address.va)};
+    struct iovec remote = {(void *)address.va, local.iov_len};
+    if (process_await(process) < 0)
+        return -EFAULT;
+    int pid = process->pid;
+    process->copies++;
+    int64_t moved = HOST_CALL(HOST_BRIEF, HOST_SYSCALL(number, pid, &local, 1, &remote, 1, 0));
+    process_copy_ended(process);
+    return moved > 0 ? moved : -EFAULT;
+}
+
+int64_t process_read(struct space *space, uaddr from, struct span to)
+{
+    return transfer(process_of(space), SYS_process_vm_readv, to, from, STUB_FIXED_END);
+}
+
+int64_t process_write(struct space *space, uaddr to, struct bytes from)
+{
+    return transfer(process_of(space), SYS_process_vm_writev,
+                    span_make((void *)from.data, from.length), to, STUB_BASE);
+}
+
+static struct span data_of(struct thread *thread, struct piece piece)
+{
+    return span_slice(SPAN_OF(thread->mailbox->data), piece.offset, piece.length);
+}
+
+void thread_accept_reads(struct thread *thread)
+{
+    const volatile struct mailbox *mailbox = thread->mailbox;
+    uint8_t count = MIN(mailbox->read_count, (uint8_t)MAILBOX_READS_MAX);
+    for (thread->read_count = 0; thread->read_count < count; thread->read_count++) {
+        const volatile struct piece *posted = &mailbox->reads[thread->read_count];
+        struct piece piece = {posted->address, thread->data_used, posted->length};
+        if (piece.length > MAILBOX_PIECE_MAX || piece.address >= STUB_BASE)
+            return;
+        thread->reads[thread->read_count] = piece;
+        thread->data_used += piece.length;
+    }
+}
+
+struct bytes thread_read_ahead(struct context *context, uaddr from)
+{
+    struct thread *thread = thread_of(context);
+    for (size_t index = 0; index < thread->read_count; index++) {
+        struct piece piece = thread->reads[index];
+        if (from.va - piece.address < piece.length)
+            return bytes_after(span_bytes(data_of(thread, piece)), from.va - piece.address);
+    }
+    return (struct bytes){0};
+}
+
+static void forget_reads_of(struct thread *thread, struct urange written)
+{
+    for (size_t index = 0; index < thread->read_count; index++) {
+        struct piece *piece = &thread->reads[index];
+        if (urange_overlaps(written,
+                            (struct urange){piece->address, piece->address + piece->length}))
+            piece->length = 0;
+    }
+}
+
+bool thread_write_behind(struct context *context, uaddr to, struct bytes from)
+{
+    struct thread *thread = thread_of(context);
+    struct urange range;
+    if (thread->in_run || from.length > MAILBOX_PIECE_MAX ||
+        from.length > MAILBOX_DATA_BYTES - thread->data_used ||
+        !urange_make(to, from.length, &range) || range.end > STUB_BASE)
+        return false;
+    struct piece added = {to.va, thread->data_used, (uint32_t)from.length};
+    struct piece *last = thread->write_count ? &thread->writes[thread->write_count - 1] : NULL;
+    if (last && last->address + last->length == to.va)
+        last->length += added.length;
+    else if (thread->write_count < MAILBOX_WRITES_MAX)
+        thread->writes[thread->write_count++] = added;
+    else
+        return false;
+    span_copy(data_of(thread, added), from);
+    thread->data_used += added.length;
+    forget_reads_of(thread, range);
+    return true;
+}
+
+static void forget_pieces(struct thread *thread)
+{
+    thread->read_count = thread->write_count = 0;
+    thread->data_used = 0;
+}
+
+void thread_post_writes(struct thread *thread)
+{
+    for (size_t index = 0; index < thread->write_count; index++)
+        thread->mailbox->writes[index] = thread->writes[index];
+    thread->mailbox->write_count = thread->write_count;
+    forget_pieces(thread);
+}
+
+int thread_flush(struct context *context)
+{
+    struct thread *thread = thread_of(context);
+    int result = 0;
+    for (size_t index = 0; index < thread->write_count; index++) {
+        struct piece piece = thread->writes[index];
+        if (process_write(context->space, uaddr_make(piece.address),
+                          span_bytes(data_of(thread, piece))) != piece.length)
+            result = -EFAULT;
+    }
+    forget_pieces(thread);
+    return result;
+}

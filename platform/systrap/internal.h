@@ -1,0 +1,170 @@
+/* The Sentry's side of systrap: what its files know of each other. */
+#pragma once
+
+#include <linux/filter.h>
+#include <sched.h>
+#include <signal.h>
+
+#include "platform/platform.h"
+#include "platform/sched/sched.h"
+#include "platform/sched/timer.h"
+#include "platform/systrap/mailbox.h"
+
+#define FORK_FLAGS (CLONE_PARENT | SIGCHLD)
+#define THREAD_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD)
+
+enum process_state { PROCESS_STARTING, PROCESS_READY, PROCESS_DEAD };
+
+/* A stub: the host process of one address space. */
+struct process {
+    struct space space;
+    struct refcount references; /* its user, its set-up fiber, and the host's until it is reaped */
+    enum process_state state;
+    int pid;                 /* zero until it has checked in */
+    struct tree_link by_key; /* by nonce while it has no pid, then by pid */
+    struct list waiters;     /* for a change of `state` or `owing_barrier` */
+    size_t owing_barrier;
+    struct list_link link; /* in the warm pool, or waiting to be freed */
+
+    int slots_fd;
+    uint32_t first_slot;
+    uint32_t next_slot;
+    struct thread *first_thread;
+    struct list threads;
+    struct list parked; /* host threads never exit singly; these wait to be used again */
+
+    uint64_t file_in_slot; /* the id of the host_file in STUB_FILE_SLOT */
+    unsigned copies;       /* in flight; its pid must not be reused until they end */
+    struct cpu_time time;
+};
+
+/* A host call that a thread may make, once. */
+struct grant {
+    struct host_call call;
+    const struct host_file *file; /* to be put in STUB_FILE_SLOT first; or NULL */
+};
+
+struct thread {
+    struct context context;
+    struct process *process;
+    struct mailbox *mailbox;
+    uint32_t slot;
+    struct tree_link by_tid;
+    struct list_link in_process;
+    struct list_link parked;
+    struct list_link awake; /* linked unless it has been told to rest */
+
+    bool commanded; /* it is the stub's turn */
+    struct fiber *waiter;
+    bool notifying; /* it waits for the answer to `notification` */
+    uint64_t notification;
+    struct host_call request; /* what it asked for by that */
+
+    bool in_run;
+    bool interrupted;
+    bool owes_barrier;
+    struct timer interrupt_timer;
+    int64_t time_at_interrupt;
+    uint64_t running_ticks;
+    uint64_t resumed_at;
+
+    bool can_return;              /* it stopped at a syscall, as `stopped` describes */
+    struct cpu_registers stopped; /* what the stub has */
+    enum fpu_change fpu_change;
+
+    /* Validated copies of the mailbox's. */
+    struct piece reads[MAILBOX_READS_MAX];
+    struct piece writes[MAILBOX_WRITES_MAX];
+    uint8_t read_count, write_count;
+    uint32_t data_used;
+};
+
+static inline struct thread *thread_of(struct context *context)
+{
+    return CONTAINER_OF(context, struct thread, context);
+}
+
+static inline struct process *process_of(struct space *space)
+{
+    return CONTAINER_OF(space, struct process, space);
+}
+
+/* filter.c: gives the number of instructions. */
+size_t stub_filter_build(struct sock_filter *program, size_t capacity);
+
+/* zygote.c: forks the zygote, and gives the listener of its filter. */
+int zygote_fork(int time_page_fd, uint64_t nonce, const char **step);
+
+/* doorbell.c: turns and notifications. */
+void doorbell_start(int listener);
+void doorbell_register(struct thread *thread, int tid);
+void doorbell_forget(struct thread *thread);
+const struct list *awake_threads(void);
+void thread_send(struct thread *thread, enum command command);
+void thread_collect(struct thread *thread); /* takes note of a posted event */
+void thread_rest(struct context *context);
+void notification_answer(struct thread *thread, int error, bool proceed);
+int notification_put_file(struct thread *thread, int fd, bool answer);
+
+/* Waits for an event, which it gives, or for a request to make a host call. May block. */
+enum { THREAD_REQUESTS = 0x100 };
+int thread_wait(struct thread *thread);
+
+/* poller.c */
+bool poller_poll(void);
+void poller_note_ring(void);
+void poller_watch(struct thread *thread);
+bool poller_is_scanning(void); /* while it is, no mailbox may be unmapped */
+
+/* grants.c. All may block. */
+int thread_command(struct thread *thread, enum command command, const struct grant *grants,
+                   size_t count, size_t *used);
+int grant_next_request(struct thread *thread, const struct grant *grant);
+int64_t thread_clone(struct thread *thread, uint64_t flags, uint64_t stack, uint64_t nonce);
+int thread_change_memory(struct context *context, const struct memory_change *changes, size_t count,
+                         size_t *done);
+int grants_start(void);
+
+/* process.c */
+int processes_start(void);
+int process_expect(struct platform *platform, uint32_t slot, struct process **process);
+struct thread *process_check_in(int pid, uint64_t nonce);
+int process_await(struct process *process); /* may block */
+void process_sleep(struct process *process);
+void process_wake_waiters(struct process *process);
+int process_fork(struct thread *parent, struct process **child);
+void process_kill(struct process *process);
+void process_release(struct space *space);
+void processes_free_unused(void);
+void process_copy_ended(struct process *process);
+bool processes_are_starting(void);
+bool process_is_known(int pid);
+struct cpu_time process_time(struct space *space);
+
+/* strays.c */
+void strays_note_pid(int pid);
+void strays_suspect(void);
+bool host_child_lives(int pid);
+
+/* thread.c */
+struct thread *thread_create(struct process *process, uint32_t slot);
+void thread_destroy(struct thread *thread);
+int thread_add(struct context *context, struct context **added);
+void thread_release(struct context *context);
+void thread_run(struct context *context, struct stop *stop);
+void thread_interrupt(struct context *context);
+void process_barrier(struct space *space);
+int64_t thread_running_time(struct context *context);
+int thread_get_fpu(struct context *context, struct fpu_state *state);
+void thread_set_fpu(struct context *context, const struct fpu_state *state);
+int thread_compare_exchange(struct context *context, uaddr address, size_t width,
+                            uint64_t *expected, uint64_t desired);
+
+/* copies.c */
+int64_t process_read(struct space *space, uaddr from, struct span to);
+int64_t process_write(struct space *space, uaddr to, struct bytes from);
+void thread_accept_reads(struct thread *thread);
+void thread_post_writes(struct thread *thread);
+struct bytes thread_read_ahead(struct context *context, uaddr from);
+bool thread_write_behind(struct context *context, uaddr to, struct bytes from);
+int thread_flush(struct context *context);

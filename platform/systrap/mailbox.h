@@ -1,0 +1,102 @@
+/*
+ * The memory through which a stub thread and the Sentry take turns. The Sentry sends a command; the
+ * thread carries it out, posts an event and waits. The guest can write all of this at any moment.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include "abi/x86_64/registers.h"
+#include "platform/systrap/layout.h"
+
+enum turn {
+    TURN_REST,   /* the Sentry's, and it will be a while: go to sleep */
+    TURN_ASLEEP, /* the Sentry's, and the thread needs a futex wake */
+    TURN_POSTED, /* the Sentry's: an event is waiting or being handled */
+    TURN_STUB,
+};
+
+enum command {
+    COMMAND_RESUME,   /* load all registers and run the guest */
+    COMMAND_RETURN,   /* as RESUME, but only rax has changed since the syscall */
+    COMMAND_CALLS,    /* make the granted `calls`, up to the first that fails */
+    COMMAND_CLONE,    /* make the one granted clone; a new process checks in with `operands[0]` */
+    COMMAND_SAVE_FPU, /* to `fpu` */
+    COMMAND_EXCHANGE, /* `operands` are the address, width, expected and desired values */
+};
+
+enum event {
+    EVENT_DONE,
+    EVENT_PATCHED_SYSCALL = PATCHED_SYSCALL_EVENT,
+    EVENT_TRAPPED_SYSCALL,
+    EVENT_FOREIGN_SYSCALL,
+    EVENT_FAULT,
+    EVENT_INTERRUPT = INTERRUPT_EVENT,
+};
+
+/* What to do to the FPU before the next command. */
+enum fpu_change { FPU_KEEP, FPU_LOAD, FPU_RESET };
+
+enum {
+    MAILBOX_CALLS_MAX = 24,
+    MAILBOX_READS_MAX = 2,
+    MAILBOX_WRITES_MAX = 8,
+    MAILBOX_DATA_BYTES = 32 * 1024,
+    MAILBOX_PIECE_MAX = 16 * 1024, /* larger copies are quicker by process_vm_readv */
+};
+
+struct host_call {
+    uint64_t number;
+    uint64_t arguments[6];
+};
+
+/* Guest memory that has a copy in `data`. */
+struct piece {
+    uint64_t address;
+    uint32_t offset;
+    uint32_t length;
+};
+
+struct mailbox {
+    /* A plain syscall touches only the first few cache lines. */
+    _Atomic uint32_t turn;
+    _Atomic uint32_t interrupt; /* stop before running any more guest code */
+    _Atomic uint32_t poller;    /* the processor of a worker that watches `turn`, plus one */
+    uint8_t message;            /* the command or event */
+    uint8_t fpu_change;
+    uint8_t read_count;
+    uint8_t write_count;
+    int64_t result;
+    struct cpu_registers registers;
+    uint64_t padding[2];
+    struct piece reads[MAILBOX_READS_MAX];   /* brought along with a syscall */
+    struct piece writes[MAILBOX_WRITES_MAX]; /* to be stored before the next command */
+
+    struct {
+        int32_t signal, code;
+        uint64_t address, trap_number, error_code;
+    } fault;
+    uint64_t operands[4];
+    uint64_t call_count; /* asked for, then completed */
+    uint64_t more_padding[3];
+    struct mailbox *self; /* in the stub, for code that reaches the mailbox by GS */
+    uint64_t fpu_features;
+    struct host_call calls[MAILBOX_CALLS_MAX];
+    _Alignas(64) uint8_t data[MAILBOX_DATA_BYTES];
+    _Alignas(64) struct fpu_state fpu;
+};
+
+_Static_assert(offsetof(struct mailbox, interrupt) == MAILBOX_INTERRUPT, "assembly's offset");
+_Static_assert(offsetof(struct mailbox, registers) == MAILBOX_REGISTERS, "assembly's offset");
+_Static_assert(offsetof(struct mailbox, self) == MAILBOX_SELF, "assembly's offset");
+_Static_assert(sizeof(struct mailbox) <= SLOT_BYTES - SLOT_STACK_BYTES, "a slot holds a mailbox");
+
+/* The processor that this thread is on, plus one. */
+static inline uint32_t processor_tag(void)
+{
+    enum { PROCESSOR_SEGMENT = 0x7b, PROCESSOR_MASK = 0xfff }; /* as Linux's vDSO finds it */
+    uint32_t limit = 0;
+    __asm__ volatile("lsl %1, %0" : "+r"(limit) : "r"((uint32_t)PROCESSOR_SEGMENT) : "cc");
+    return (limit & PROCESSOR_MASK) + 1;
+}

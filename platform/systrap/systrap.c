@@ -1,0 +1,173 @@
+/* Starting the platform, and the warm pool of empty stubs that exec draws on. */
+#include "platform/systrap/systrap.h"
+
+#include <asm/hwcap2.h>
+#include <cpuid.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "platform/base/syscall.h"
+#include "platform/sched/time_page.h"
+#include "platform/systrap/images.h"
+#include "platform/systrap/internal.h"
+
+enum {
+    WARM_STUBS = 2,
+    LOWEST_GUEST_ADDRESS = 0x10000,
+    CPUID_XSAVE = 0xd,
+    FIRST_EXTENDED_FEATURE = 2,
+    /* x87 to AVX-512, and APX. Protection keys and AMX need host calls that guests cannot make. */
+    GUEST_FPU_FEATURES = 0xff | 1 << 19,
+};
+
+struct stub_waiter {
+    struct list_link link;
+    struct fiber *fiber;
+    struct process *process;
+    int error;
+};
+
+static struct {
+    struct platform platform;
+    struct process *zygote;
+    struct fiber *breeder;
+    bool wants_more;
+    struct list warm;
+    struct list waiters;
+} systrap;
+
+static void breed_one(void)
+{
+    struct thread *zygote = systrap.zygote->first_thread;
+    struct process *process = NULL;
+    int error = process_fork(zygote, &process);
+    struct stub_waiter *waiter = LIST_POP(&systrap.waiters, struct stub_waiter, link);
+    if (waiter) {
+        waiter->process = process;
+        waiter->error = error;
+        fiber_wake(waiter->fiber);
+    } else if (process) {
+        list_append(&systrap.warm, &process->link);
+    }
+    systrap.wants_more = !error && systrap.warm.length < WARM_STUBS;
+}
+
+static void keep_pool_warm(void *unused)
+{
+    (void)unused;
+    for (;;) {
+        while (systrap.wants_more || !list_is_empty(&systrap.waiters))
+            breed_one();
+        thread_rest(&systrap.zygote->first_thread->context);
+        fiber_park();
+    }
+}
+
+static int new_space(struct platform *platform, struct context **first)
+{
+    (void)platform;
+    struct stub_waiter waiter = {.fiber = fiber_current()};
+    while ((waiter.process = LIST_POP(&systrap.warm, struct process, link)) &&
+           waiter.process->state == PROCESS_DEAD)
+        process_release(&waiter.process->space);
+    systrap.wants_more = true;
+    fiber_wake(systrap.breeder);
+    if (!waiter.process) {
+        list_append(&systrap.waiters, &waiter.link);
+        while (list_is_linked(&waiter.link))
+            fiber_park();
+    }
+    if (!waiter.process)
+        return waiter.error;
+    *first = &waiter.process->first_thread->context;
+    return 0;
+}
+
+static int fork_space(struct context *context, struct context **child)
+{
+    struct process *process = NULL;
+    TRY(process_fork(thread_of(context), &process));
+    *child = &process->first_thread->context;
+    return 0;
+}
+
+static const struct platform_operations operations = {
+    .new_space = new_space,
+    .release_space = process_release,
+    .read_space = process_read,
+    .write_space = process_write,
+    .space_time = process_time,
+    .barrier = process_barrier,
+    .fork = fork_space,
+    .new_thread = thread_add,
+    .release = thread_release,
+    .run = thread_run,
+    .interrupt = thread_interrupt,
+    .rest = thread_rest,
+    .running_time = thread_running_time,
+    .get_fpu = thread_get_fpu,
+    .set_fpu = thread_set_fpu,
+    .change_memory = thread_change_memory,
+    .compare_exchange = thread_compare_exchange,
+    .read_ahead = thread_read_ahead,
+    .write_behind = thread_write_behind,
+    .flush = thread_flush,
+};
+
+static int probe_processor(struct platform *platform)
+{
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) || !__get_cpuid(1, &eax, &ebx, &ecx, &edx) ||
+        !(ecx & bit_OSXSAVE))
+        return -ENOTSUP;
+    __asm__("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+    platform->fpu_features = eax & GUEST_FPU_FEATURES;
+    platform->fpu_bytes = offsetof(struct fpu_state, extended);
+    for (unsigned feature = FIRST_EXTENDED_FEATURE; platform->fpu_features >> feature; feature++) {
+        if (platform->fpu_features >> feature & 1) {
+            __cpuid_count(CPUID_XSAVE, feature, eax, ebx, ecx, edx);
+            platform->fpu_bytes = MAX(platform->fpu_bytes, ebx + eax);
+        }
+    }
+    return platform->fpu_bytes <= FPU_STATE_MAX_BYTES ? 0 : -ENOTSUP;
+}
+
+/* Sealed once the Sentry has mapped it, so that no stub can ever make it writable. */
+static int share_time_page(void)
+{
+    int fd = TRY(host_memory_file("time", PAGE_BYTES));
+    int64_t page =
+        TRY(HOST_SYSCALL(SYS_mmap, NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
+    TRY(HOST_SYSCALL(SYS_fcntl, fd, F_ADD_SEALS,
+                     F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL));
+    time_page_publish((struct time_page *)page);
+    return fd;
+}
+
+int systrap_start(struct platform **platform, const char **step)
+{
+    systrap.platform = (struct platform){
+        .operations = &operations,
+        .guest_range = {LOWEST_GUEST_ADDRESS, STUB_BASE},
+        .vdso = {STUB_VDSO, STUB_TIME_PAGE},
+        .vdso_data = {STUB_TIME_PAGE, STUB_FIXED_END},
+        .call_entry = uaddr_make(stub_call_entry_address),
+    };
+    *step = "finding XSAVE and FSGSBASE in the processor";
+    TRY(probe_processor(&systrap.platform));
+    *step = "making the memory shared with stubs";
+    int time_page_fd = TRY(share_time_page());
+    TRY(grants_start());
+    TRY(processes_start());
+    TRY(process_expect(&systrap.platform, 0, &systrap.zygote));
+    systrap.wants_more = true;
+    systrap.breeder = fiber_spawn(keep_pool_warm, NULL);
+    if (!systrap.breeder)
+        return -ENOMEM;
+    doorbell_start(TRY(zygote_fork(time_page_fd, systrap.zygote->by_key.key, step)));
+    host_close(time_page_fd);
+    *platform = &systrap.platform;
+    return 0;
+}
