@@ -1,2 +1,11 @@
 sentry_sources += files(
+  'access.c',
+  'backing.c',
+  'map.c',
+  'mm.c',
+  'patch.c',
+  'remap.c',
+  'site.c',
+  'traits.c',
+  'vma.c',
 )

@@ -13,13 +13,16 @@
 struct file;
 struct mm;
 
+enum { MAPPINGS_MAX = 65530 };
+
 /* Where the loader put things, for /proc and core dumps. */
 struct mm_layout {
     struct urange code, data, arguments, environment;
     uint64_t stack_start;
+    uint64_t mapping_top; /* mappings without an address go below this */
     uint64_t heap_start, heap_end;
     uint64_t auxiliary_vector[64]; /* pairs, ending with AT_NULL */
-    struct file *executable;       /* owned; may be NULL */
+    struct file *executable;       /* owned, and denied to writers; may be NULL */
     int dumpable;                  /* as PR_GET_DUMPABLE gives it */
 };
 
@@ -61,6 +64,43 @@ struct map_request {
 int64_t mm_map(struct mm *mm, struct context *context, const struct map_request *request);
 int mm_unmap(struct mm *mm, struct context *context, uaddr start, uint64_t length);
 
+/* Makes up to MEMORY_CHANGES_MAX mappings, all MAP_FIXED and in order, in one exchange. */
+int mm_map_all(struct mm *mm, struct context *context, const struct map_request *requests,
+               size_t count);
+
+/* Where mm_map would put so many bytes, or zero. */
+uint64_t mm_find_room(struct mm *mm, uint64_t length, uint64_t alignment);
+
+/* Each of these is the whole of its syscall. */
+uint64_t mm_set_break(struct mm *mm, struct context *context, uaddr end);
+int mm_protect(struct mm *mm, struct context *context, uaddr start, uint64_t length,
+               uint64_t protection);
+int mm_advise(struct mm *mm, struct context *context, uaddr start, uint64_t length, int advice);
+int mm_sync(struct mm *mm, uaddr start, uint64_t length, uint32_t flags);
+
+struct remap_request {
+    uaddr address;
+    uint64_t length;
+    uint64_t new_length;
+    uint64_t flags;
+    uaddr new_address;
+};
+
+int64_t mm_remap(struct mm *mm, struct context *context, const struct remap_request *request);
+
+/* Locked memory is counted and made present, but only the host can keep it so. */
+enum memory_lock { UNLOCKED, LOCKED_ON_FAULT, LOCKED };
+
+int mm_lock(struct mm *mm, struct context *context, uaddr start, uint64_t length,
+            enum memory_lock lock);
+int mm_lock_all(struct mm *mm, struct context *context, enum memory_lock lock, bool current,
+                bool future);
+
+bool mm_is_mapped(struct mm *mm, struct urange range);
+
+/* The membarrier commands that the address space has registered for. */
+uint32_t *mm_barrier_registrations(struct mm *mm);
+
 /* Names a word of memory in the same way from every address space that shares it. */
 struct memory_key {
     uint64_t object;
@@ -95,7 +135,7 @@ struct mm_usage mm_usage(struct mm *mm);
 
 /*
  * Call this first after every context_run. It patches syscall sites that trap often, and hides the
- * patches from the registers.
+ * patches from the registers. A fault that only grew a stack becomes STOP_INTERRUPT.
  */
 void mm_note_stop(struct mm *mm, struct context *context, struct stop *stop);
 

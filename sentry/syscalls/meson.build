@@ -47,4 +47,5 @@ sentry_sources += files(
   'splice.c',
   'streams.c',
   'xattr.c',
+  'memory.c',
 )

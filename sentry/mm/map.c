@@ -1,0 +1,303 @@
+/* Making and removing mappings: mmap, munmap, brk and the growth of stacks. */
+#include <sys/resource.h>
+
+#include "sentry/core/credentials.h"
+#include "sentry/mm/internal.h"
+
+#define HUGE_PAGE_BYTES (UINT64_C(2) << 20)
+#define STACK_GUARD_BYTES (UINT64_C(1) << 20)
+#define STACK_GROWTH_BYTES (UINT64_C(256) << 10)
+#define SECOND_GIBIBYTE ((struct urange){UINT64_C(1) << 30, UINT64_C(2) << 30})
+
+enum {
+    /* What MAP_SHARED_VALIDATE accepts. */
+    KNOWN_FLAGS = MAP_TYPE | MAP_FIXED | MAP_ANONYMOUS | MAP_32BIT | MAP_GROWSDOWN | MAP_DENYWRITE |
+                  MAP_EXECUTABLE | MAP_LOCKED | MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK |
+                  MAP_STACK | MAP_HUGETLB | MAP_FIXED_NOREPLACE,
+};
+
+int change_one(struct context *context, struct memory_change change)
+{
+    size_t done = 0;
+    return context_change_memory(context, &change, 1, &done);
+}
+
+static bool exceeds(uint64_t used, uint64_t growth, int resource)
+{
+    return used + growth > page_floor(caller_limit(resource));
+}
+
+int check_growth(const struct mm *mm, const struct vma *like, uint64_t growth)
+{
+    struct traits traits = like->traits;
+    if (traits.lock != UNLOCKED && !caller_capable(CAP_IPC_LOCK) &&
+        exceeds(mm->usage.locked, growth, RLIMIT_MEMLOCK))
+        return -EAGAIN;
+    bool is_data = (traits.protection & PROT_WRITE) && !vma_is_shared(like) && !traits.grows_down;
+    if (mm->vmas.length > MAPPINGS_MAX || exceeds(mm->usage.total, growth, RLIMIT_AS) ||
+        (is_data && caller_limit(RLIMIT_DATA) && exceeds(mm->usage.data, growth, RLIMIT_DATA)))
+        return -ENOMEM;
+    return 0;
+}
+
+static uint64_t bytes_mapped_in(const struct mm *mm, struct urange range)
+{
+    uint64_t bytes = 0;
+    FOR_EACH_VMA (vma, mm, range)
+        bytes += urange_length(range_shared_by(vma->range, range));
+    return bytes;
+}
+
+static struct memory_change change_for(const struct vma *vma, bool present)
+{
+    struct host_file *host = vma->backing ? vma->backing->host : NULL;
+    return (struct memory_change){
+        .action = MEMORY_MAP,
+        .range = vma->range,
+        .protection = host_protection(vma->traits.protection),
+        .flags = (vma_is_shared(vma) ? MAP_SHARED : MAP_PRIVATE) |
+                 (vma->traits.unreserved ? MAP_NORESERVE : 0) |
+                 (present || vma->traits.lock == LOCKED ? MAP_POPULATE : 0),
+        .file = host,
+        .offset = host ? vma->offset : 0,
+    };
+}
+
+/* Takes `vma` on success. */
+static int install(struct mm *mm, struct context *context, struct vma **vma, bool present)
+{
+    struct urange range = (*vma)->range;
+    TRY(check_growth(mm, *vma, urange_length(range) - bytes_mapped_in(mm, range)));
+    patches_before_unmap(mm, context, range);
+    int result = vmas_split(mm, range);
+    if (result == 0)
+        result = change_one(context, change_for(*vma, present));
+    if (result == 0)
+        vmas_replace(mm, range, MOVE(*vma));
+    vmas_merge(mm, range);
+    return result;
+}
+
+int map_like(struct mm *mm, struct context *context, const struct vma *like, struct urange range)
+{
+    OWNED(vma) vma = vma_copy(like);
+    if (!vma)
+        return -ENOMEM;
+    vma->range = range;
+    return install(mm, context, &vma, false);
+}
+
+uint64_t mm_find_room(struct mm *mm, uint64_t length, uint64_t alignment)
+{
+    if (length > USER_ADDRESS_END || alignment > USER_ADDRESS_END)
+        return 0;
+    uint64_t slack = alignment - PAGE_BYTES;
+    uint64_t start = highest_room(mm, (struct urange){0, mm->layout.mapping_top}, length + slack);
+    if (!start)
+        start = highest_room(mm, guest_range(mm), length + slack);
+    return start ? (start + slack) & ~(alignment - 1) : 0;
+}
+
+static int place_exactly(const struct mm *mm, uaddr address, uint64_t length, struct urange *range)
+{
+    if (!urange_make(address, length, range) || range->end > guest_range(mm).end)
+        return -ENOMEM;
+    if (!page_aligned(address.va))
+        return -EINVAL;
+    return range->start < guest_range(mm).start ? -EPERM : 0;
+}
+
+static int place(struct mm *mm, const struct map_request *request, struct urange *range)
+{
+    uint64_t length = page_ceil(request->length);
+    if (request->flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) {
+        TRY(place_exactly(mm, request->address, length, range));
+        return request->flags & MAP_FIXED_NOREPLACE && !range_is_free(mm, *range) ? -EEXIST : 0;
+    }
+    uint64_t hint = page_floor(request->address.va);
+    if (hint &&
+        place_exactly(mm, uaddr_make(MAX(hint, guest_range(mm).start)), length, range) == 0 &&
+        range_is_free(mm, *range))
+        return 0;
+    bool suits_huge_pages = !request->file && length % HUGE_PAGE_BYTES == 0;
+    uint64_t start =
+        request->flags & MAP_32BIT
+            ? highest_room(mm, SECOND_GIBIBYTE, length)
+            : mm_find_room(mm, length, suits_huge_pages ? HUGE_PAGE_BYTES : PAGE_BYTES);
+    *range = (struct urange){start, start + length};
+    return start ? 0 : -ENOMEM;
+}
+
+static int check_request(const struct map_request *request)
+{
+    int type = request->flags & MAP_TYPE;
+    if (request->length == 0 || !page_aligned(request->offset))
+        return -EINVAL;
+    if (request->length > USER_ADDRESS_END)
+        return -ENOMEM;
+    if (request->flags & MAP_HUGETLB)
+        return request->file ? -EINVAL : -ENOMEM; /* as with no huge page set aside */
+    if (request->flags & MAP_LOCKED && !caller_limit(RLIMIT_MEMLOCK) &&
+        !caller_capable(CAP_IPC_LOCK))
+        return -EPERM;
+    if (request->file && request->offset > INT64_MAX - page_ceil(request->length))
+        return -EOVERFLOW;
+    if (type == MAP_SHARED_VALIDATE && request->file)
+        TRY(request->flags & ~KNOWN_FLAGS ? -EOPNOTSUPP : 0);
+    else if (type != MAP_SHARED && type != MAP_PRIVATE)
+        return -EINVAL;
+    return request->flags & MAP_GROWSDOWN && (request->file || type != MAP_PRIVATE) ? -EINVAL : 0;
+}
+
+/* Everything but the range. */
+static int prepare(const struct mm *mm, const struct map_request *request, struct vma **prepared)
+{
+    TRY(check_request(request));
+    OWNED(vma) vma = NEW(struct vma);
+    if (!vma)
+        return -ENOMEM;
+    TRY(backing_create(request, &vma->backing));
+    vma->offset = request->file ? request->offset : 0;
+    vma->traits = (struct traits){
+        .protection = request->protection & ACCESS_BITS,
+        .lock = request->flags & MAP_LOCKED ? LOCKED : mm->future_lock,
+        .grows_down = request->flags & MAP_GROWSDOWN,
+        .unreserved = request->flags & MAP_NORESERVE,
+        .was_writable = request->protection & PROT_WRITE,
+    };
+    *prepared = MOVE(vma);
+    return 0;
+}
+
+int64_t mm_map(struct mm *mm, struct context *context, const struct map_request *request)
+{
+    OWNED(vma) vma = NULL;
+    TRY(prepare(mm, request, &vma));
+    SCOPED_LOCK(&mm->lock);
+    TRY(place(mm, request, &vma->range));
+    uint64_t start = vma->range.start;
+    TRY(install(mm, context, &vma,
+                (request->flags & (MAP_POPULATE | MAP_NONBLOCK)) == MAP_POPULATE));
+    return (int64_t)start;
+}
+
+/* The table goes first here: after a failure the address space is only fit to be dropped. */
+int mm_map_all(struct mm *mm, struct context *context, const struct map_request *requests,
+               size_t count)
+{
+    CHECK(count <= MEMORY_CHANGES_MAX);
+    struct memory_change changes[MEMORY_CHANGES_MAX];
+    struct host_file *held[MEMORY_CHANGES_MAX];
+    size_t ready = 0;
+    int result = 0;
+    SCOPED_LOCK(&mm->lock);
+    while (ready < count) {
+        OWNED(vma) vma = NULL;
+        if ((result = prepare(mm, &requests[ready], &vma)) < 0 ||
+            (result = place(mm, &requests[ready], &vma->range)) < 0 ||
+            (result = vmas_split(mm, vma->range)) < 0)
+            break;
+        struct memory_change change = change_for(vma, false);
+        held[ready] = change.file ? host_file_take(change.file) : NULL;
+        changes[ready++] = change;
+        vmas_replace(mm, change.range, MOVE(vma));
+    }
+    size_t done = 0;
+    if (result == 0)
+        result = context_change_memory(context, changes, count, &done);
+    for (size_t index = 0; index < ready; index++) {
+        if (held[index])
+            host_file_put(held[index]);
+    }
+    return result;
+}
+
+int unmap_range(struct mm *mm, struct context *context, struct urange range)
+{
+    range = range_shared_by(range, guest_range(mm));
+    if (range.start >= range.end || range_is_free(mm, range))
+        return 0;
+    patches_before_unmap(mm, context, range);
+    TRY(vmas_split(mm, range));
+    const struct backing *backing = vma_above(mm, range.start)->backing;
+    int result =
+        change_one(context, (struct memory_change){MEMORY_UNMAP, range,
+                                                   .file = backing ? backing->host : NULL});
+    if (result == 0)
+        vmas_replace(mm, range, NULL);
+    else
+        vmas_merge(mm, range);
+    return result;
+}
+
+int mm_unmap(struct mm *mm, struct context *context, uaddr start, uint64_t length)
+{
+    struct urange range;
+    if (!page_aligned(start.va) || length == 0 || !urange_make(start, length, &range))
+        return -EINVAL;
+    range.end = page_ceil(range.end);
+    SCOPED_LOCK(&mm->lock);
+    return unmap_range(mm, context, range);
+}
+
+void populate(struct mm *mm, struct context *context, struct urange range)
+{
+    FOR_EACH_VMA (vma, mm, range) {
+        bool writes = (vma->traits.protection & PROT_WRITE) && !vma_is_shared(vma);
+        if (vma->traits.protection)
+            change_one(context, (struct memory_change){
+                                    MEMORY_ADVISE, range_shared_by(vma->range, range),
+                                    .flags = writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ});
+    }
+}
+
+static int move_break(struct mm *mm, struct context *context, uint64_t end)
+{
+    const struct mm_layout *layout = &mm->layout;
+    if (end < layout->heap_start || end >= guest_range(mm).end ||
+        end - layout->heap_start + urange_length(layout->data) > caller_limit(RLIMIT_DATA))
+        return -ENOMEM;
+    uint64_t old_top = page_ceil(layout->heap_end);
+    uint64_t new_top = page_ceil(end);
+    if (new_top <= old_top)
+        return unmap_range(mm, context, (struct urange){new_top, old_top});
+    if (!range_is_free(mm, (struct urange){old_top, new_top + PAGE_BYTES}))
+        return -ENOMEM;
+    struct vma heap = {.traits = {.protection = PROT_READ | PROT_WRITE, .lock = mm->future_lock}};
+    return map_like(mm, context, &heap, (struct urange){old_top, new_top});
+}
+
+uint64_t mm_set_break(struct mm *mm, struct context *context, uaddr end)
+{
+    SCOPED_LOCK(&mm->lock);
+    if (move_break(mm, context, end.va) == 0)
+        mm->layout.heap_end = end.va;
+    return mm->layout.heap_end;
+}
+
+static const struct vma *stack_above(const struct mm *mm, uint64_t address)
+{
+    const struct vma *vma = vma_above(mm, address);
+    return vma && vma->traits.grows_down && address < vma->range.start ? vma : NULL;
+}
+
+bool grow_stack(struct mm *mm, struct context *context, uint64_t address)
+{
+    if (!stack_above(mm, address))
+        return false;
+    SCOPED_LOCK(&mm->lock);
+    const struct vma *stack = stack_above(mm, address);
+    if (!stack)
+        return vma_at(mm, address);
+    uint64_t limit = page_floor(MIN(caller_limit(RLIMIT_STACK), stack->range.end));
+    uint64_t lowest = MAX(stack->range.end - limit, guest_range(mm).start);
+    const struct vma *below = LINK_OWNER(tree_previous(&stack->link), struct vma, link);
+    if (below) {
+        bool needs_guard = below->traits.protection && !below->traits.grows_down;
+        lowest = MAX(lowest, below->range.end + (needs_guard ? STACK_GUARD_BYTES : 0));
+    }
+    if (address < lowest)
+        return false;
+    uint64_t start = MAX(lowest, address & ~(STACK_GROWTH_BYTES - 1));
+    return map_like(mm, context, stack, (struct urange){start, stack->range.start}) == 0;
+}

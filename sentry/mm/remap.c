@@ -1,0 +1,89 @@
+/* mremap: resizing and moving a mapping. */
+#include "sentry/mm/internal.h"
+
+static int check_request(const struct remap_request *request)
+{
+    uint64_t flags = request->flags;
+    uint64_t new_length = page_ceil(request->new_length);
+    if (flags & ~(uint64_t)(MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP) ||
+        (flags && !(flags & MREMAP_MAYMOVE)) || !page_aligned(request->address.va) ||
+        new_length == 0 || new_length > USER_ADDRESS_END)
+        return -EINVAL;
+    return flags & MREMAP_DONTUNMAP && page_ceil(request->length) != new_length ? -EINVAL : 0;
+}
+
+static int choose_target(struct mm *mm, const struct remap_request *request, struct urange old,
+                         struct urange *target)
+{
+    uint64_t length = page_ceil(request->new_length);
+    if (request->flags & MREMAP_FIXED) {
+        if (!page_aligned(request->new_address.va) ||
+            !urange_make(request->new_address, length, target) || urange_overlaps(old, *target) ||
+            target->start == old.start)
+            return -EINVAL;
+        return urange_contains(guest_range(mm), *target) ? 0 : -ENOMEM;
+    }
+    *target = (struct urange){old.start, old.start + length};
+    if (!(request->flags & MREMAP_DONTUNMAP) && target->end <= guest_range(mm).end &&
+        range_is_free(mm, (struct urange){old.end, target->end}))
+        return 0;
+    uint64_t start = request->flags & MREMAP_MAYMOVE ? mm_find_room(mm, length, PAGE_BYTES) : 0;
+    *target = (struct urange){start, start + length};
+    return start ? 0 : -ENOMEM;
+}
+
+/* Takes `moved` on success. */
+static int move(struct mm *mm, struct context *context, struct urange old, struct vma **moved,
+                bool keeps_old)
+{
+    struct urange target = (*moved)->range;
+    patches_undo(mm, context, old);
+    patches_before_unmap(mm, context, old);
+    patches_before_unmap(mm, context, target);
+    TRY(vmas_split(mm, old));
+    TRY(vmas_split(mm, target));
+    TRY(change_one(context, (struct memory_change){MEMORY_MOVE, old, .target = target,
+                                                   .flags = keeps_old ? MREMAP_DONTUNMAP : 0}));
+    bool locked = (*moved)->traits.lock == LOCKED;
+    vmas_replace(mm, target, MOVE(*moved));
+    if (!keeps_old && target.start != old.start)
+        vmas_replace(mm, old, NULL);
+    if (locked)
+        populate(mm, context, target);
+    return 0;
+}
+
+int64_t mm_remap(struct mm *mm, struct context *context, const struct remap_request *request)
+{
+    TRY(check_request(request));
+    uint64_t new_length = page_ceil(request->new_length);
+    bool keeps_old = request->flags & MREMAP_DONTUNMAP;
+    bool must_move = keeps_old || request->flags & MREMAP_FIXED;
+    SCOPED_LOCK(&mm->lock);
+    const struct vma *vma = vma_at(mm, request->address.va);
+    struct urange old;
+    if (!vma || !urange_make(request->address, page_ceil(request->length), &old))
+        return -EFAULT;
+    if (!must_move && new_length <= urange_length(old)) {
+        TRY(unmap_range(mm, context, (struct urange){old.start + new_length, old.end}));
+        return (int64_t)old.start;
+    }
+    if (old.start == old.end && !vma_is_shared(vma))
+        return -EINVAL;
+    if (old.end > vma->range.end)
+        return -EFAULT;
+
+    OWNED(vma) moved = vma_copy(vma);
+    if (!moved)
+        return -ENOMEM;
+    if (moved->backing)
+        moved->offset += old.start - vma->range.start;
+    TRY(choose_target(mm, request, old, &moved->range));
+    struct urange target = moved->range;
+    TRY(check_growth(mm, moved,
+                     new_length - (keeps_old ? 0 : MIN(new_length, urange_length(old)))));
+    int result = move(mm, context, old, &moved, keeps_old);
+    vmas_merge(mm, old);
+    vmas_merge(mm, target);
+    return result < 0 ? result : (int64_t)target.start;
+}
