@@ -6,6 +6,7 @@
 
 #include "abi/linux/files.h"
 #include "sentry/kernel/task.h"
+#include "sentry/syscalls/extensible.h"
 #include "sentry/syscalls/handlers.h"
 #include "sentry/syscalls/paths.h"
 #include "sentry/vfs/fdtable.h"
@@ -50,20 +51,6 @@ int64_t sys_creat(struct task *task, uaddr path, uint32_t mode)
     return sys_openat(task, AT_FDCWD, path, O_CREAT | O_WRONLY | O_TRUNC, mode);
 }
 
-/* A later release's larger structure is accepted if all that it adds is zero. */
-static int copy_how_in(struct linux_open_how *how, uaddr from, size_t size)
-{
-    uint8_t storage[PAGE_BYTES];
-    if (size < sizeof(*how) || size > sizeof(storage))
-        return size < sizeof(*how) ? -EINVAL : -E2BIG;
-    TRY(copy_in(span_make(storage, size), from));
-    for (size_t index = span_copy(SPAN_OF(*how), BYTES_OF(storage)); index < size; index++) {
-        if (storage[index] != 0)
-            return -E2BIG;
-    }
-    return 0;
-}
-
 static int check_how(const struct linux_open_how *how)
 {
     bool creates = how->flags & (O_CREAT | LINUX_O_TMPFILE_BIT);
@@ -80,7 +67,9 @@ static int check_how(const struct linux_open_how *how)
 int64_t sys_openat2(struct task *task, int directory, uaddr path, uaddr how_address, size_t size)
 {
     struct linux_open_how how;
-    TRY(copy_how_in(&how, how_address, size));
+    if (size < sizeof(how))
+        return -EINVAL;
+    TRY(copy_extensible_in(SPAN_OF(how), how_address, size));
     TRY(check_how(&how));
     SCOPED_PATH_ARGUMENT(argument);
     TRY(path_argument_copy_text(task, path, &argument));

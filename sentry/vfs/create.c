@@ -79,14 +79,14 @@ static int walk_to_new_name(struct walk *walk, const struct pathname *name, bool
     TRY(walk_prepare_change(walk));
     if (!walk->wants_directory || is_directory)
         return 0;
-    SCOPED_LOCK(&path_inode(&walk->at)->lock);
+    SCOPED_DIRECTORY_LOCK(path_inode(&walk->at));
     TRY(check_free(walk->at.dentry, walk->name));
     return -ENOENT;
 }
 
 static int create_at(const struct walk *walk, const struct creation *creation, struct path *created)
 {
-    SCOPED_LOCK(&path_inode(&walk->at)->lock);
+    SCOPED_DIRECTORY_LOCK(path_inode(&walk->at));
     OWNED(dentry) child = NULL;
     TRY(directory_create(&walk->at, walk->name, creation, &child));
     if (created)
@@ -130,7 +130,7 @@ int name_link(const struct pathname *name, const struct path *existing)
     TRY(walk_to_new_name(&walk, name, false));
     struct inode *directory = path_inode(&walk.at);
     struct inode *inode = path_inode(existing);
-    SCOPED_LOCK(&directory->lock);
+    SCOPED_DIRECTORY_LOCK(directory);
     TRY(check_free(walk.at.dentry, walk.name));
     TRY(path_check_writable(&walk.at));
     if (existing->mount != walk.at.mount)

@@ -145,6 +145,26 @@ static void forget(struct dentry *dentry)
     release(dentry);
 }
 
+static uint64_t current_version(const struct inode *directory)
+{
+    return directory->version + directory->filesystem->generation;
+}
+
+struct mutex *directory_lock(struct inode *directory)
+{
+    mutex_lock(&directory->lock);
+    directory->locked_version = current_version(directory);
+    return &directory->lock;
+}
+
+/* What the filesystem has just said may be older than an invalidation that came meanwhile. */
+static void confirm(struct dentry *dentry)
+{
+    const struct inode *directory = dentry->parent->inode;
+    bool raced = directory->locked_version != current_version(directory);
+    dentry->generation = raced ? STALE : dentry->filesystem->generation;
+}
+
 static bool is_trusted(const struct dentry *dentry)
 {
     const struct filesystem *filesystem = dentry->filesystem;
@@ -211,7 +231,7 @@ static struct dentry *store(struct dentry *parent, struct bytes name, struct ino
             return NULL;
         hash(child);
     }
-    child->generation = parent->filesystem->generation;
+    confirm(child);
     return child;
 }
 
@@ -227,7 +247,6 @@ int dentry_lookup(struct dentry *parent, struct bytes name, uint32_t open_flags,
     if (*child)
         return 0;
 
-    uint64_t version = directory->version + parent->filesystem->generation;
     OWNED(inode) inode = NULL;
     int result = -ENOENT;
     if (directory->ops->lookup)
@@ -235,11 +254,7 @@ int dentry_lookup(struct dentry *parent, struct bytes name, uint32_t open_flags,
     if (result < 0 && result != -ENOENT)
         return result;
     *child = store(parent, name, inode);
-    if (!*child)
-        return -ENOMEM;
-    if (version != directory->version + parent->filesystem->generation)
-        (*child)->generation = STALE; /* the answer may be older than the invalidation */
-    return 0;
+    return *child ? 0 : -ENOMEM;
 }
 
 /* The host can show one directory under two names, each with a cache of its own. */
@@ -260,7 +275,8 @@ static void displace(struct dentry *dentry, struct dentry *parent, struct bytes 
     struct dentry *occupant = find(parent, name);
     if (occupant)
         forget(occupant);
-    move(dentry, parent, name);
+    if (move(dentry, parent, name))
+        confirm(dentry);
 }
 
 void dentry_record_rename(struct dentry *moved, struct dentry *target, bool exchange)
@@ -315,6 +331,16 @@ void invalidate_directory(struct inode *directory)
 void invalidate_filesystem(struct filesystem *filesystem)
 {
     filesystem->generation++;
+}
+
+struct inode *cached_name_inode(struct inode *directory, struct bytes name)
+{
+    LIST_FOR_EACH (struct dentry, parent, &directory->names, inode_link) {
+        const struct dentry *child = find(parent, name);
+        if (child && child->inode)
+            return child->inode;
+    }
+    return NULL;
 }
 
 bool cached_name_agrees(struct inode *directory, struct bytes name, const struct inode *inode)

@@ -12,6 +12,10 @@ DEFINE_OWNED(dentry, dentry_put);
 /* One that no lookup finds: a root or a pathless file if `parent` is NULL. NULL without memory. */
 struct dentry *dentry_create(struct dentry *parent, struct bytes name, struct inode *inode);
 
+/* Locks a directory. What is cached under the lock is not trusted if an invalidation raced it. */
+struct mutex *directory_lock(struct inode *directory);
+#define SCOPED_DIRECTORY_LOCK(directory) OWNED(mutex) UNIQUE(locked_) = directory_lock(directory)
+
 /* What is cached and can be trusted, perhaps a miss; or NULL. */
 struct dentry *dentry_cached(struct dentry *parent, struct bytes name);
 

@@ -72,6 +72,9 @@ void invalidate_name(struct inode *directory, struct bytes name);
 void invalidate_directory(struct inode *directory);
 void invalidate_filesystem(struct filesystem *filesystem);
 
+/* What the cache has for the name, trusted or not: borrowed, or NULL. */
+struct inode *cached_name_inode(struct inode *directory, struct bytes name);
+
 /* Whether the cache says that `name` is `inode` (NULL for a miss), or knows nothing of it. */
 bool cached_name_agrees(struct inode *directory, struct bytes name, const struct inode *inode);
 

@@ -154,10 +154,11 @@ struct inode {
     struct mutex lock; /* of a directory's entries */
     struct list names; /* dentries */
     uint64_t version;  /* counts invalidations of a directory's names */
-    int64_t writers;   /* negative while it is being executed */
-    uint64_t openers;  /* files, but not O_PATH ones */
-    bool removed;      /* a directory, by rmdir or rename */
-    bool linkable;     /* by O_TMPFILE without O_EXCL */
+    uint64_t locked_version;
+    int64_t writers;  /* negative while it is being executed */
+    uint64_t openers; /* files, but not O_PATH ones */
+    bool removed;     /* a directory, by rmdir or rename */
+    bool linkable;    /* by O_TMPFILE without O_EXCL */
     struct list watches;
     struct list leases;
     struct wait_queue lease_yielded;

@@ -8,6 +8,7 @@
 
 #include "abi/linux/files.h"
 #include "sentry/vfs/change.h"
+#include "sentry/vfs/dentry.h"
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/notify.h"
 
@@ -250,7 +251,7 @@ int64_t file_list(struct file *file, struct span to, bool old_format)
     if (!inode_is_directory(file->inode))
         return -ENOTDIR;
     SCOPED_LOCK(&file->position_lock);
-    SCOPED_LOCK(&file->inode->lock);
+    SCOPED_DIRECTORY_LOCK(file->inode);
     if (file->inode->removed)
         return -ENOENT;
     struct listing listing = {file->position, writer_make(to), old_format, false};

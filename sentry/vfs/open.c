@@ -115,7 +115,7 @@ static int find_or_create(const struct walk *walk, const struct creation *creati
                           struct dentry **child)
 {
     uint32_t flags = creation->open_flags;
-    SCOPED_LOCK(&path_inode(&walk->at)->lock);
+    SCOPED_DIRECTORY_LOCK(path_inode(&walk->at));
     for (int attempt = 1;; attempt++) {
         if (!(flags & O_EXCL)) {
             TRY(dentry_lookup(walk->at.dentry, walk->name, flags, child));
@@ -163,7 +163,7 @@ static int open_unnamed(const struct pathname *name, uint32_t flags, uint32_t mo
     SCOPED_PATH(parent);
     TRY(path_resolve(name, WALK_DIRECTORY | (flags & O_NOFOLLOW ? 0 : WALK_FOLLOW), &parent));
     struct inode *directory = path_inode(&parent);
-    SCOPED_LOCK(&directory->lock);
+    SCOPED_DIRECTORY_LOCK(directory);
     TRY(directory_check_changeable(&parent));
     if (!directory->ops->create_unnamed)
         return -EOPNOTSUPP;

@@ -47,7 +47,7 @@ static void note_lost_name(struct inode *inode)
 static int remove_entry(const struct walk *walk, bool as_directory)
 {
     struct inode *directory = path_inode(&walk->at);
-    SCOPED_LOCK(&directory->lock);
+    SCOPED_DIRECTORY_LOCK(directory);
     OWNED(dentry) victim = NULL;
     TRY(dentry_lookup(walk->at.dentry, walk->name, NOT_OPENING, &victim));
     if (!victim->inode)
@@ -206,13 +206,13 @@ static int lock_and_rename(struct rename_side *from, struct rename_side *to, uin
     struct dentry *source = from->walk.at.dentry;
     struct dentry *target = to->walk.at.dentry;
     if (source->inode == target->inode) {
-        SCOPED_LOCK(&source->inode->lock);
+        SCOPED_DIRECTORY_LOCK(source->inode);
         return rename_entry(from, to, flags);
     }
     SCOPED_LOCK(&source->filesystem->rename_lock);
     bool target_is_above = dentry_is_within(source, target);
-    SCOPED_LOCK(&(target_is_above ? target : source)->inode->lock);
-    SCOPED_LOCK(&(target_is_above ? source : target)->inode->lock);
+    SCOPED_DIRECTORY_LOCK((target_is_above ? target : source)->inode);
+    SCOPED_DIRECTORY_LOCK((target_is_above ? source : target)->inode);
     return rename_entry(from, to, flags);
 }
 

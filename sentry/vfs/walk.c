@@ -160,7 +160,7 @@ static int find_child(struct walk *walk, uint32_t open_flags, struct dentry **ch
         return 0;
     if (walk->resolve & RESOLVE_CACHED)
         return -EAGAIN;
-    SCOPED_LOCK(&parent->inode->lock);
+    SCOPED_DIRECTORY_LOCK(parent->inode);
     return dentry_lookup(parent, walk->name, open_flags, child);
 }
 

@@ -2,6 +2,7 @@ check = dependency('check')
 
 unit_names = [
   'jail',
+  'vfs',
 ]
 
 unit_support = static_library('unit', 'unit.c', dependencies: [sentry, check])
