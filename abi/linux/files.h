@@ -6,7 +6,7 @@
 /* The C library defines O_LARGEFILE as zero, and has no name for the bit that O_TMPFILE adds. */
 enum { LINUX_O_LARGEFILE = 0100000, LINUX_O_TMPFILE_BIT = 020000000 };
 
-enum { LINUX_RWF_NOAPPEND = 0x20, LINUX_F_DUPFD_QUERY = 1027 };
+enum { LINUX_RWF_NOAPPEND = 0x20, LINUX_F_DUPFD_QUERY = 1027, LINUX_F_CREATED_QUERY = 1028 };
 
 struct linux_stat {
     uint64_t device;

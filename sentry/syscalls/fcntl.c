@@ -155,6 +155,8 @@ int64_t sys_fcntl(struct task *task, int fd, uint32_t command, uint64_t argument
         const struct file *other = fdtable_peek(task->fds, (int)argument);
         return other ? other == file : -EBADF;
     }
+    case LINUX_F_CREATED_QUERY:
+        return file->created;
     case F_GETFD:
         return fdtable_closes_on_exec(task->fds, fd) ? FD_CLOEXEC : 0;
     case F_SETFD:

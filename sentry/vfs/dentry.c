@@ -3,7 +3,10 @@
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/notify.h"
 
-enum { STALE = 0 }; /* a generation that no filesystem has */
+enum {
+    STALE = 0, /* a generation that no filesystem has */
+    UNUSED_WHEN_SHORT_OF_MEMORY = 512,
+};
 
 static uint64_t name_hash(const struct dentry *parent, struct bytes name)
 {
@@ -124,11 +127,20 @@ size_t filesystem_shrink(struct filesystem *filesystem, size_t count)
     return forgotten;
 }
 
+/* The cache gives way before the guest runs out of memory. */
+static size_t unused_allowance(const struct filesystem *filesystem)
+{
+    const struct budget *budget = budget_current();
+    if (!budget || budget->used <= budget->limit / 2)
+        return filesystem->unused_limit;
+    return MIN(filesystem->unused_limit, (size_t)UNUSED_WHEN_SHORT_OF_MEMORY);
+}
+
 void dentry_put(struct dentry *dentry)
 {
     struct filesystem *filesystem = dentry->filesystem;
     release(dentry);
-    while (filesystem->unused.length > filesystem->unused_limit)
+    while (filesystem->unused.length > unused_allowance(filesystem))
         filesystem_shrink(filesystem, 1);
 }
 

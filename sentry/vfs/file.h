@@ -109,6 +109,7 @@ struct file {
     struct credentials *credentials; /* of whoever opened it; NULL if that was no caller */
     uint32_t flags;                  /* O_ flags; the creation flags are there only during open */
     bool readable, writable;
+    bool created; /* by the open that gave it */
     int64_t position;
 
     /* Woken just before `release`. Each waiter must remove itself, and may take no reference. */

@@ -48,6 +48,19 @@ static size_t event_size(const struct event *event)
     return (1 + name_blocks) * EVENT_HEADER_BYTES;
 }
 
+static void append_event(struct inotify *instance, struct event *event)
+{
+    list_append(&instance->events, &event->link);
+    instance->queued_bytes += event_size(event);
+    wait_queue_wake(&instance->arrived, POLLIN | POLLRDNORM);
+}
+
+static void report_overflow(struct inotify *instance)
+{
+    if (!list_is_linked(&instance->overflow->link))
+        append_event(instance, instance->overflow);
+}
+
 static void enqueue(struct inotify *instance, int descriptor, struct bytes name, uint32_t mask,
                     uint32_t cookie)
 {
@@ -58,17 +71,13 @@ static void enqueue(struct inotify *instance, int descriptor, struct bytes name,
     struct event *event = NULL;
     if (instance->events.length < INOTIFY_QUEUED_EVENTS)
         event = heap_allocate(1, sizeof(*event) + name.length);
-    if (event) {
-        *event = (struct event){.descriptor = descriptor, .mask = mask, .cookie = cookie};
-        event->name_length = span_copy(span_make(event->name, name.length), name);
-    } else if (!list_is_linked(&instance->overflow->link)) {
-        event = instance->overflow;
-    } else {
+    if (!event) {
+        report_overflow(instance);
         return;
     }
-    list_append(&instance->events, &event->link);
-    instance->queued_bytes += event_size(event);
-    wait_queue_wake(&instance->arrived, POLLIN | POLLRDNORM);
+    *event = (struct event){.descriptor = descriptor, .mask = mask, .cookie = cookie};
+    event->name_length = span_copy(span_make(event->name, name.length), name);
+    append_event(instance, event);
 }
 
 static void discard_event(struct inotify *instance, struct event *event)
@@ -117,6 +126,10 @@ void notify_inode(struct inode *inode, struct bytes name, uint32_t mask, uint32_
 
 void notify_outside_change(struct inode *inode, struct bytes name, uint32_t mask, uint32_t cookie)
 {
+    if (mask & IN_Q_OVERFLOW) {
+        LIST_FOR_EACH (struct watch, watch, &inode->watches, inode_link)
+            report_overflow(watch->instance);
+    }
     deliver(inode, name, mask, cookie, 0);
 }
 

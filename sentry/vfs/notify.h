@@ -11,7 +11,7 @@ void notify_dentry(const struct dentry *dentry, uint32_t mask);
 /* To the watches of one inode: about the entry `name`, or about itself if that is empty. */
 void notify_inode(struct inode *inode, struct bytes name, uint32_t mask, uint32_t cookie);
 
-/* The same for a change that the host made. IN_DELETE_SELF ends the watches. */
+/* The same for a change that the host made. IN_Q_OVERFLOW says that some were missed. */
 void notify_outside_change(struct inode *inode, struct bytes name, uint32_t mask, uint32_t cookie);
 
 static inline bool inode_is_watched(const struct inode *inode)

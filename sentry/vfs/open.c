@@ -142,8 +142,11 @@ static int open_or_create(const struct pathname *name, uint32_t flags, uint32_t 
             creation_make(path_inode(&walk.at), S_IFREG | mode, name->context->umask);
         creation.open_flags = flags;
         OWNED(dentry) child = NULL;
-        if (TRY(find_or_create(&walk, &creation, &child)))
-            return file_open_unchecked(&(struct path){walk.at.mount, child}, flags, file);
+        if (TRY(find_or_create(&walk, &creation, &child))) {
+            TRY(file_open_unchecked(&(struct path){walk.at.mount, child}, flags, file));
+            (*file)->created = true;
+            return 0;
+        }
         if (TRY(walk_last_onto(&walk, child, !(flags & O_NOFOLLOW))) == WALK_ARRIVED)
             break;
     }
