@@ -51,5 +51,5 @@ int resolve_at(struct task *task, int directory, uaddr text, uint32_t flags, str
 int get_fresh_file(struct task *task, int fd, struct file **file)
 {
     *file = fdtable_get(task->fds, fd);
-    return *file ? inode_refresh((*file)->inode) : -EBADF;
+    return *file ? path_refresh(&(*file)->path) : -EBADF;
 }

@@ -69,7 +69,7 @@ int64_t sys_fstat(struct task *task, int fd, uaddr to)
     OWNED(file) file = fdtable_get_any(task->fds, fd);
     if (!file)
         return -EBADF;
-    TRY(inode_refresh(file->inode));
+    TRY(path_refresh(&file->path));
     return copy_stat_out(to, file->inode);
 }
 

@@ -120,7 +120,10 @@ struct inode_ops {
     int (*open)(struct inode *inode, struct file *file);
     bool opens_every_type; /* `open` also serves devices, FIFOs and sockets */
 
-    /* Brings `attributes` up to date. Runs before stat and before checks on a walk's result. */
+    /*
+     * Brings `attributes` up to date, before stat and before checks on a walk's result. For an open
+     * regular file, filesystem_ops.synchronize need not have run.
+     */
     int (*refresh)(struct inode *inode);
     /* inode_apply_change is all that a filesystem in memory needs, besides resizing. */
     int (*change)(struct inode *inode, const struct attribute_change *change);

@@ -56,11 +56,17 @@ static int begin(struct walk *walk, const struct pathname *name)
     return starts_with_slash(walk->rest) ? jump_to_root(walk) : jump(walk, start_of(name));
 }
 
+static bool is_synchronized(const struct walk *walk)
+{
+    const struct filesystem *filesystem = walk->at.dentry->filesystem;
+    return !filesystem->ops->synchronize || walk->synchronized == filesystem;
+}
+
 /* Lets the filesystem catch up with the host, once. */
 static void synchronize(struct walk *walk)
 {
     struct filesystem *filesystem = walk->at.dentry->filesystem;
-    if (filesystem->ops->synchronize && walk->synchronized != filesystem) {
+    if (!is_synchronized(walk)) {
         walk->synchronized = filesystem;
         filesystem->ops->synchronize(filesystem);
     }
@@ -151,11 +157,17 @@ static int step_onto(struct walk *walk, struct dentry *child, bool follow)
     return WALK_ARRIVED;
 }
 
+/* Passing through to a mount needs no news from the host. */
 static int find_child(struct walk *walk, uint32_t open_flags, struct dentry **child)
 {
     struct dentry *parent = walk->at.dentry;
-    synchronize(walk);
     *child = dentry_cached(parent, walk->name);
+    if (!is_synchronized(walk) && !(*child && (*child)->pinned)) {
+        if (*child)
+            dentry_put(MOVE(*child));
+        synchronize(walk);
+        *child = dentry_cached(parent, walk->name);
+    }
     if (*child)
         return 0;
     if (walk->resolve & RESOLVE_CACHED)
@@ -233,18 +245,29 @@ int walk_finish(struct walk *walk)
     return inode_refresh(path_inode(&walk->at));
 }
 
+int path_refresh(const struct path *path)
+{
+    struct inode *inode = path_inode(path);
+    bool is_open_file = inode_is_regular(inode) && inode->openers > 0;
+    if (inode->filesystem->ops->synchronize && !is_open_file)
+        inode->filesystem->ops->synchronize(inode->filesystem);
+    return inode_refresh(inode);
+}
+
 int path_resolve(const struct pathname *name, uint32_t flags, struct path *path)
 {
     SCOPED_WALK(walk);
     if ((flags & WALK_EMPTY) && name->text[0] == '\0') {
         walk.at = path_take(start_of(name));
+        TRY(path_refresh(&walk.at));
     } else {
         TRY(walk_to_parent(&walk, name));
         while (TRY(walk_last(&walk, flags & WALK_FOLLOW, NOT_OPENING)) == WALK_AGAIN)
             continue;
+        TRY(walk_finish(&walk));
     }
-    walk.wants_directory |= flags & WALK_DIRECTORY;
-    TRY(walk_finish(&walk));
+    if ((flags & WALK_DIRECTORY) && !inode_is_directory(path_inode(&walk.at)))
+        return -ENOTDIR;
     *path = walk.at;
     walk.at = (struct path){0};
     return 0;

@@ -24,3 +24,6 @@ enum {
 
 /* The result has fresh attributes. May block. */
 int path_resolve(const struct pathname *name, uint32_t flags, struct path *path);
+
+/* Brings the attributes up to date without a walk, as fstat needs. May block. */
+int path_refresh(const struct path *path);
