@@ -1,2 +1,4 @@
 platform_sources += files(
+  'fake.c',
+  'memory.c',
 )

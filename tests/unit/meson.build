@@ -1,6 +1,7 @@
 check = dependency('check')
 
 unit_names = [
+  'systrap',
   'jail',
   'vfs',
 ]

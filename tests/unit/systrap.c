@@ -1,0 +1,233 @@
+/* The real platform, driven without a kernel: a few instructions stand in for the guest. */
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "platform/sched/sched.h"
+#include "platform/sched/timer.h"
+#include "platform/systrap/layout.h"
+#include "platform/systrap/systrap.h"
+#include "tests/unit/unit.h"
+
+enum { CODE = 0x100000, DATA = 0x200000, UNMAPPED = 0x300000 };
+
+#define INSTRUCTIONS(literal) bytes_make(literal, sizeof(literal) - 1)
+#define SYSCALL_LOOP "\x0f\x05\xeb\xfc"
+
+static struct platform *platform;
+static void (*test_body)(void);
+
+static void run_body(void *unused)
+{
+    (void)unused;
+    test_body();
+    _exit(EXIT_SUCCESS);
+}
+
+/* As the first process of a pid namespace, so that no stub outlives the test. */
+static void on_systrap(void (*body)(void))
+{
+    ck_assert_int_eq(unshare(CLONE_NEWUSER | CLONE_NEWPID), 0);
+    pid_t sentry = fork();
+    if (sentry == 0) {
+        const char *step = "";
+        test_body = body;
+        ck_assert_int_eq(sched_init(), 0);
+        ck_assert_msg(systrap_start(&platform, &step) == 0, "%s", step);
+        ck_assert_int_eq(sched_start_workers(), 0);
+        fiber_spawn(run_body, NULL);
+        sched_run();
+    }
+    int status = 0;
+    ck_assert_int_eq(waitpid(sentry, &status, 0), sentry);
+    _exit(status != 0);
+}
+
+static struct context *guest_running(struct bytes code)
+{
+    struct context *context = NULL;
+    ck_assert_int_eq(platform_new_space(platform, &context), 0);
+    struct memory_change changes[] = {
+        {MEMORY_MAP,
+         {CODE, CODE + PAGE_BYTES},
+         PROT_READ | PROT_WRITE | PROT_EXEC,
+         .flags = MAP_PRIVATE},
+        {MEMORY_MAP, {DATA, DATA + PAGE_BYTES}, PROT_READ | PROT_WRITE, .flags = MAP_PRIVATE},
+    };
+    size_t done = 0;
+    ck_assert_int_eq(context_change_memory(context, changes, 2, &done), 0);
+    ck_assert_int_eq(space_write(context->space, uaddr_make(CODE), code), code.length);
+    context->registers =
+        (struct cpu_registers){.rip = CODE, .cs = USER_CODE_SEGMENT, .rsp = DATA + PAGE_BYTES};
+    context_reset_fpu(context);
+    return context;
+}
+
+static struct stop run_until(struct context *context, enum stop_reason reason)
+{
+    struct stop stop;
+    context_run(context, &stop);
+    ck_assert_int_eq(stop.reason, reason);
+    return stop;
+}
+
+static uint64_t word_at(struct context *context, uint64_t address)
+{
+    uint64_t word = 0;
+    ck_assert_int_eq(space_read(context->space, uaddr_make(address), SPAN_OF(word)), sizeof(word));
+    return word;
+}
+
+#define SYSTRAP_TEST(name)         \
+    static void name##_body(void); \
+    START_TEST(name)               \
+    {                              \
+        on_systrap(name##_body);   \
+    }                              \
+    END_TEST                       \
+    static void name##_body(void)
+
+SYSTRAP_TEST(a_call_stops_with_its_registers)
+{
+    struct context *context = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
+    context->registers.r12 = 12;
+    context->registers.fs_base = DATA;
+    for (uint64_t number = 0; number < 5000; number++) {
+        context->registers.rax = number % SYS_io_pgetevents;
+        ck_assert(run_until(context, STOP_SYSCALL).trapped);
+        ck_assert_uint_eq(context->registers.orig_rax, number % SYS_io_pgetevents);
+    }
+    ck_assert_uint_eq(context->registers.rip, CODE + 2);
+    ck_assert_uint_eq(context->registers.r12, 12);
+    ck_assert_uint_eq(context->registers.fs_base, DATA);
+}
+
+SYSTRAP_TEST(a_patched_call_does_not_trap)
+{
+    struct context *context =
+        guest_running(INSTRUCTIONS("\x48\x89\xd9\xff\xe5")); /* rcx = rbx; jump to rbp */
+    context->registers.rbx = CODE;
+    context->registers.rbp = platform->call_entry.va;
+    for (uint64_t number = 0; number < 5000; number++) {
+        context->registers.rax = number;
+        ck_assert(!run_until(context, STOP_SYSCALL).trapped);
+        ck_assert_uint_eq(context->registers.orig_rax, number);
+        ck_assert_uint_eq(context->registers.rsp, DATA + PAGE_BYTES);
+    }
+}
+
+SYSTRAP_TEST(a_32_bit_call_does_not_reach_the_host)
+{
+    struct context *context = guest_running(INSTRUCTIONS("\xcd\x80"));
+    context->registers.rax = 1; /* exit */
+    struct stop stop;
+    context_run(context, &stop);
+    ck_assert(stop.reason == STOP_FOREIGN_SYSCALL || stop.reason == STOP_FAULT);
+}
+
+SYSTRAP_TEST(a_fault_gives_its_address)
+{
+    struct context *context = guest_running(INSTRUCTIONS("\x48\x8b\x07"));
+    context->registers.rdi = UNMAPPED;
+    struct stop stop = run_until(context, STOP_FAULT);
+    ck_assert_int_eq(stop.fault.signal, SIGSEGV);
+    ck_assert_uint_eq(stop.fault.address.va, UNMAPPED);
+    context->registers.rip = UINT64_C(1) << 63;
+    run_until(context, STOP_FAULT);
+}
+
+static struct context *spinning;
+
+static void interrupt_spinning(struct timer *timer)
+{
+    context_interrupt(spinning);
+    timer_start(timer, clock_deadline_after(50 * MICROSECOND), interrupt_spinning);
+}
+
+SYSTRAP_TEST(interrupts_keep_the_fpu_state)
+{
+    spinning = guest_running(INSTRUCTIONS("\x66\x48\x0f\x6e\xdf\xeb\xfe")); /* xmm3 = rdi; spin */
+    spinning->registers.rdi = 0x5a;
+    struct timer timer = {0};
+    interrupt_spinning(&timer);
+    for (int round = 0; round < 500 || spinning->registers.rip == CODE; round++)
+        run_until(spinning, STOP_INTERRUPT);
+    struct fpu_state state;
+    ck_assert_int_eq(context_get_fpu(spinning, &state), 0);
+    ck_assert_uint_eq(state.xmm[3 * 16], 0x5a);
+    state.mxcsr = UINT32_MAX;
+    ck_assert_int_eq(context_set_fpu(spinning, &state), -EINVAL);
+}
+
+SYSTRAP_TEST(a_fork_copies_and_a_thread_shares)
+{
+    struct context *parent = guest_running(INSTRUCTIONS("\x48\xff\x07" SYSCALL_LOOP)); /* ++*rdi */
+    parent->registers.rdi = DATA;
+    struct context *thread = NULL;
+    struct context *child = NULL;
+    ck_assert_int_eq(context_new_thread(parent, &thread), 0);
+    run_until(thread, STOP_SYSCALL);
+    ck_assert_int_eq(context_fork(thread, &child), 0);
+    child->registers.rip = CODE;
+    run_until(child, STOP_SYSCALL);
+    ck_assert_uint_eq(word_at(parent, DATA), 1);
+    ck_assert_uint_eq(word_at(child, DATA), 2);
+
+    uint64_t expected = 1;
+    ck_assert_int_eq(context_compare_exchange(parent, uaddr_make(DATA), 4, &expected, 7), 0);
+    ck_assert_uint_eq(word_at(thread, DATA), 7);
+    ck_assert_int_eq(context_compare_exchange(parent, uaddr_make(UNMAPPED), 4, &expected, 7),
+                     -EFAULT);
+}
+
+/* Where the stub's code has `syscall` followed by `ud2`: the guest regains control after it. */
+static uint64_t stub_syscall_instruction(struct context *context)
+{
+    uint8_t code[STUB_CODE_BYTES];
+    ck_assert_int_eq(space_read(context->space, uaddr_make(STUB_BASE), SPAN_OF(code)),
+                     sizeof(code));
+    const uint8_t *found = memmem(code, sizeof(code), "\x0f\x05\x0f\x0b", 4);
+    ck_assert_ptr_nonnull(found);
+    return STUB_BASE + (uint64_t)(found - code);
+}
+
+SYSTRAP_TEST(a_jump_into_the_stub_gains_no_call)
+{
+    enum { URETPROBE = 335, UPROBE = 336 }; /* the host exempts these from every filter */
+    struct context *context = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
+    uint64_t instruction = stub_syscall_instruction(context);
+    for (uint64_t number = 0; number < 512; number++) {
+        if (number == SYS_rt_sigreturn || number == URETPROBE || number == UPROBE)
+            continue;
+        context->registers = (struct cpu_registers){.rip = instruction,
+                                                    .cs = USER_CODE_SEGMENT,
+                                                    .rax = number,
+                                                    .rdi = DATA,
+                                                    .rsi = PAGE_BYTES};
+        struct stop stop;
+        context_run(context, &stop);
+        bool trapped = stop.reason == STOP_SYSCALL && context->registers.orig_rax == number;
+        bool refused = stop.reason == STOP_FAULT && context->registers.rip == instruction + 2 &&
+                       (context->registers.rax == (uint64_t)-EPERM || number == DOORBELL_CALL);
+        ck_assert_msg(trapped || refused, "call %lu got through", number);
+    }
+    ck_assert_uint_eq(word_at(context, DATA), 0);
+}
+
+SYSTRAP_TEST(a_stub_that_the_host_kills_is_noticed)
+{
+    struct context *context = guest_running(INSTRUCTIONS("\xeb\xfe"));
+    ck_assert_int_eq(getpid(), 1); /* so the signal stays within this test's namespace */
+    ck_assert_int_eq(kill(-1, SIGKILL), 0);
+    run_until(context, STOP_KILLED);
+}
+
+UNIT_MAIN("systrap", a_call_stops_with_its_registers, a_patched_call_does_not_trap,
+          a_32_bit_call_does_not_reach_the_host, a_fault_gives_its_address,
+          interrupts_keep_the_fpu_state, a_fork_copies_and_a_thread_shares,
+          a_jump_into_the_stub_gains_no_call, a_stub_that_the_host_kills_is_noticed)
