@@ -170,34 +170,38 @@ void task_recount_user(struct task *task)
     count_user(task);
 }
 
+static void link_task(struct task *task, bool leads)
+{
+    struct process *process = task->process;
+    tree_insert(&task->kernel->tasks, &task_take(task)->table_link, (uint64_t)task->tid);
+    count_user(task);
+    list_append(&process->threads, &task->thread_link);
+    process->live_threads++;
+    process->active_threads++;
+    if (leads) {
+        process->pid = task->tid;
+        process->leader = task;
+        tree_insert(&task->kernel->processes, &process->table_link, (uint64_t)task->tid);
+    }
+}
+
 int task_publish(struct task *task, int tid, struct task *creator, uint64_t clone_flags)
 {
-    struct kernel *kernel = task->kernel;
-    struct process *process = task->process;
     task->tid = tid;
     task->caller.fiber = fiber_spawn(task_run, task);
     if (!task->caller.fiber)
         return -ENOMEM;
     task_take(task);
-    kernel->running_fibers++;
+    task->kernel->running_fibers++;
+    task->kernel->tasks_created++;
+    link_task(task, !(clone_flags & CLONE_THREAD));
     int result = services_start_task(task, creator, clone_flags);
     if (result < 0) {
-        task->state = TASK_DEAD; /* so its fiber only ends */
-        return result;
+        task->process->live_threads--;
+        task->process->active_threads--;
+        task_release(task); /* its fiber finds it dead, and only ends */
     }
-
-    tree_insert(&kernel->tasks, &task_take(task)->table_link, (uint64_t)tid);
-    kernel->tasks_created++;
-    count_user(task);
-    list_append(&process->threads, &task->thread_link);
-    process->live_threads++;
-    process->active_threads++;
-    if (!(clone_flags & CLONE_THREAD)) {
-        process->pid = tid;
-        process->leader = task;
-        tree_insert(&kernel->processes, &process->table_link, (uint64_t)tid);
-    }
-    return 0;
+    return result;
 }
 
 void task_start(struct task *task)
