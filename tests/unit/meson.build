@@ -11,3 +11,8 @@ foreach name : unit_names
   test(name, executable(name, name + '.c', link_with: unit_support, dependencies: [sentry, check]),
     suite: 'unit')
 endforeach
+
+foreach name : ['gofer_client', 'gofer_server']
+  test(name, executable(name, name + '.c', 'gofer_host.c', link_with: unit_support,
+    dependencies: [sentry, gofer, check]), suite: 'unit')
+endforeach

@@ -23,7 +23,7 @@ static bool in_watched_directory(struct node *node)
 /* Whether a change of mode, owner or extended attributes raises an event that we hear. */
 static bool hears_changes(struct node *node)
 {
-    bool sole_name = node->inode.attributes.links <= 1 || !node_export(node)->is_volume;
+    bool sole_name = node->inode.attributes.links <= 1 || !node_share(node)->is_volume;
     return node_is_watched(node) || (sole_name && in_watched_directory(node));
 }
 
@@ -81,11 +81,11 @@ static bool attributes_hold(struct node *node)
     }
     if (node->stale || !list_is_empty(&node->openings))
         return false;
-    if (node_export(node)->root == node)
+    if (node_share(node)->root == node)
         return false;
     if (node->read_in == gofer->walks)
         return true;
-    bool shared_file = node_export(node)->is_volume && inode_is_regular(&node->inode);
+    bool shared_file = node_share(node)->is_volume && inode_is_regular(&node->inode);
     return !shared_file && in_watched_directory(node);
 }
 
@@ -97,8 +97,8 @@ int gofer_refresh(struct inode *inode)
     struct host_file *descriptor = any_descriptor(node);
     if (descriptor && node_stat_descriptor(node, descriptor))
         return 0;
-    bool with_reader = !descriptor && node_export(node)->is_volume &&
-                       (node_export(node)->root == node || in_watched_directory(node));
+    bool with_reader = !descriptor && node_share(node)->is_volume &&
+                       (node_share(node)->root == node || in_watched_directory(node));
     int result = node_describe_again(node, with_reader ? NINEP_LOOKUP_OPEN : 0);
     return result == -ENOENT ? 0 : result; /* what was last known is all that is left of it */
 }

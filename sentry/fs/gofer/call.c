@@ -170,7 +170,7 @@ int call_read_node(struct call *call, struct inode **inode)
 {
     struct description description = description_read(call->reply);
     TRY(exchange_check_reply(&call->exchange));
-    TRY(node_obtain(node_export(call->first.node), &description, inode));
+    TRY(node_obtain(node_share(call->first.node), &description, inode));
     struct node *node = node_of(*inode);
     call_date_attributes(call, node);
     node_set_fid(node, call->new_fid);

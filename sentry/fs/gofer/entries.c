@@ -105,8 +105,8 @@ static bool is_component(struct bytes name)
 
 static int store_entry(struct fetch *fetch, struct call *call, bool undisturbed)
 {
-    struct export *export = node_export(fetch->directory);
-    uint64_t number = export_number(export, fetch->directory->host_device, read_u64(call->reply));
+    struct share *share = node_share(fetch->directory);
+    uint64_t number = share_number(share, fetch->directory->host_device, read_u64(call->reply));
     uint32_t mode = DTTOIF(read_u8(call->reply));
     struct bytes name = ninep_read_string(call->reply);
     bool described = read_u8(call->reply);
@@ -117,13 +117,13 @@ static int store_entry(struct fetch *fetch, struct call *call, bool undisturbed)
     if (!is_component(name))
         return -EIO;
     if (described) {
-        number = export_number(export, description.stat.device, description.stat.inode);
+        number = share_number(share, description.stat.device, description.stat.inode);
         mode = description.stat.mode;
     }
     OWNED(inode) inode = NULL;
     if (described && undisturbed && fetch->file && !S_ISDIR(mode) &&
         !cached_name_inode(&fetch->directory->inode, name) &&
-        node_obtain(export, &description, &inode) == 0) {
+        node_obtain(share, &description, &inode) == 0) {
         call_date_attributes(call, node_of(inode));
         cache_listed_name(fetch->file, name, inode);
     }

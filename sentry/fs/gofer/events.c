@@ -38,7 +38,7 @@ void events_begin_watch(struct node *node, uint32_t watch)
         invalidate_directory(&node->inode);
 }
 
-/* Two exports that hold the same directory share its watch. */
+/* Two shares that hold the same directory share its watch. */
 void events_end_watch(struct node *node)
 {
     if (!node_is_watched(node))
@@ -87,7 +87,6 @@ static bool was_expected(struct node *directory, const struct event *event)
         expectation->events &= ~(event->mask & NAME_EVENTS);
         expectation->met |= expected;
         expectation->contested |= !expected || !(event->mask & NAME_EVENTS);
-        node_gofer(directory)->raced |= expectation->met && !expected && (event->mask & NAME_EVENTS);
         return expected;
     }
     return false;
@@ -166,12 +165,12 @@ static void apply_overflow(struct gofer *gofer)
 {
     LIST_FOR_EACH (struct expectation, expectation, &gofer->expectations, link)
         expectation->contested = true;
-    LIST_FOR_EACH (struct export, export, &gofer->exports, link) {
-        LIST_FOR_EACH (struct node, node, &export->all_nodes, export_link) {
+    LIST_FOR_EACH (struct share, share, &gofer->shares, link) {
+        LIST_FOR_EACH (struct node, node, &share->all_nodes, share_link) {
             distrust(node);
             notify_outside_change(&node->inode, (struct bytes){0}, IN_Q_OVERFLOW, 0);
         }
-        invalidate_filesystem(&export->filesystem);
+        invalidate_filesystem(&share->filesystem);
     }
 }
 

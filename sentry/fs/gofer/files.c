@@ -4,16 +4,14 @@
 #include <unistd.h>
 
 #include "platform/base/syscall.h"
+#include "sentry/fs/bounce.h"
 #include "sentry/fs/gofer/call.h"
 #include "sentry/fs/gofer/entries.h"
 #include "sentry/fs/gofer/events.h"
 #include "sentry/fs/gofer/operations.h"
 #include "sentry/vfs/lock.h"
 
-enum {
-    CHUNK_BYTES = 64 * 1024,
-    APPEND_BYTES_WHOLE = 16 * 1024 * 1024, /* a longer append may be interleaved with others */
-};
+enum { APPEND_BYTES_WHOLE = 16 * 1024 * 1024 }; /* a longer append may be interleaved with others */
 
 static struct host_file *descriptor_of(const struct file *file)
 {
@@ -31,16 +29,16 @@ static void note_read(struct node *node)
 static int64_t read_regular(struct file *file, struct uio *io, int64_t *offset, uint32_t flags)
 {
     (void)flags;
-    __attribute__((uninitialized)) uint8_t storage[CHUNK_BYTES];
+    BOUNCE_BUFFER(bounce);
     int fd = descriptor_of(file)->fd;
     int64_t total = 0;
     note_read(node_of(file->inode));
     while (io->remaining) {
-        struct span chunk = span_up_to(SPAN_OF(storage), io->remaining);
+        struct span chunk = span_up_to(bounce, io->remaining);
         int64_t position = *offset;
         int64_t count = HOST_CALL(HOST_BRIEF, host_read(fd, chunk, position, 0));
         if (count > 0)
-            count = uio_put(io, bytes_slice(BYTES_OF(storage), 0, (size_t)count));
+            count = uio_put(io, bytes_slice(span_bytes(bounce), 0, (size_t)count));
         if (count < 0)
             return total ?: count;
         *offset += count;
@@ -51,7 +49,8 @@ static int64_t read_regular(struct file *file, struct uio *io, int64_t *offset, 
     return total;
 }
 
-/* The set-ID bits that a change of contents must leave: the VFS has removed any that it must not. */
+/* The set-ID bits that a change of contents must leave: the VFS has removed any that it must not.
+ */
 static uint32_t privileged_mode(struct node *node)
 {
     const uint32_t bits = S_ISUID | S_ISGID;
@@ -109,11 +108,12 @@ static int64_t write_chunks(int fd, struct span buffer, struct uio *io, int64_t 
 
 static int64_t write_regular(struct file *file, struct uio *io, int64_t *offset, uint32_t flags)
 {
-    __attribute__((uninitialized)) uint8_t storage[CHUNK_BYTES];
+    BOUNCE_BUFFER(bounce);
     size_t whole_length = MIN(io->remaining, (size_t)APPEND_BYTES_WHOLE);
-    AUTO_FREE uint8_t *whole =
-        (flags & IO_APPEND) && whole_length > CHUNK_BYTES ? NEW_ARRAY(uint8_t, whole_length) : NULL;
-    struct span buffer = whole ? span_make(whole, whole_length) : SPAN_OF(storage);
+    AUTO_FREE uint8_t *whole = (flags & IO_APPEND) && whole_length > BOUNCE_BYTES
+                                   ? NEW_ARRAY(uint8_t, whole_length)
+                                   : NULL;
+    struct span buffer = whole ? span_make(whole, whole_length) : bounce;
 
     struct node *node = node_of(file->inode);
     uint32_t kept_mode = privileged_mode(node);
@@ -250,8 +250,8 @@ void release_opening(struct file *file)
     node_touch(node);
 }
 
-#define REGULAR_FILE_OPS                                                                     \
-    .seekable = true, .read = read_regular, .write = write_regular, .seek = seek,            \
+#define REGULAR_FILE_OPS                                                          \
+    .seekable = true, .read = read_regular, .write = write_regular, .seek = seek, \
     .sync = sync_regular, .allocate = allocate, .map = map, .release = release_opening
 
 static const struct file_ops root_file_ops = {REGULAR_FILE_OPS};
@@ -288,7 +288,7 @@ int gofer_open(struct inode *inode, struct file *file)
         file->ops = &gofer_directory_ops;
     } else {
         TRY(obtain_descriptor(node, file, &opening->host));
-        file->ops = node_export(node)->is_volume ? &volume_file_ops : &root_file_ops;
+        file->ops = node_share(node)->is_volume ? &volume_file_ops : &root_file_ops;
     }
     list_append(&node->openings, &opening->link);
     node_touch(node);

@@ -43,9 +43,9 @@ int gofer_connect(const struct gofer_options *options, struct gofer **gofer)
     }
     made->references = REFCOUNT_ONE;
     made->connection = connection;
-    made->idle_limit = MAX(MIN(options->descriptor_limit / DESCRIPTORS_PER_IDLE,
-                               (uint64_t)NINEP_CACHED_FIDS),
-                           (uint64_t)IDLE_LEAST);
+    made->idle_limit =
+        MAX(MIN(options->descriptor_limit / DESCRIPTORS_PER_IDLE, (uint64_t)NINEP_CACHED_FIDS),
+            (uint64_t)IDLE_LEAST);
     TRY(negotiate(made));
     *gofer = MOVE(made);
     return 0;
@@ -109,23 +109,18 @@ const struct inode_ops gofer_inode_ops = {
     .release = node_release,
 };
 
-static struct export *export_of(struct filesystem *filesystem)
+static struct share *share_of(struct filesystem *filesystem)
 {
-    return CONTAINER_OF(filesystem, struct export, filesystem);
+    return CONTAINER_OF(filesystem, struct share, filesystem);
 }
 
 /* No lookup refreshes the root, whose mode a walk is about to test. */
 static void synchronize(struct filesystem *filesystem)
 {
-    struct export *export = export_of(filesystem);
-    export->gofer->walks++;
-    events_drain(export->gofer);
-    if (export->gofer->raced) {
-        export->gofer->raced = false;
-        LIST_FOR_EACH (struct export, each, &export->gofer->exports, link)
-            invalidate_filesystem(&each->filesystem);
-    }
-    struct node *root = export->root;
+    struct share *share = share_of(filesystem);
+    share->gofer->walks++;
+    events_drain(share->gofer);
+    struct node *root = share->root;
     if (root && inode_is_directory(&root->inode) && (root->stale || !node_is_watched(root)))
         (void)node_describe_again(root, 0);
 }
@@ -140,15 +135,15 @@ static bool trusts(struct inode *directory, struct inode *inode)
     if (inode_is_directory(inode))
         return node_is_watched(node) && !node->stale;
     /* An overlay copies up only the link that was used, so the fid must be for this very name. */
-    return !node->came_linked || inode->names.length == 1 || node_export(node)->is_volume;
+    return !node->came_linked || inode->names.length == 1 || node_share(node)->is_volume;
 }
 
 static int usage(struct filesystem *filesystem, struct filesystem_usage *usage)
 {
-    if (!export_of(filesystem)->root)
+    if (!share_of(filesystem)->root)
         return -EIO;
     SCOPED_CALL(call);
-    TRY(call_begin(&call, NINEP_STATFS, export_of(filesystem)->root, NULL));
+    TRY(call_begin(&call, NINEP_STATFS, share_of(filesystem)->root, NULL));
     TRY(call_send(&call));
     struct ninep_statfs host;
     read_into(call.reply, SPAN_OF(host));
@@ -163,42 +158,42 @@ static int usage(struct filesystem *filesystem, struct filesystem_usage *usage)
     return exchange_check_reply(&call.exchange);
 }
 
-static int sync_export(struct filesystem *filesystem)
+static int sync_share(struct filesystem *filesystem)
 {
-    if (!export_of(filesystem)->root)
+    if (!share_of(filesystem)->root)
         return 0;
     SCOPED_CALL(call);
-    TRY(call_begin(&call, NINEP_X_SYNC, export_of(filesystem)->root, NULL));
+    TRY(call_begin(&call, NINEP_X_SYNC, share_of(filesystem)->root, NULL));
     return call_send(&call);
 }
 
-static void release_export(struct filesystem *filesystem)
+static void release_share(struct filesystem *filesystem)
 {
-    struct export *export = export_of(filesystem);
-    list_remove(&export->link);
-    gofer_put(export->gofer);
-    heap_free(export);
+    struct share *share = share_of(filesystem);
+    list_remove(&share->link);
+    gofer_put(share->gofer);
+    heap_free(share);
 }
 
-static const struct filesystem_ops export_ops = {
+static const struct filesystem_ops share_ops = {
     .name = "9p",
     .magic = NINEP_MAGIC,
     .synchronize = synchronize,
     .trusts = trusts,
     .usage = usage,
-    .sync = sync_export,
-    .release = release_export,
+    .sync = sync_share,
+    .release = release_share,
 };
 
-static int attach(struct export *export, uint32_t number, struct inode **root)
+static int attach(struct share *share, uint32_t number, struct inode **root)
 {
-    OWNED(fid) fid = fid_create(export->gofer->connection);
+    OWNED(fid) fid = fid_create(share->gofer->connection);
     if (!fid)
         return -ENOMEM;
     char tree[16];
     (void)snprintf(tree, sizeof(tree), "%u", number);
     SCOPED_EXCHANGE(exchange);
-    exchange_begin(&exchange, export->gofer->connection);
+    exchange_begin(&exchange, share->gofer->connection);
     exchange_add(&exchange, NINEP_ATTACH);
     write_u32(&exchange.requests, fid->number);
     write_u32(&exchange.requests, NINEP_NO_FID);
@@ -217,31 +212,31 @@ static int attach(struct export *export, uint32_t number, struct inode **root)
     struct description description = description_read(&exchange.reply);
     TRY(exchange_check_reply(&exchange));
 
-    export->host_device = description.stat.device;
-    TRY(node_obtain(export, &description, root));
-    export->root = node_of(*root);
-    node_set_fid(export->root, fid);
+    share->host_device = description.stat.device;
+    TRY(node_obtain(share, &description, root));
+    share->root = node_of(*root);
+    node_set_fid(share->root, fid);
     if (description.watch)
-        events_begin_watch(export->root, description.watch);
+        events_begin_watch(share->root, description.watch);
     return 0;
 }
 
-int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export,
+int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export_number,
                             struct filesystem **filesystem)
 {
-    struct export *made = NEW(struct export);
+    struct share *made = NEW(struct share);
     if (!made)
         return -ENOMEM;
-    filesystem_init(&made->filesystem, vfs, &export_ops);
+    filesystem_init(&made->filesystem, vfs, &share_ops);
     OWNED(filesystem) owner = &made->filesystem;
     made->filesystem.unused_limit = UNUSED_NAMES;
     refcount_take(&gofer->references);
     made->gofer = gofer;
-    made->is_volume = export != 0;
-    list_append(&gofer->exports, &made->link);
+    made->is_volume = export_number != 0;
+    list_append(&gofer->shares, &made->link);
 
     OWNED(inode) root = NULL;
-    TRY(attach(made, export, &root));
+    TRY(attach(made, export_number, &root));
     TRY(filesystem_set_root(owner, root));
     *filesystem = MOVE(owner);
     return 0;

@@ -29,7 +29,7 @@ DEFINE_OWNED(gofer, gofer_put);
  * Export 0 is the root, and export n + 1 is the Gofer's mount n, which must have a source. The root
  * of the filesystem is a file if that source is one. May block.
  */
-int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export,
+int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export_number,
                             struct filesystem **filesystem);
 
 /* Two descriptors of a new, empty memfd that can be sealed. The second cannot write. May block. */

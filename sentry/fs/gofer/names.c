@@ -9,7 +9,7 @@
 /* A volume's files are revalidated by descriptor, which pays only where their names are cached. */
 static bool wants_readers(struct node *directory)
 {
-    return node_export(directory)->is_volume && node_is_watched(directory);
+    return node_share(directory)->is_volume && node_is_watched(directory);
 }
 
 static int ask_for_name(struct node *directory, struct bytes name, bool open, struct inode **found)
@@ -73,8 +73,8 @@ static int settle(struct expectation *expectation, int result)
 static void keep_new_descriptors(struct node *node, struct call *call, uint32_t access)
 {
     OWNED(host_file) opened = exchange_take_donation(&call->exchange);
-    OWNED(host_file) reader = access == O_RDONLY ? MOVE(opened)
-                                                 : exchange_take_donation(&call->exchange);
+    OWNED(host_file) reader =
+        access == O_RDONLY ? MOVE(opened) : exchange_take_donation(&call->exchange);
     if (reader)
         node_keep_reader(node, reader);
     node->created = MOVE(opened);

@@ -14,12 +14,12 @@ struct description description_read(struct reader *reply)
     return description;
 }
 
-/* An export shows one device number, though it may span several of the host's. */
-uint64_t export_number(const struct export *export, uint64_t host_device, uint64_t host_inode)
+/* A share shows one device number, though it may span several of the host's. */
+uint64_t share_number(const struct share *share, uint64_t host_device, uint64_t host_inode)
 {
     const uint64_t spreader = UINT64_C(0x9e3779b97f4a7c15);
     const uint64_t high_bits = UINT64_C(0x7fff) << 48;
-    return host_inode ^ (((host_device ^ export->host_device) * spreader) & high_bits);
+    return host_inode ^ (((host_device ^ share->host_device) * spreader) & high_bits);
 }
 
 static uint64_t identity_hash(uint64_t host_device, uint64_t host_inode)
@@ -27,10 +27,10 @@ static uint64_t identity_hash(uint64_t host_device, uint64_t host_inode)
     return table_hash(host_device, BYTES_OF(host_inode));
 }
 
-static struct node *find_node(struct export *export, const struct ninep_stat *stat)
+static struct node *find_node(struct share *share, const struct ninep_stat *stat)
 {
     uint64_t hash = identity_hash(stat->device, stat->inode);
-    TABLE_FOR_EACH_MATCH (struct node, node, &export->nodes, hash, identity_link) {
+    TABLE_FOR_EACH_MATCH (struct node, node, &share->nodes, hash, identity_link) {
         if (node->host_device == stat->device && node->host_inode == stat->inode)
             return node;
     }
@@ -40,22 +40,22 @@ static struct node *find_node(struct export *export, const struct ninep_stat *st
 void node_forget_identity(struct node *node)
 {
     if (node->has_identity)
-        table_remove(&node_export(node)->nodes, &node->identity_link);
+        table_remove(&node_share(node)->nodes, &node->identity_link);
     node->has_identity = false;
 }
 
 static void set_identity(struct node *node, const struct ninep_stat *stat)
 {
-    struct export *export = node_export(node);
-    struct node *former = find_node(export, stat);
+    struct share *share = node_share(node);
+    struct node *former = find_node(share, stat);
     if (former)
         node_forget_identity(former);
     node_forget_identity(node);
     node->host_device = stat->device;
     node->host_inode = stat->inode;
     node->has_identity = true;
-    node->inode.attributes.number = export_number(export, stat->device, stat->inode);
-    table_insert(&export->nodes, &node->identity_link, identity_hash(stat->device, stat->inode));
+    node->inode.attributes.number = share_number(share, stat->device, stat->inode);
+    table_insert(&share->nodes, &node->identity_link, identity_hash(stat->device, stat->inode));
 }
 
 static struct linux_timespec time_from_wire(struct ninep_time time)
@@ -110,27 +110,27 @@ static bool could_be(const struct node *node, const struct description *descript
            (!node->target || bytes_equal_string(description->target, node->target));
 }
 
-static struct node *create_node(struct export *export, const struct description *description)
+static struct node *create_node(struct share *share, const struct description *description)
 {
     bool is_symlink = S_ISLNK(description->stat.mode);
     AUTO_FREE char *target = is_symlink ? heap_string(description->target) : NULL;
     struct node *node = is_symlink && !target ? NULL : NEW(struct node);
     if (!node)
         return NULL;
-    inode_init(&node->inode, &export->filesystem, &gofer_inode_ops, description->stat.mode, 0);
+    inode_init(&node->inode, &share->filesystem, &gofer_inode_ops, description->stat.mode, 0);
     node->target = MOVE(target);
     node->came_linked = !S_ISDIR(description->stat.mode) && description->stat.links > 1;
-    list_append(&export->all_nodes, &node->export_link);
+    list_append(&share->all_nodes, &node->share_link);
     set_identity(node, &description->stat);
     return node;
 }
 
-int node_obtain(struct export *export, const struct description *description, struct inode **inode)
+int node_obtain(struct share *share, const struct description *description, struct inode **inode)
 {
-    struct node *node = find_node(export, &description->stat);
+    struct node *node = find_node(share, &description->stat);
     if (node && could_be(node, description))
         inode_take(&node->inode);
-    else if (!(node = create_node(export, description)))
+    else if (!(node = create_node(share, description)))
         return -ENOMEM;
     node_store(node, &description->stat);
     *inode = &node->inode;
@@ -157,12 +157,12 @@ static void drop_handles(struct node *node)
 void node_release(struct inode *inode)
 {
     struct node *node = node_of(inode);
-    if (node_export(node)->root == node)
-        node_export(node)->root = NULL;
+    if (node_share(node)->root == node)
+        node_share(node)->root = NULL;
     events_end_watch(node);
     drop_handles(node);
     node_forget_identity(node);
-    list_remove(&node->export_link);
+    list_remove(&node->share_link);
     entries_clear(&node->entries);
     heap_free(node->target);
     heap_free(node);
@@ -186,7 +186,7 @@ void node_touch(struct node *node)
 {
     struct gofer *gofer = node_gofer(node);
     list_remove(&node->idle_link);
-    if (!list_is_empty(&node->openings) || node == node_export(node)->root)
+    if (!list_is_empty(&node->openings) || node == node_share(node)->root)
         return;
     struct list *idle =
         inode_is_directory(&node->inode) ? &gofer->idle_directories : &gofer->idle_files;

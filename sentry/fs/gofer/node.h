@@ -12,7 +12,7 @@
 struct gofer {
     struct refcount references;
     struct connection *connection;
-    struct list exports;
+    struct list shares;
 
     /* Nodes that have a fid and are not open, least recently used first. */
     struct list idle_files, idle_directories;
@@ -25,13 +25,13 @@ struct gofer {
     struct list expectations;
     uint64_t stray_events; /* for a watch that no node had, perhaps not yet */
     uint64_t unread_changes;
-    bool raced; /* the host changed a name as we did, and the VFS then recorded our outcome */
 
     /* Clocks that order a reply against what happened during its round trip. */
     uint64_t walks, stalings;
 };
 
-struct export {
+/* One export of a Gofer. */
+struct share {
     struct filesystem filesystem;
     struct gofer *gofer;
     struct list_link link;
@@ -59,7 +59,7 @@ struct node {
     struct inode inode;
     uint64_t host_device, host_inode;
     struct table_link identity_link;
-    struct list_link export_link;
+    struct list_link share_link;
     bool has_identity; /* whether lookups can find it */
     bool came_linked;  /* it had several links when first seen */
 
@@ -71,13 +71,13 @@ struct node {
     uint32_t created_access;
     struct host_file *range_locks, *whole_locks; /* hold the sandbox's locks on the host */
 
-    bool stale;         /* the attributes may have changed */
-    uint64_t staled_at; /* the Gofer's `stalings` when that was last noticed */
-    uint64_t read_in;   /* the walk in which they were read */
+    bool stale;          /* the attributes may have changed */
+    uint64_t staled_at;  /* the Gofer's `stalings` when that was last noticed */
+    uint64_t read_in;    /* the walk in which they were read */
     bool owner_in_doubt; /* IN_ATTRIB came */
     bool was_read;       /* since it last changed */
-    unsigned changing;  /* operations of ours that are raising events about it */
-    bool closed_writer; /* IN_CLOSE_WRITE is coming from a descriptor of ours */
+    unsigned changing;   /* operations of ours that are raising events about it */
+    bool closed_writer;  /* IN_CLOSE_WRITE is coming from a descriptor of ours */
     struct tree_link watch_link;
     uint64_t events; /* how many that watch has brought */
 
@@ -99,14 +99,14 @@ static inline struct node *node_of(struct inode *inode)
     return LINK_OWNER(inode, struct node, inode);
 }
 
-static inline struct export *node_export(const struct node *node)
+static inline struct share *node_share(const struct node *node)
 {
-    return CONTAINER_OF(node->inode.filesystem, struct export, filesystem);
+    return CONTAINER_OF(node->inode.filesystem, struct share, filesystem);
 }
 
 static inline struct gofer *node_gofer(const struct node *node)
 {
-    return node_export(node)->gofer;
+    return node_share(node)->gofer;
 }
 
 static inline bool node_is_watched(const struct node *node)
@@ -124,7 +124,7 @@ struct description {
 struct description description_read(struct reader *reply);
 
 /* Finds or makes the node and stores the description, all but its watch. Gives a reference. */
-int node_obtain(struct export *export, const struct description *description, struct inode **inode);
+int node_obtain(struct share *share, const struct description *description, struct inode **inode);
 void node_release(struct inode *inode);
 
 /* Makes the attributes fresh. */
@@ -135,7 +135,7 @@ void node_mark_stale(struct node *node);
 void node_forget_identity(struct node *node);
 
 /* The inode number that the guest sees. */
-uint64_t export_number(const struct export *export, uint64_t host_device, uint64_t host_inode);
+uint64_t share_number(const struct share *share, uint64_t host_device, uint64_t host_inode);
 
 /* The name by which the node is best found again, or NULL. Borrowed until the next block. */
 const struct dentry *node_best_name(struct node *node);
