@@ -6,6 +6,7 @@
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/pidfd.h"
 #include "sentry/kernel/seccomp.h"
+#include "sentry/kernel/semaphores.h"
 #include "sentry/vfs/fdtable.h"
 
 #define NAMESPACE_FLAGS                                                                           \
@@ -250,5 +251,7 @@ int task_unshare(struct task *task, uint64_t flags)
         OWNED(fs_context) old = task->fs;
         task->fs = MOVE(fs);
     }
+    if (flags & CLONE_SYSVSEM)
+        semaphore_undo_leave(task);
     return 0;
 }
