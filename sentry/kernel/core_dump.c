@@ -13,7 +13,7 @@
 
 #define CORE_NAME "core"
 
-enum { NOTE_ALIGNMENT = 4, CHUNK_BYTES = 256 * 1024, SEGMENTS_MAX = PN_XNUM - 2 };
+enum { NOTE_ALIGNMENT = 4, CHUNK_BYTES = 256 * 1024, CORE_SEGMENTS_MAX = PN_XNUM - 2 };
 
 struct core_dump {
     struct linux_siginfo info;
@@ -159,7 +159,7 @@ static void list_segments(struct core_dump *core, struct mm *mm)
 {
     uint64_t offset = 0;
     struct mapping_view view;
-    for (uint64_t at = 0; segment_count(core) < SEGMENTS_MAX && mm_next_mapping(mm, at, &view);
+    for (uint64_t at = 0; segment_count(core) < CORE_SEGMENTS_MAX && mm_next_mapping(mm, at, &view);
          at = view.range.end) {
         Elf64_Phdr segment = {
             .p_type = PT_LOAD,
