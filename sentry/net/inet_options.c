@@ -1,0 +1,151 @@
+/* The options of the levels SOL_IP and SOL_IPV6. */
+#include "sentry/net/inet.h"
+#include "sentry/net/interfaces.h"
+
+enum { MEMBERSHIPS_MAX = 20, CONGESTION_BITS = 3 };
+
+struct membership {
+    struct list_link link;
+    struct ip_address group;
+};
+
+/* As ip_mreqn; ip_mreq lacks the last field. */
+struct group_request {
+    uint8_t group[IPV4_BYTES];
+    uint8_t source[IPV4_BYTES];
+    int32_t interface;
+};
+
+static struct membership *find_membership(const struct inet_socket *self, struct ip_address group)
+{
+    LIST_FOR_EACH (struct membership, membership, &self->memberships, link) {
+        if (ip_equal(membership->group, group))
+            return membership;
+    }
+    return NULL;
+}
+
+bool inet_is_member(const struct inet_socket *self, struct ip_address group)
+{
+    return find_membership(self, group);
+}
+
+void inet_leave_groups(struct inet_socket *self)
+{
+    while (!list_is_empty(&self->memberships))
+        heap_free(LIST_POP(&self->memberships, struct membership, link));
+}
+
+static int change_membership(struct inet_socket *self, bool join, struct ip_address group,
+                             bool on_loopback)
+{
+    if (self->socket.type == SOCK_STREAM)
+        return -EPROTO;
+    if (!ip_is_multicast(group))
+        return -EINVAL;
+    if (join && !on_loopback)
+        return -ENODEV;
+    struct membership *membership = find_membership(self, group);
+    if (join == (membership != NULL))
+        return join ? -EADDRINUSE : -EADDRNOTAVAIL;
+    if (!join) {
+        list_remove(&membership->link);
+        heap_free(membership);
+        return 0;
+    }
+    membership = self->memberships.length < MEMBERSHIPS_MAX ? NEW(struct membership) : NULL;
+    if (!membership)
+        return -ENOBUFS;
+    membership->group = group;
+    list_append(&self->memberships, &membership->link);
+    return 0;
+}
+
+static int read_group_request(struct bytes value, struct group_request *request)
+{
+    *request = (struct group_request){0};
+    size_t length = value.length < sizeof(*request) ? offsetof(struct group_request, interface)
+                                                    : sizeof(*request);
+    return option_read(value, span_make(request, length));
+}
+
+static bool names_loopback(const struct group_request *request)
+{
+    return request->interface ? request->interface == LOOPBACK_INDEX
+                              : ip_is_local(ip_from_four(request->source));
+}
+
+static int set_multicast_interface(struct inet_socket *self, struct bytes value)
+{
+    struct group_request request;
+    if (read_group_request(value, &request) < 0)
+        TRY(option_read(value, SPAN_OF(request.source)));
+    struct ip_address source = ip_from_four(request.source);
+    if (!names_loopback(&request) && (request.interface || !ip_is_any(source)))
+        return -EADDRNOTAVAIL;
+    self->multicast_on_loopback = names_loopback(&request);
+    self->multicast_source = ip_is_local(source) ? source : ip_any(AF_INET);
+    return 0;
+}
+
+static int set_four(struct socket *socket, int name, struct bytes value)
+{
+    if (name == IP_MULTICAST_IF)
+        return set_multicast_interface(inet_of(socket), value);
+    if (name == IP_ADD_MEMBERSHIP || name == IP_DROP_MEMBERSHIP) {
+        struct group_request request;
+        TRY(read_group_request(value, &request));
+        return change_membership(inet_of(socket), name == IP_ADD_MEMBERSHIP,
+                                 ip_from_four(request.group), names_loopback(&request));
+    }
+    /* This level also takes a number in one byte. */
+    int32_t number = 0;
+    span_copy(SPAN_OF(number), value.length < sizeof(number) ? bytes_up_to(value, 1) : value);
+    if (name != IP_TOS)
+        return options_set_listed(socket, SOL_IP, name, number);
+    OPTION_OF(socket, IP_TOS) =
+        (uint8_t)number & ~(socket->type == SOCK_STREAM ? CONGESTION_BITS : 0);
+    return 0;
+}
+
+static int set_six(struct socket *socket, int name, struct bytes value)
+{
+    if (name == IPV6_ADD_MEMBERSHIP || name == IPV6_DROP_MEMBERSHIP) {
+        struct {
+            struct ip_address group;
+            int32_t interface;
+        } request;
+        TRY(option_read(value, SPAN_OF(request)));
+        return change_membership(inet_of(socket), name == IPV6_ADD_MEMBERSHIP, request.group,
+                                 request.interface == LOOPBACK_INDEX);
+    }
+    int32_t number;
+    TRY(option_read(value, SPAN_OF(number)));
+    if (name == IPV6_V6ONLY && tree_is_linked(&inet_of(socket)->bound_link))
+        return -EINVAL;
+    return options_set_listed(socket, SOL_IPV6, name, number);
+}
+
+int inet_set_option(struct socket *socket, int level, int name, struct bytes value)
+{
+    if (level == SOL_IP)
+        return set_four(socket, name, value);
+    return level == SOL_IPV6 && socket->family == AF_INET6 ? set_six(socket, name, value)
+                                                           : -ENOPROTOOPT;
+}
+
+int inet_get_option(struct socket *socket, int level, int name, struct option_reply *reply)
+{
+    if (level != SOL_IP && socket->family == AF_INET)
+        return -EOPNOTSUPP;
+    if (level != SOL_IP && level != SOL_IPV6)
+        return -ENOPROTOOPT;
+    if (name == (level == SOL_IP ? IP_MTU : IPV6_MTU)) {
+        if (!inet_of(socket)->remote.port)
+            return -ENOTCONN;
+        return option_reply_int(reply, level == SOL_IP ? UINT16_MAX : LOOPBACK_MTU);
+    }
+    if (level == SOL_IP && name == IP_MULTICAST_IF)
+        return option_reply_bytes(reply, ip_bytes(&inet_of(socket)->multicast_source, AF_INET));
+    return options_get_listed(socket, level, name, reply);
+}

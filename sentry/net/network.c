@@ -1,0 +1,23 @@
+#include "sentry/net/network.h"
+
+#include "platform/base/random.h"
+#include "sentry/net/rights.h"
+#include "sentry/net/settings.h"
+
+struct network *network_create(void)
+{
+    struct network *network = NEW(struct network);
+    if (!network)
+        return NULL;
+    network->settings = default_network_settings;
+    network->tcp.next_ephemeral = (uint32_t)random_u64();
+    network->udp.next_ephemeral = (uint32_t)random_u64();
+    return network;
+}
+
+void network_destroy(struct network *network)
+{
+    rights_collect(network);
+    CHECK(list_is_empty(&network->sockets));
+    heap_free(network);
+}

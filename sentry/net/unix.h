@@ -1,0 +1,55 @@
+/* Unix sockets, of all three types. */
+#pragma once
+
+#include "sentry/net/datagram.h"
+
+struct unix_socket {
+    struct socket socket;
+    struct socket_address name; /* its length is zero until it is bound */
+    struct inode *inode;        /* that it is bound to */
+    bool owns_abstract_name;
+    struct table_link name_link;
+    struct mutex binding;
+
+    struct unix_socket *peer; /* referenced; it may have closed */
+    struct wait_queue room;   /* in its backlog or its queue of datagrams */
+
+    struct datagram_queue queue;
+    size_t unreceived;   /* the cost of its datagrams in others' queues */
+    bool wants_room;     /* to hear when that falls */
+    struct waiter relay; /* passes on the peer's `room` to those who poll this socket */
+};
+
+int unix_create(struct network *network, int type, int protocol, struct socket **created);
+
+static inline struct unix_socket *unix_of(struct socket *socket)
+{
+    return CONTAINER_OF(socket, struct unix_socket, socket);
+}
+
+/* In unix_names.c. The first two may block. */
+int unix_bind(struct socket *socket, const struct socket_address *address);
+
+/* Gives a reference to the open socket of the same type that has the address. */
+int unix_find(struct socket *socket, const struct socket_address *address, struct socket **found);
+
+/* Gives a name to a socket that has none, if it passes credentials. */
+int unix_bind_for_credentials(struct socket *socket);
+void unix_unbind(struct unix_socket *self);
+int unix_name(struct socket *socket, struct socket_address *address);
+int unix_peer_name(struct socket *socket, struct socket_address *address, bool accepting);
+
+/* The name without its family; a path has no terminator. */
+struct bytes unix_name_bytes(const struct socket_address *address);
+
+/* In unix_datagram.c, for SOCK_DGRAM and SOCK_SEQPACKET. */
+int unix_datagram_connect(struct socket *socket, const struct socket_address *address,
+                          int64_t deadline);
+int64_t unix_datagram_send(struct socket *socket, struct message *message);
+int64_t unix_datagram_receive(struct socket *socket, struct message *message);
+int64_t unix_datagram_measure(struct socket *socket, uint32_t command);
+uint32_t unix_datagram_poll(struct socket *socket);
+void unix_discard_datagrams(struct unix_socket *self);
+
+/* Replaces the peer. Accepts NULL. */
+void unix_set_peer(struct unix_socket *self, struct unix_socket *peer);
