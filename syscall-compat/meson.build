@@ -1,5 +1,6 @@
 # Static and never instrumented, so that each runs in an empty root.
 compat_names = [
+  'hot_calls',
   'aio',
   'attributes',
   'clone',

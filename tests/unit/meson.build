@@ -1,6 +1,8 @@
 check = dependency('check')
 
 unit_names = [
+  'base',
+  'mappings',
   'systrap',
   'jail',
   'vfs',
