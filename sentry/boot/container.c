@@ -3,6 +3,7 @@
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/net/network.h"
 #include "sentry/syscalls/dispatch.h"
 
 static int build_vfs(struct sandbox *sandbox)
@@ -37,6 +38,9 @@ int container_create(struct sandbox *sandbox, struct request *request)
 
     TRY(build_vfs(sandbox));
     kernel->vfs = &sandbox->vfs;
+    kernel->network = network_create();
+    if (!kernel->network)
+        return -ENOMEM;
     TRY(mounts_build(sandbox, request, flags & CONTROL_CONTAINER_READ_ONLY));
     return mounts_apply_sysctls(sandbox, request);
 }

@@ -4,6 +4,8 @@
 #include "sentry/fs/sys/sys.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/net/files.h"
+#include "sentry/net/settings.h"
 
 enum { OPTION_BYTES = 128 };
 
@@ -60,7 +62,7 @@ int filesystem_create_kind(struct sandbox *sandbox, struct request *request,
                            enum control_filesystem kind, const char *options,
                            struct filesystem **filesystem)
 {
-    static const struct proc_network network = {0};
+    static const struct proc_network network = {network_table_entries, network_setting_entries};
     struct mount_settings settings = {tmpfs_default_options(sandbox->memory), {.mode = 0600}};
     while (*options) {
         size_t length = strcspn(options, ",");
@@ -77,7 +79,7 @@ int filesystem_create_kind(struct sandbox *sandbox, struct request *request,
     case CONTROL_PROC:
         return proc_create(&sandbox->kernel, &network, filesystem);
     case CONTROL_SYSFS:
-        return sysfs_create(&sandbox->kernel, NULL, filesystem);
+        return sysfs_create(&sandbox->kernel, network_interface_entries, filesystem);
     case CONTROL_DEVPTS:
         return devpts_create(&sandbox->vfs, &settings.devpts, filesystem);
     case CONTROL_CGROUP:

@@ -94,8 +94,11 @@ static int await_buffer(struct unix_socket *self, int64_t deadline)
 
 static void relay_room(struct waiter *waiter, uint32_t events)
 {
+    struct unix_socket *self = CONTAINER_OF(waiter, struct unix_socket, relay);
+    if (is_full_for(self->peer, self))
+        return;
     wait_queue_remove(waiter);
-    socket_wake(&CONTAINER_OF(waiter, struct unix_socket, relay)->socket, events);
+    socket_wake(&self->socket, events);
 }
 
 static void watch_peer(struct unix_socket *self)
