@@ -140,8 +140,15 @@ void dentry_put(struct dentry *dentry)
 {
     struct filesystem *filesystem = dentry->filesystem;
     release(dentry);
-    while (filesystem->unused.length > unused_allowance(filesystem))
+    while (filesystem->unused.length > unused_allowance(filesystem)) {
+        struct dentry *oldest = LIST_FRONT(&filesystem->unused, struct dentry, unused_link);
+        /* The host's changes reach a watched file through its name. */
+        if (oldest->inode && inode_is_watched(oldest->inode)) {
+            release(dentry_take(oldest));
+            return;
+        }
         filesystem_shrink(filesystem, 1);
+    }
 }
 
 /* Takes a name out of the cache. Whoever holds it keeps it, as a deleted one. */
