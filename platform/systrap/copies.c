@@ -5,30 +5,30 @@
 #include "platform/base/syscall.h"
 #include "platform/systrap/internal.h"
 
-static int64_t transfer(struct process *process, int64_t number, struct span own, uaddr address,
+static int64_t transfer(struct stub *stub, int64_t number, struct span own, uaddr address,
                         uint64_t limit)
 {
     if (address.va >= limit)
         return -EFAULT;
     struct iovec local = {own.data, MIN(own.length, limit - address.va)};
     struct iovec remote = {(void *)address.va, local.iov_len};
-    if (process_await(process) < 0)
+    if (stub_await(stub) < 0)
         return -EFAULT;
-    int pid = process->pid;
-    process->copies++;
+    int pid = stub->pid;
+    stub->copies++;
     int64_t moved = HOST_CALL(HOST_BRIEF, HOST_SYSCALL(number, pid, &local, 1, &remote, 1, 0));
-    process_copy_ended(process);
+    stub_copy_ended(stub);
     return moved > 0 ? moved : -EFAULT;
 }
 
-int64_t process_read(struct space *space, uaddr from, struct span to)
+int64_t stub_read(struct space *space, uaddr from, struct span to)
 {
-    return transfer(process_of(space), SYS_process_vm_readv, to, from, STUB_FIXED_END);
+    return transfer(stub_of(space), SYS_process_vm_readv, to, from, STUB_FIXED_END);
 }
 
-int64_t process_write(struct space *space, uaddr to, struct bytes from)
+int64_t stub_write(struct space *space, uaddr to, struct bytes from)
 {
-    return transfer(process_of(space), SYS_process_vm_writev,
+    return transfer(stub_of(space), SYS_process_vm_writev,
                     span_make((void *)from.data, from.length), to, STUB_BASE);
 }
 
@@ -114,8 +114,8 @@ int thread_flush(struct context *context)
     int result = 0;
     for (size_t index = 0; index < thread->write_count; index++) {
         struct piece piece = thread->writes[index];
-        if (process_write(context->space, uaddr_make(piece.address),
-                          span_bytes(data_of(thread, piece))) != piece.length)
+        if (stub_write(context->space, uaddr_make(piece.address),
+                       span_bytes(data_of(thread, piece))) != piece.length)
             result = -EFAULT;
     }
     forget_pieces(thread);

@@ -88,7 +88,7 @@ static void listen_once(void)
     bool is_ring = heard.data.nr == DOORBELL_CALL;
     bool is_check_in = !thread && is_ring;
     if (is_check_in)
-        thread = process_check_in((int)heard.pid, heard.data.args[0]);
+        thread = stub_check_in((int)heard.pid, heard.data.args[0]);
     if (!thread || (!is_ring && !thread->commanded)) {
         answer(heard.id, -EPERM, false);
         return;
@@ -156,10 +156,10 @@ void thread_send(struct thread *thread, enum command command)
 int thread_wait(struct thread *thread)
 {
     thread->waiter = fiber_current();
-    while (thread->commanded && !thread->notifying && thread->process->state != PROCESS_DEAD)
+    while (thread->commanded && !thread->notifying && thread->stub->state != STUB_DEAD)
         fiber_park();
     thread->waiter = NULL;
-    if (thread->process->state == PROCESS_DEAD)
+    if (thread->stub->state == STUB_DEAD)
         return -ESRCH;
     return thread->commanded ? THREAD_REQUESTS : *(volatile uint8_t *)&thread->mailbox->message;
 }

@@ -27,12 +27,12 @@ int grants_start(void)
 /* Answers the request that the thread is waiting in. Gives -EPERM if it is not the grant's. */
 static int decide(struct thread *thread, const struct grant *grant)
 {
-    struct process *process = thread->process;
+    struct stub *stub = thread->stub;
     int error = grant && bytes_equal(BYTES_OF(thread->request), BYTES_OF(grant->call)) ? 0 : -EPERM;
-    if (!error && grant->file && grant->file->id != process->file_in_slot) {
+    if (!error && grant->file && grant->file->id != stub->file_in_slot) {
         error = notification_put_file(thread, grant->file->fd, false);
         if (!error)
-            process->file_in_slot = grant->file->id;
+            stub->file_in_slot = grant->file->id;
     }
     notification_answer(thread, error, !error);
     return error;
@@ -46,7 +46,7 @@ int grant_next_request(struct thread *thread, const struct grant *grant)
 int thread_command(struct thread *thread, enum command command, const struct grant *grants,
                    size_t count, size_t *used)
 {
-    TRY(process_await(thread->process));
+    TRY(stub_await(thread->stub));
     for (size_t index = 0; index < count; index++)
         thread->mailbox->calls[index] = grants[index].call;
     if (count)
@@ -63,7 +63,7 @@ int thread_command(struct thread *thread, enum command command, const struct gra
     if (event < 0 ||
         (event == EVENT_DONE) == (command != COMMAND_RESUME && command != COMMAND_RETURN))
         return event;
-    process_kill(thread->process); /* the guest has wrecked its stub */
+    stub_kill(thread->stub); /* the guest has wrecked its stub */
     return -ESRCH;
 }
 
@@ -90,7 +90,7 @@ int64_t thread_clone(struct thread *thread, uint64_t flags, uint64_t stack, uint
     return result > 0 || result == -ESRCH || result == -ENOMEM ? result : -EAGAIN;
 }
 
-static struct grant grant_for(const struct process *process, const struct memory_change *change)
+static struct grant grant_for(const struct stub *stub, const struct memory_change *change)
 {
     uint64_t start = change->range.start;
     uint64_t length = urange_length(change->range);
@@ -104,11 +104,11 @@ static struct grant grant_for(const struct process *process, const struct memory
             {SYS_mmap, {start, length, protection, flags, STUB_FILE_SLOT, change->offset}}, file};
     case MEMORY_UNMAP:
         return (struct grant){{SYS_munmap, {start, length}},
-                              file && file->id == process->file_in_slot ? &blank_file : NULL};
+                              file && file->id == stub->file_in_slot ? &blank_file : NULL};
     case MEMORY_PROTECT:
         return (struct grant){{SYS_mprotect, {start, length, protection}}, NULL};
     case MEMORY_MOVE:
-        CHECK(urange_contains(process->space.platform->guest_range, change->target));
+        CHECK(urange_contains(stub->space.platform->guest_range, change->target));
         if (change->target.start != start)
             flags |= MREMAP_MAYMOVE | MREMAP_FIXED;
         return (struct grant){{SYS_mremap,
@@ -127,7 +127,7 @@ int thread_change_memory(struct context *context, const struct memory_change *ch
     struct grant grants[MEMORY_CHANGES_MAX];
     for (size_t index = 0; index < count; index++) {
         CHECK(urange_contains(context->space->platform->guest_range, changes[index].range));
-        grants[index] = grant_for(thread->process, &changes[index]);
+        grants[index] = grant_for(thread->stub, &changes[index]);
     }
     size_t used = 0;
     TRY(thread_command(thread, COMMAND_CALLS, grants, count, &used));

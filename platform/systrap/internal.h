@@ -13,13 +13,13 @@
 #define FORK_FLAGS (CLONE_PARENT | SIGCHLD)
 #define THREAD_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD)
 
-enum process_state { PROCESS_STARTING, PROCESS_READY, PROCESS_DEAD };
+enum stub_state { STUB_STARTING, STUB_READY, STUB_DEAD };
 
 /* A stub: the host process of one address space. */
-struct process {
+struct stub {
     struct space space;
     struct refcount references; /* its user, its set-up fiber, and the host's until it is reaped */
-    enum process_state state;
+    enum stub_state state;
     int pid;                 /* zero until it has checked in */
     struct tree_link by_key; /* by nonce while it has no pid, then by pid */
     struct list waiters;     /* for a change of `state` or `owing_barrier` */
@@ -46,11 +46,11 @@ struct grant {
 
 struct thread {
     struct context context;
-    struct process *process;
+    struct stub *stub;
     struct mailbox *mailbox;
     uint32_t slot;
     struct tree_link by_tid;
-    struct list_link in_process;
+    struct list_link in_stub;
     struct list_link parked;
     struct list_link awake; /* linked unless it has been told to rest */
 
@@ -84,9 +84,9 @@ static inline struct thread *thread_of(struct context *context)
     return CONTAINER_OF(context, struct thread, context);
 }
 
-static inline struct process *process_of(struct space *space)
+static inline struct stub *stub_of(struct space *space)
 {
-    return CONTAINER_OF(space, struct process, space);
+    return CONTAINER_OF(space, struct stub, space);
 }
 
 /* filter.c: gives the number of instructions. */
@@ -125,21 +125,21 @@ int thread_change_memory(struct context *context, const struct memory_change *ch
                          size_t *done);
 int grants_start(void);
 
-/* process.c */
-int processes_start(void);
-int process_expect(struct platform *platform, uint32_t slot, struct process **process);
-struct thread *process_check_in(int pid, uint64_t nonce);
-int process_await(struct process *process); /* may block */
-void process_sleep(struct process *process);
-void process_wake_waiters(struct process *process);
-int process_fork(struct thread *parent, struct process **child);
-void process_kill(struct process *process);
-void process_release(struct space *space);
-void processes_free_unused(void);
-void process_copy_ended(struct process *process);
-bool processes_are_starting(void);
-bool process_is_known(int pid);
-struct cpu_time process_time(struct space *space);
+/* stubs.c */
+int stubs_start(void);
+int stub_expect(struct platform *platform, uint32_t slot, struct stub **stub);
+struct thread *stub_check_in(int pid, uint64_t nonce);
+int stub_await(struct stub *stub); /* may block */
+void stub_sleep(struct stub *stub);
+void stub_wake_waiters(struct stub *stub);
+int stub_fork(struct thread *parent, struct stub **child);
+void stub_kill(struct stub *stub);
+void stub_release(struct space *space);
+void stubs_free_unused(void);
+void stub_copy_ended(struct stub *stub);
+bool stubs_are_starting(void);
+bool stub_is_known(int pid);
+struct cpu_time stub_time(struct space *space);
 
 /* strays.c */
 void strays_note_pid(int pid);
@@ -147,13 +147,13 @@ void strays_suspect(void);
 bool host_child_lives(int pid);
 
 /* thread.c */
-struct thread *thread_create(struct process *process, uint32_t slot);
+struct thread *thread_create(struct stub *stub, uint32_t slot);
 void thread_destroy(struct thread *thread);
 int thread_add(struct context *context, struct context **added);
 void thread_release(struct context *context);
 void thread_run(struct context *context, struct stop *stop);
 void thread_interrupt(struct context *context);
-void process_barrier(struct space *space);
+void stub_barrier(struct space *space);
 int64_t thread_running_time(struct context *context);
 int thread_get_fpu(struct context *context, struct fpu_state *state);
 void thread_set_fpu(struct context *context, const struct fpu_state *state);
@@ -161,8 +161,8 @@ int thread_compare_exchange(struct context *context, uaddr address, size_t width
                             uint64_t *expected, uint64_t desired);
 
 /* copies.c */
-int64_t process_read(struct space *space, uaddr from, struct span to);
-int64_t process_write(struct space *space, uaddr to, struct bytes from);
+int64_t stub_read(struct space *space, uaddr from, struct span to);
+int64_t stub_write(struct space *space, uaddr to, struct bytes from);
 void thread_accept_reads(struct thread *thread);
 void thread_post_writes(struct thread *thread);
 struct bytes thread_read_ahead(struct context *context, uaddr from);

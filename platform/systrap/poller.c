@@ -122,7 +122,7 @@ static bool scan_awake_threads(void)
     poller.scanning = false;
     if (poller.wanted && processor != poller.processor)
         announce(processor);
-    processes_free_unused();
+    stubs_free_unused();
     return lively;
 }
 

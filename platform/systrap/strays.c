@@ -27,14 +27,14 @@ bool host_child_lives(int pid)
 static void kill_unknown_children(int first, int last)
 {
     for (int pid = MAX(first, (int)FIRST_STUB_PID); pid <= last; pid++) {
-        if (!process_is_known(pid) && host_child_lives(pid))
+        if (!stub_is_known(pid) && host_child_lives(pid))
             HOST_SYSCALL(SYS_kill, pid, SIGKILL);
     }
 }
 
 static void sweep(struct timer *timer)
 {
-    if (processes_are_starting()) {
+    if (stubs_are_starting()) {
         timer_start(timer, clock_deadline_after(SETTLING_TIME), sweep);
         return;
     }

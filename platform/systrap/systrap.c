@@ -25,13 +25,13 @@ enum {
 struct stub_waiter {
     struct list_link link;
     struct fiber *fiber;
-    struct process *process;
+    struct stub *stub;
     int error;
 };
 
 static struct {
     struct platform platform;
-    struct process *zygote;
+    struct stub *zygote;
     struct fiber *breeder;
     bool wants_more;
     struct list warm;
@@ -41,15 +41,15 @@ static struct {
 static void breed_one(void)
 {
     struct thread *zygote = systrap.zygote->first_thread;
-    struct process *process = NULL;
-    int error = process_fork(zygote, &process);
+    struct stub *stub = NULL;
+    int error = stub_fork(zygote, &stub);
     struct stub_waiter *waiter = LIST_POP(&systrap.waiters, struct stub_waiter, link);
     if (waiter) {
-        waiter->process = process;
+        waiter->stub = stub;
         waiter->error = error;
         fiber_wake(waiter->fiber);
-    } else if (process) {
-        list_append(&systrap.warm, &process->link);
+    } else if (stub) {
+        list_append(&systrap.warm, &stub->link);
     }
     systrap.wants_more = !error && systrap.warm.length < WARM_STUBS;
 }
@@ -69,37 +69,37 @@ static int new_space(struct platform *platform, struct context **first)
 {
     (void)platform;
     struct stub_waiter waiter = {.fiber = fiber_current()};
-    while ((waiter.process = LIST_POP(&systrap.warm, struct process, link)) &&
-           waiter.process->state == PROCESS_DEAD)
-        process_release(&waiter.process->space);
+    while ((waiter.stub = LIST_POP(&systrap.warm, struct stub, link)) &&
+           waiter.stub->state == STUB_DEAD)
+        stub_release(&waiter.stub->space);
     systrap.wants_more = true;
     fiber_wake(systrap.breeder);
-    if (!waiter.process) {
+    if (!waiter.stub) {
         list_append(&systrap.waiters, &waiter.link);
         while (list_is_linked(&waiter.link))
             fiber_park();
     }
-    if (!waiter.process)
+    if (!waiter.stub)
         return waiter.error;
-    *first = &waiter.process->first_thread->context;
+    *first = &waiter.stub->first_thread->context;
     return 0;
 }
 
 static int fork_space(struct context *context, struct context **child)
 {
-    struct process *process = NULL;
-    TRY(process_fork(thread_of(context), &process));
-    *child = &process->first_thread->context;
+    struct stub *stub = NULL;
+    TRY(stub_fork(thread_of(context), &stub));
+    *child = &stub->first_thread->context;
     return 0;
 }
 
 static const struct platform_operations operations = {
     .new_space = new_space,
-    .release_space = process_release,
-    .read_space = process_read,
-    .write_space = process_write,
-    .space_time = process_time,
-    .barrier = process_barrier,
+    .release_space = stub_release,
+    .read_space = stub_read,
+    .write_space = stub_write,
+    .space_time = stub_time,
+    .barrier = stub_barrier,
     .fork = fork_space,
     .new_thread = thread_add,
     .release = thread_release,
@@ -160,8 +160,8 @@ int systrap_start(struct platform **platform, const char **step)
     *step = "making the memory shared with stubs";
     int time_page_fd = TRY(share_time_page());
     TRY(grants_start());
-    TRY(processes_start());
-    TRY(process_expect(&systrap.platform, 0, &systrap.zygote));
+    TRY(stubs_start());
+    TRY(stub_expect(&systrap.platform, 0, &systrap.zygote));
     systrap.wants_more = true;
     systrap.breeder = fiber_spawn(keep_pool_warm, NULL);
     if (!systrap.breeder)

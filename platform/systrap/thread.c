@@ -21,29 +21,29 @@ static uint64_t mailbox_offset(uint32_t slot)
     return (uint64_t)slot * SLOT_BYTES + SLOT_STACK_BYTES;
 }
 
-struct thread *thread_create(struct process *process, uint32_t slot)
+struct thread *thread_create(struct stub *stub, uint32_t slot)
 {
     AUTO_FREE struct thread *thread = NEW(struct thread);
     if (!thread)
         return NULL;
     int64_t mapped = HOST_SYSCALL(SYS_mmap, NULL, MAILBOX_MAPPING_BYTES, PROT_READ | PROT_WRITE,
-                                  MAP_SHARED, process->slots_fd, mailbox_offset(slot));
+                                  MAP_SHARED, stub->slots_fd, mailbox_offset(slot));
     if (mapped < 0)
         return NULL;
-    thread->context.space = &process->space;
-    thread->process = process;
+    thread->context.space = &stub->space;
+    thread->stub = stub;
     thread->slot = slot;
     thread->mailbox = (struct mailbox *)mapped;
     thread->mailbox->self = (struct mailbox *)(SLOTS_BASE + mailbox_offset(slot));
-    thread->mailbox->fpu_features = process->space.platform->fpu_features;
-    list_append(&process->threads, &thread->in_process);
+    thread->mailbox->fpu_features = stub->space.platform->fpu_features;
+    list_append(&stub->threads, &thread->in_stub);
     return MOVE(thread);
 }
 
 void thread_destroy(struct thread *thread)
 {
     doorbell_forget(thread);
-    list_remove(&thread->in_process);
+    list_remove(&thread->in_stub);
     list_remove(&thread->parked);
     HOST_SYSCALL(SYS_munmap, thread->mailbox, MAILBOX_MAPPING_BYTES);
     heap_free(thread);
@@ -51,17 +51,17 @@ void thread_destroy(struct thread *thread)
 
 static int start_host_thread(struct thread *creator, struct thread **started)
 {
-    struct process *process = creator->process;
-    process->next_slot += process->next_slot == process->first_slot;
-    if (process->next_slot >= SLOT_COUNT)
+    struct stub *stub = creator->stub;
+    stub->next_slot += stub->next_slot == stub->first_slot;
+    if (stub->next_slot >= SLOT_COUNT)
         return -EAGAIN;
-    struct thread *thread = thread_create(process, process->next_slot);
+    struct thread *thread = thread_create(stub, stub->next_slot);
     if (!thread)
         return -ENOMEM;
-    process->next_slot++;
+    stub->next_slot++;
     int64_t tid = thread_clone(creator, THREAD_FLAGS, SLOTS_BASE + mailbox_offset(thread->slot), 0);
-    if (tid > 0 && (tid > INT32_MAX || HOST_SYSCALL(SYS_tgkill, process->pid, tid, 0) < 0)) {
-        process_kill(process);
+    if (tid > 0 && (tid > INT32_MAX || HOST_SYSCALL(SYS_tgkill, stub->pid, tid, 0) < 0)) {
+        stub_kill(stub);
         tid = -ESRCH;
     }
     if (tid < 0) {
@@ -76,7 +76,7 @@ static int start_host_thread(struct thread *creator, struct thread **started)
 int thread_add(struct context *context, struct context **added)
 {
     struct thread *creator = thread_of(context);
-    struct thread *thread = LIST_POP(&creator->process->parked, struct thread, parked);
+    struct thread *thread = LIST_POP(&creator->stub->parked, struct thread, parked);
     if (!thread)
         TRY(start_host_thread(creator, &thread));
     *added = &thread->context;
@@ -86,23 +86,23 @@ int thread_add(struct context *context, struct context **added)
 void thread_release(struct context *context)
 {
     struct thread *thread = thread_of(context);
-    struct process *process = thread->process;
+    struct stub *stub = thread->stub;
     thread->can_return = false;
     thread->running_ticks = 0;
     thread->read_count = thread->write_count = 0;
     thread->data_used = 0;
-    list_prepend(&process->parked, &thread->parked);
+    list_prepend(&stub->parked, &thread->parked);
     /* The last thread is about to be killed, and waking it first would only waste time. */
-    if (process->parked.length < process->threads.length)
+    if (stub->parked.length < stub->threads.length)
         thread_rest(context);
 }
 
 static void check_interrupt_was_heard(struct timer *timer)
 {
     struct thread *thread = CONTAINER_OF(timer, struct thread, interrupt_timer);
-    struct process *process = thread->process;
-    struct cpu_time time = process_time(&process->space);
-    int64_t share = (time.user + time.system) / (int64_t)process->threads.length;
+    struct stub *stub = thread->stub;
+    struct cpu_time time = stub_time(&stub->space);
+    int64_t share = (time.user + time.system) / (int64_t)stub->threads.length;
     if (!thread->time_at_interrupt)
         thread->time_at_interrupt = share;
     if (share - thread->time_at_interrupt < INTERRUPT_PATIENCE) {
@@ -110,7 +110,7 @@ static void check_interrupt_was_heard(struct timer *timer)
         return;
     }
     log_debug("killing a stub that ignores interrupts");
-    process_kill(process);
+    stub_kill(stub);
 }
 
 void thread_interrupt(struct context *context)
@@ -119,35 +119,35 @@ void thread_interrupt(struct context *context)
     if (!thread->in_run || thread->interrupted)
         return;
     thread->interrupted = true;
-    if (thread->process->state != PROCESS_READY || !thread->commanded)
+    if (thread->stub->state != STUB_READY || !thread->commanded)
         return;
     atomic_store(&thread->mailbox->interrupt, true);
-    HOST_SYSCALL(SYS_tgkill, thread->process->pid, thread->by_tid.key, STUB_INTERRUPT_SIGNAL);
+    HOST_SYSCALL(SYS_tgkill, thread->stub->pid, thread->by_tid.key, STUB_INTERRUPT_SIGNAL);
     thread->time_at_interrupt = 0;
     timer_start(&thread->interrupt_timer, clock_deadline_after(INTERRUPT_CHECK_PERIOD),
                 check_interrupt_was_heard);
 }
 
-void process_barrier(struct space *space)
+void stub_barrier(struct space *space)
 {
-    struct process *process = process_of(space);
-    LIST_FOR_EACH (struct thread, thread, &process->threads, in_process) {
+    struct stub *stub = stub_of(space);
+    LIST_FOR_EACH (struct thread, thread, &stub->threads, in_stub) {
         if (thread->in_run && !thread->owes_barrier) {
             thread->owes_barrier = true;
-            process->owing_barrier++;
+            stub->owing_barrier++;
             thread_interrupt(&thread->context);
         }
     }
-    while (process->owing_barrier)
-        process_sleep(process);
+    while (stub->owing_barrier)
+        stub_sleep(stub);
 }
 
 static void end_interrupt(struct thread *thread)
 {
     atomic_store(&thread->mailbox->interrupt, false);
     timer_stop(&thread->interrupt_timer);
-    if (thread->owes_barrier && --thread->process->owing_barrier == 0)
-        process_wake_waiters(thread->process);
+    if (thread->owes_barrier && --thread->stub->owing_barrier == 0)
+        stub_wake_waiters(thread->stub);
     thread->interrupted = thread->owes_barrier = false;
 }
 
@@ -211,7 +211,7 @@ void thread_run(struct context *context, struct stop *stop)
     struct thread *thread = thread_of(context);
     *stop = (struct stop){.reason = STOP_INTERRUPT};
     thread->in_run = true;
-    int event = process_await(thread->process);
+    int event = stub_await(thread->stub);
     if (event == 0 && !thread->interrupted) {
         thread->resumed_at = ticks_now();
         event = thread_command(thread, prepare_resume(thread), NULL, 0, NULL);

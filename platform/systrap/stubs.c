@@ -1,0 +1,275 @@
+/* The life of a stub: forked, checked in, given its mailboxes, killed and reaped. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "platform/base/random.h"
+#include "platform/base/syscall.h"
+#include "platform/sched/watch.h"
+#include "platform/systrap/internal.h"
+
+/* A parent can report a child that does not exist. */
+#define CHECK_IN_PATIENCE (60 * SECOND)
+
+/* Below this the host's ticks are too coarse to tell user from system time. */
+#define TIME_SPLIT_MIN (4 * MILLISECOND)
+
+enum cpu_clock { CPU_CLOCK_TICKED, CPU_CLOCK_TICKED_USER, CPU_CLOCK_EXACT };
+
+struct stub_waiter {
+    struct list_link link;
+    struct fiber *fiber;
+};
+
+static struct tree expected; /* by nonce */
+static struct tree living;   /* by pid */
+static struct list unused;
+static struct watch child_watch;
+static bool reaping_is_held_up;
+
+void stubs_free_unused(void)
+{
+    if (poller_is_scanning())
+        return;
+    for (struct stub *stub = NULL; (stub = LIST_POP(&unused, struct stub, link));) {
+        LIST_FOR_EACH (struct thread, thread, &stub->threads, in_stub)
+            thread_destroy(thread);
+        host_close(stub->slots_fd);
+        heap_free(stub);
+    }
+}
+
+static void stub_put(struct stub *stub)
+{
+    if (!refcount_drop(&stub->references))
+        return;
+    list_append(&unused, &stub->link);
+    stubs_free_unused();
+}
+
+void stub_sleep(struct stub *stub)
+{
+    struct stub_waiter waiter = {.fiber = fiber_current()};
+    list_append(&stub->waiters, &waiter.link);
+    fiber_park();
+    list_remove(&waiter.link);
+}
+
+void stub_wake_waiters(struct stub *stub)
+{
+    LIST_FOR_EACH (struct stub_waiter, waiter, &stub->waiters, link)
+        fiber_wake(waiter->fiber);
+}
+
+static void set_state(struct stub *stub, enum stub_state state)
+{
+    stub->state = state;
+    stub_wake_waiters(stub);
+}
+
+static void mark_dead(struct stub *stub)
+{
+    set_state(stub, STUB_DEAD);
+    LIST_FOR_EACH (struct thread, thread, &stub->threads, in_stub)
+        doorbell_forget(thread);
+}
+
+void stub_kill(struct stub *stub)
+{
+    if (stub->state == STUB_DEAD)
+        return;
+    if (stub->pid) {
+        HOST_SYSCALL(SYS_kill, stub->pid, SIGKILL);
+    } else {
+        tree_remove(&expected, &stub->by_key);
+        strays_suspect();
+    }
+    mark_dead(stub);
+}
+
+void stub_release(struct space *space)
+{
+    stub_kill(stub_of(space));
+    stub_put(stub_of(space));
+}
+
+static void reap_children(void)
+{
+    for (;;) {
+        siginfo_t ended = {0};
+        HOST_SYSCALL(SYS_waitid, P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT);
+        if (!ended.si_pid)
+            return;
+        struct stub *stub = TREE_FIND(&living, (uint64_t)ended.si_pid, struct stub, by_key);
+        if (stub && stub->state != STUB_DEAD) {
+            stub_time(&stub->space);
+            mark_dead(stub);
+        }
+        reaping_is_held_up = stub && stub->copies;
+        if (reaping_is_held_up)
+            return;
+        HOST_SYSCALL(SYS_waitid, P_PID, ended.si_pid, &ended, WEXITED | WNOHANG);
+        if (stub) {
+            tree_remove(&living, &stub->by_key);
+            stub_put(stub);
+        }
+    }
+}
+
+void stub_copy_ended(struct stub *stub)
+{
+    if (--stub->copies == 0 && reaping_is_held_up)
+        reap_children();
+}
+
+static void hear_of_children(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct signalfd_siginfo signal;
+    host_read(watch->fd, SPAN_OF(signal), HOST_OWN_POSITION, 0);
+    reap_children();
+}
+
+int stubs_start(void)
+{
+    uint64_t mask = UINT64_C(1) << (SIGCHLD - 1);
+    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR)
+        return -errno;
+    TRY((int)HOST_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &mask, NULL, sizeof(mask)));
+    int fd =
+        TRY((int)HOST_SYSCALL(SYS_signalfd4, -1, &mask, sizeof(mask), SFD_NONBLOCK | SFD_CLOEXEC));
+    return watch_start(&child_watch, fd, POLLIN, hear_of_children);
+}
+
+bool stubs_are_starting(void)
+{
+    return expected.length > 0;
+}
+
+bool stub_is_known(int pid)
+{
+    return tree_find(&living, (uint64_t)pid);
+}
+
+struct thread *stub_check_in(int pid, uint64_t nonce)
+{
+    struct stub *stub = TREE_FIND(&expected, nonce, struct stub, by_key);
+    if (!stub || stub_is_known(pid) || !host_child_lives(pid))
+        return NULL;
+    tree_remove(&expected, &stub->by_key);
+    tree_insert(&living, &stub->by_key, (uint64_t)pid);
+    refcount_take(&stub->references);
+    stub->pid = pid;
+    doorbell_register(stub->first_thread, pid);
+    return stub->first_thread;
+}
+
+static void give_up_waiting(struct timer *timer)
+{
+    stub_kill(CONTAINER_OF(timer, struct thread, interrupt_timer)->stub);
+}
+
+/* The other half of check_in in stub/entry.S. */
+static int give_mailboxes(struct thread *thread)
+{
+    static const struct grant map = {.call = {SYS_mmap,
+                                              {SLOTS_BASE, SLOTS_BYTES, PROT_READ | PROT_WRITE,
+                                               MAP_SHARED | MAP_FIXED, STUB_FILE_SLOT}}};
+    static const struct grant keep_from_children = {
+        .call = {SYS_madvise, {SLOTS_BASE, SLOTS_BYTES, MADV_DONTFORK}}};
+    TRY(thread_wait(thread));
+    TRY(notification_put_file(thread, thread->stub->slots_fd, true));
+    TRY(grant_next_request(thread, &map));
+    return grant_next_request(thread, &keep_from_children);
+}
+
+static void set_up(void *argument)
+{
+    struct stub *stub = argument;
+    struct thread *thread = stub->first_thread;
+    timer_start(&thread->interrupt_timer, clock_deadline_after(CHECK_IN_PATIENCE), give_up_waiting);
+    int result = give_mailboxes(thread);
+    timer_stop(&thread->interrupt_timer);
+    thread->commanded = false;
+    if (result < 0)
+        stub_kill(stub);
+    else
+        set_state(stub, STUB_READY);
+    stub_put(stub);
+}
+
+static int make_slots_file(void)
+{
+    int fd = TRY(host_memory_file("mailboxes", SLOTS_BYTES));
+    /* The Sentry maps it, so nobody may shrink it. */
+    CHECK(HOST_SYSCALL(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0);
+    return fd;
+}
+
+int stub_expect(struct platform *platform, uint32_t slot, struct stub **expectation)
+{
+    struct stub *stub = NEW(struct stub);
+    if (!stub)
+        return -ENOMEM;
+    *stub = (struct stub){.space = {platform},
+                          .references = REFCOUNT_ONE,
+                          .slots_fd = make_slots_file(),
+                          .first_slot = slot};
+    stub->first_thread = stub->slots_fd < 0 ? NULL : thread_create(stub, slot);
+    if (!stub->first_thread || !fiber_spawn(set_up, stub)) {
+        stub_put(stub);
+        return -ENOMEM;
+    }
+    refcount_take(&stub->references);
+    stub->first_thread->commanded = true;
+    tree_insert(&expected, &stub->by_key, random_u64());
+    *expectation = stub;
+    return 0;
+}
+
+int stub_await(struct stub *stub)
+{
+    while (stub->state == STUB_STARTING)
+        stub_sleep(stub);
+    return stub->state == STUB_READY ? 0 : -ESRCH;
+}
+
+/* The parent goes on without waiting for the child to check in. */
+int stub_fork(struct thread *parent, struct stub **child)
+{
+    struct stub *stub = NULL;
+    TRY(stub_expect(parent->context.space->platform, parent->slot, &stub));
+    int64_t pid = thread_clone(parent, FORK_FLAGS, 0, stub->by_key.key);
+    if (pid < 0) {
+        stub_release(&stub->space);
+        return (int)pid;
+    }
+    *child = stub;
+    return 0;
+}
+
+static int64_t read_cpu_clock(const struct stub *stub, enum cpu_clock kind)
+{
+    struct timespec time = {0};
+    HOST_SYSCALL(SYS_clock_gettime, (int)(~(uint32_t)stub->pid << 3 | kind), &time);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+/* Shares the exact total out as the host's ticks do, without either part going backwards. */
+struct cpu_time stub_time(struct space *space)
+{
+    struct stub *stub = stub_of(space);
+    struct cpu_time *time = &stub->time;
+    int64_t total = stub->state == STUB_READY ? read_cpu_clock(stub, CPU_CLOCK_EXACT) : 0;
+    if (total <= time->user + time->system)
+        return *time;
+    int64_t ticked = total >= TIME_SPLIT_MIN ? read_cpu_clock(stub, CPU_CLOCK_TICKED) : 0;
+    int64_t user = ticked ? MIN(read_cpu_clock(stub, CPU_CLOCK_TICKED_USER), ticked) : 0;
+    int64_t system = ticked ? (int64_t)((__int128)total * (ticked - user) / ticked) : 0;
+    time->system = MIN(MAX(system, time->system), total - time->user);
+    time->user = total - time->system;
+    return *time;
+}
