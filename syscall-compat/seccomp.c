@@ -55,6 +55,18 @@ static void filters_compute(void)
     EXPECT_ERROR(getsid(7), 17);
 }
 
+static void an_allowed_call_is_judged_again(void)
+{
+    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    MUST(INSTALL(0, LOAD(args[0]), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 12345, 0, 1),
+                 RETURN(SECCOMP_RET_ERRNO | ERANGE), RETURN(SECCOMP_RET_ALLOW)));
+    MUST(filter_getsid(0, SECCOMP_RET_ALLOW));
+    MUST(getsid(0));
+    EXPECT_ERROR(getsid(12345), ERANGE);
+    MUST(filter_getsid(0, SECCOMP_RET_ERRNO | EDOM));
+    expect_refusal();
+}
+
 static void bad_filters_are_refused(void)
 {
     MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
@@ -190,6 +202,7 @@ static void strict_mode_kills(void)
 }
 
 TEST_MAIN(CASE(the_harshest_and_newest_filter_wins), CASE(filters_compute),
-          CASE(bad_filters_are_refused), CASE(filters_need_no_new_privileges),
-          CASE(a_trap_lets_a_handler_answer), CASE(kills_take_a_thread_or_the_process),
-          CASE(threads_can_be_synchronized), CASE(a_tracer_can_answer), CASE(strict_mode_kills))
+          CASE(an_allowed_call_is_judged_again), CASE(bad_filters_are_refused),
+          CASE(filters_need_no_new_privileges), CASE(a_trap_lets_a_handler_answer),
+          CASE(kills_take_a_thread_or_the_process), CASE(threads_can_be_synchronized),
+          CASE(a_tracer_can_answer), CASE(strict_mode_kills))

@@ -160,7 +160,7 @@ static uint32_t jump_distance(struct linux_filter_instruction instruction, uint3
     return holds ? instruction.if_true : instruction.if_false;
 }
 
-uint32_t bpf_run(const struct bpf_program *program, struct bytes input)
+uint32_t bpf_run(const struct bpf_program *program, struct bytes input, size_t *extent)
 {
     struct machine machine = {0};
     for (size_t at = 0;; at++) {
@@ -170,6 +170,8 @@ uint32_t bpf_run(const struct bpf_program *program, struct bytes input)
         uint32_t operand = BPF_SRC(code) == BPF_X ? machine.index : instruction.constant;
         switch (BPF_CLASS(code)) {
         case BPF_LD:
+            if (BPF_MODE(code) == BPF_ABS)
+                *extent = MAX(*extent, instruction.constant + sizeof(uint32_t));
             machine.accumulator = load(&machine, instruction, input);
             break;
         case BPF_LDX:

@@ -14,5 +14,5 @@ struct bpf_program {
 /* Gives -EINVAL unless it always returns, and reads only words of the input and what it stored. */
 int bpf_check(const struct bpf_program *program, size_t input_length);
 
-/* For a program that passed the check. */
-uint32_t bpf_run(const struct bpf_program *program, struct bytes input);
+/* For a program that passed the check. Raises `*extent` to the end of the input that it read. */
+uint32_t bpf_run(const struct bpf_program *program, struct bytes input, size_t *extent);

@@ -13,6 +13,15 @@
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
      CLONE_NEWNET | CLONE_NEWTIME)
 
+static bool has_room_for_child(struct task *task)
+{
+    const struct kernel *kernel = task->kernel;
+    if (kernel->task_limit && kernel->tasks.length >= kernel->task_limit)
+        return false;
+    return !task_limit_exceeded(task, 1) || caller_capable(CAP_SYS_RESOURCE) ||
+           caller_capable(CAP_SYS_ADMIN);
+}
+
 static int check_request(struct task *task, const struct clone_request *request)
 {
     uint64_t flags = request->flags;
@@ -28,8 +37,7 @@ static int check_request(struct task *task, const struct clone_request *request)
         return -EINVAL;
     if (task->caller.interrupted)
         return -ERESTARTNOINTR;
-    if (task_limit_exceeded(task, 1) && !caller_capable(CAP_SYS_RESOURCE) &&
-        !caller_capable(CAP_SYS_ADMIN))
+    if (!has_room_for_child(task))
         return -EAGAIN;
     if (flags & CLONE_SETTLS && request->tls >= USER_ADDRESS_END)
         return -EPERM;
@@ -132,6 +140,8 @@ static int commit(struct task *child, struct task *task, const struct clone_requ
 {
     if (task->killed)
         return -EINTR;
+    if (!has_room_for_child(task)) /* others may have forked meanwhile */
+        return -EAGAIN;
     TRY(task_publish(child, TRY(choose_id(task->kernel, request->wanted_tid)), task,
                      request->flags));
     inherit_thread_state(child, task, request);

@@ -20,6 +20,7 @@ struct kernel {
     struct network *network;
     int64_t (*dispatch)(struct task *task); /* runs the syscall in the task's registers */
     bool patch_calls;
+    size_t task_limit; /* as a cgroup's pids.max; zero for none */
     struct system_names names;
 
     struct futex_table futexes;

@@ -3,6 +3,7 @@
 #include "sentry/kernel/delivery.h"
 #include "sentry/kernel/exec.h"
 #include "sentry/kernel/lifecycle.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/vfs/fdtable.h"
 
 #define SEARCH_PREFIX "PATH="
@@ -75,9 +76,14 @@ static int load(struct task *task, const struct launch *launch, struct text *err
 /* The program is found and checked as the task itself would, with its credentials and limits. */
 static int load_as_task(struct task *task, const struct launch *launch, struct text *error)
 {
+    int result = launch->seccomp.length ? seccomp_impose(task, &launch->seccomp) : 0;
+    if (result < 0) {
+        text_printf(error, "cannot install the seccomp filter: %s", strerrordesc_np(-result));
+        return result;
+    }
     struct caller *launcher = caller_current();
     caller_enter(&task->caller);
-    int result = load(task, launch, error);
+    result = load(task, launch, error);
     caller_enter(launcher);
     task->caller.fiber = NULL;
     return result;

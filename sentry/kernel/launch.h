@@ -5,6 +5,7 @@
 #pragma once
 
 #include "platform/base/text.h"
+#include "sentry/kernel/bpf.h"
 #include "sentry/kernel/task.h"
 
 /* Everything is borrowed; the process takes references of its own. */
@@ -16,6 +17,7 @@ struct launch {
     struct fdtable *fds;
     struct limits limits;
     bool no_new_privileges;
+    struct bpf_program seccomp; /* of length zero for no filter */
     process_exited *on_exit;
     void *on_exit_argument;
 };

@@ -7,12 +7,13 @@
 
 #include "platform/base/log.h"
 #include "sentry/core/usercopy.h"
-#include "sentry/kernel/bpf.h"
 #include "sentry/kernel/delivery.h"
 #include "sentry/kernel/lifecycle.h"
 
 /* A task's filters may have this many instructions together, and each counts for a few more. */
 enum { CHAIN_INSTRUCTIONS_MAX = 32768, FILTER_OVERHEAD = 4 };
+
+enum { REMEMBERED_CALLS = 512 };
 
 #define SUPPORTED_FLAGS                                                                     \
     (SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_LOG | SECCOMP_FILTER_FLAG_SPEC_ALLOW | \
@@ -23,6 +24,8 @@ struct seccomp_filter {
     struct seccomp_filter *previous;
     struct bpf_program program;
     bool logs;
+    /* The native calls that it and those before it were seen to allow on their number alone. */
+    bool always_allows[REMEMBERED_CALLS];
 };
 
 struct verdict {
@@ -56,7 +59,25 @@ size_t seccomp_filter_count(const struct task *task)
     return count;
 }
 
-static int read_program(const struct task *task, uaddr from, struct bpf_program *program)
+/* With room for the instructions, or NULL. */
+static struct seccomp_filter *filter_create(size_t length)
+{
+    AUTO_FREE struct seccomp_filter *filter = NEW(struct seccomp_filter);
+    if (!filter)
+        return NULL;
+    filter->references = REFCOUNT_ONE;
+    filter->program =
+        (struct bpf_program){NEW_ARRAY(struct linux_filter_instruction, length), length};
+    return filter->program.instructions ? MOVE(filter) : NULL;
+}
+
+static struct span instructions_of(const struct bpf_program *program)
+{
+    return span_make(program->instructions, program->length * sizeof(*program->instructions));
+}
+
+/* `*filter` is the caller's to put, also after a failure. */
+static int read_filter(const struct task *task, uaddr from, struct seccomp_filter **filter)
 {
     struct linux_filter_program header;
     TRY(COPY_IN(header, from));
@@ -66,13 +87,11 @@ static int read_program(const struct task *task, uaddr from, struct bpf_program 
         return -EACCES;
     if (uaddr_is_null(header.instructions))
         return -EINVAL;
-    program->length = header.length;
-    program->instructions = NEW_ARRAY(struct linux_filter_instruction, header.length);
-    if (!program->instructions)
+    *filter = filter_create(header.length);
+    if (!*filter)
         return -ENOMEM;
-    TRY(copy_in(span_make(program->instructions, header.length * sizeof(*program->instructions)),
-                header.instructions));
-    return bpf_check(program, sizeof(struct linux_seccomp_data));
+    TRY(copy_in(instructions_of(&(*filter)->program), header.instructions));
+    return bpf_check(&(*filter)->program, sizeof(struct linux_seccomp_data));
 }
 
 static size_t chain_cost(const struct seccomp_filter *filter)
@@ -108,16 +127,24 @@ static void install(struct task *task, struct seccomp_filter *filter)
     task->seccomp_mode = SECCOMP_MODE_FILTER;
 }
 
+int seccomp_impose(struct task *task, const struct bpf_program *program)
+{
+    TRY(bpf_check(program, sizeof(struct linux_seccomp_data)));
+    OWNED(seccomp_filter) filter = filter_create(program->length);
+    if (!filter)
+        return -ENOMEM;
+    span_copy(instructions_of(&filter->program), span_bytes(instructions_of(program)));
+    install(task, filter);
+    return 0;
+}
+
 static int64_t add_filter(struct task *task, uint32_t flags, uaddr program)
 {
     if (flags & ~SUPPORTED_FLAGS)
         return -EINVAL;
-    OWNED(seccomp_filter) filter = NEW(struct seccomp_filter);
-    if (!filter)
-        return -ENOMEM;
-    filter->references = REFCOUNT_ONE;
+    OWNED(seccomp_filter) filter = NULL;
+    TRY(read_filter(task, program, &filter));
     filter->logs = flags & SECCOMP_FILTER_FLAG_LOG;
-    TRY(read_program(task, program, &filter->program));
     if (task->seccomp_mode == SECCOMP_MODE_STRICT)
         return -EINVAL;
     if (filter->program.length + chain_cost(task->seccomp) > CHAIN_INSTRUCTIONS_MAX)
@@ -199,13 +226,20 @@ struct linux_seccomp_data seccomp_describe_call(struct task *task, uint32_t arch
 static struct verdict judge(const struct task *task, const struct linux_seccomp_data *call)
 {
     struct verdict verdict = {.action = SECCOMP_RET_ALLOW};
+    bool memorable =
+        call->architecture == AUDIT_ARCH_X86_64 && (uint32_t)call->number < REMEMBERED_CALLS;
+    if (memorable && task->seccomp->always_allows[call->number])
+        return verdict;
+    size_t extent = 0;
     for (const struct seccomp_filter *filter = task->seccomp; filter; filter = filter->previous) {
-        uint32_t result = bpf_run(&filter->program, BYTES_OF(*call));
+        uint32_t result = bpf_run(&filter->program, BYTES_OF(*call), &extent);
         uint32_t action = result & SECCOMP_RET_ACTION_FULL;
         if ((int32_t)action < (int32_t)verdict.action)
             verdict = (struct verdict){action, result & SECCOMP_RET_DATA,
                                        filter->logs || action == SECCOMP_RET_LOG};
     }
+    if (memorable && extent <= offsetof(struct linux_seccomp_data, instruction_pointer))
+        task->seccomp->always_allows[call->number] = verdict.action == SECCOMP_RET_ALLOW;
     return verdict;
 }
 

@@ -1,7 +1,7 @@
 /* The guest's own seccomp filters, which the Sentry evaluates. */
 #pragma once
 
-#include "abi/linux/debug.h"
+#include "sentry/kernel/bpf.h"
 #include "sentry/kernel/task.h"
 
 /* seccomp(2), for the current task. May block. */
@@ -9,6 +9,9 @@ int64_t seccomp_control(struct task *task, uint32_t operation, uint32_t flags, u
 
 /* prctl(PR_SET_SECCOMP). May block. */
 int64_t seccomp_set_mode(struct task *task, uint64_t mode, uaddr program);
+
+/* Copies a filter from outside the sandbox onto a task that has none yet. */
+int seccomp_impose(struct task *task, const struct bpf_program *program);
 
 /* Whether the call in the task's registers may run; if not, rax has its result. May block. */
 bool seccomp_allows_call(struct task *task, uint32_t architecture);
