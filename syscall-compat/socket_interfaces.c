@@ -77,7 +77,7 @@ static void interface_list(void)
 static void netlink_names(void)
 {
     enter_private_network();
-    struct address unnamed = {sizeof(struct sockaddr_nl), .any = {AF_NETLINK}};
+    struct address unnamed = {sizeof(struct sockaddr_nl), .any.sa_family = AF_NETLINK};
     int first = route_socket();
     MUST(bind_to(first, unnamed));
     struct address name = name_of(first);
@@ -107,7 +107,8 @@ static void routes(void)
 {
     enter_private_network();
     int fd = route_socket();
-    struct request request = {.route = {AF_INET, 32}, .attribute = {8, RTA_DST}};
+    struct request request = {.route = {.rtm_family = AF_INET, .rtm_dst_len = 32},
+                              .attribute = {8, RTA_DST}};
     int count = 0;
     for (struct nlmsghdr *reply = ask(fd, RTM_GETROUTE, NLM_F_DUMP, request);
          reply->nlmsg_type != NLMSG_DONE; reply = next_reply(fd), count++)

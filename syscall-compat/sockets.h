@@ -51,10 +51,12 @@ static inline void enter_private_network(void)
 
 static inline struct address ip_address(const char *text, int port)
 {
-    struct address address = {sizeof(address.in), .in = {AF_INET, htons(port)}};
+    struct address address = {sizeof(address.in),
+                              .in = {.sin_family = AF_INET, .sin_port = htons(port)}};
     if (inet_pton(AF_INET, text, &address.in.sin_addr) == 1)
         return address;
-    address = (struct address){sizeof(address.in6), .in6 = {AF_INET6, htons(port)}};
+    address = (struct address){sizeof(address.in6),
+                               .in6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};
     EXPECT_EQUAL(inet_pton(AF_INET6, text, &address.in6.sin6_addr), 1);
     return address;
 }
@@ -63,7 +65,7 @@ static inline struct address ip_address(const char *text, int port)
 static inline struct address unix_address(const char *name)
 {
     struct address address = {offsetof(struct sockaddr_un, sun_path) + strlen(name),
-                              .un = {AF_UNIX}};
+                              .un.sun_family = AF_UNIX};
     memcpy(address.un.sun_path, name, strlen(name));
     if (name[0] == '@')
         address.un.sun_path[0] = '\0';

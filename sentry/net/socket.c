@@ -93,7 +93,7 @@ int socket_wait(struct wait_queue *queue, uint32_t events, int64_t deadline)
     return result == -ERESTARTSYS && deadline != NEVER ? -EINTR : result;
 }
 
-int socket_connect(struct socket *socket, const struct socket_address *address)
+int socket_connect_to(struct socket *socket, const struct socket_address *address)
 {
     int64_t deadline = deadline_of(socket, socket->options.send_timeout, 0);
     int result = SOCKET_CALL(socket, connect, address, deadline);
@@ -101,7 +101,7 @@ int socket_connect(struct socket *socket, const struct socket_address *address)
     return result;
 }
 
-int socket_listen(struct socket *socket, int backlog)
+int socket_start_listening(struct socket *socket, int backlog)
 {
     socket->backlog = MIN((uint32_t)backlog, (uint32_t)socket->network->settings.backlog_max);
     return SOCKET_CALL(socket, listen);
@@ -128,7 +128,7 @@ int socket_accept(struct socket *listener, struct socket **accepted)
     return 0;
 }
 
-int64_t socket_send(struct socket *socket, struct message *message)
+int64_t socket_send_message(struct socket *socket, struct message *message)
 {
     message->deadline = deadline_of(socket, socket->options.send_timeout, message->flags);
     int64_t result = SOCKET_CALL(socket, send, message);
@@ -138,7 +138,7 @@ int64_t socket_send(struct socket *socket, struct message *message)
     return result;
 }
 
-int64_t socket_receive(struct socket *socket, struct message *message)
+int64_t socket_receive_message(struct socket *socket, struct message *message)
 {
     message->deadline = deadline_of(socket, socket->options.receive_timeout, message->flags);
     int64_t result = SOCKET_CALL(socket, receive, message);
@@ -171,14 +171,14 @@ static int64_t read_socket(struct file *file, struct uio *io, int64_t *offset, u
 {
     (void)offset;
     struct message message = {.io = io, .flags = flags & IO_NONBLOCK ? MSG_DONTWAIT : 0};
-    return io->remaining ? socket_receive(file->data, &message) : 0;
+    return io->remaining ? socket_receive_message(file->data, &message) : 0;
 }
 
 static int64_t write_socket(struct file *file, struct uio *io, int64_t *offset, uint32_t flags)
 {
     (void)offset;
     struct message message = {.io = io, .flags = flags & IO_NONBLOCK ? MSG_DONTWAIT : 0};
-    return socket_send(file->data, &message);
+    return socket_send_message(file->data, &message);
 }
 
 static uint32_t poll_socket(struct file *file, uint32_t events)

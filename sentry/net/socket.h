@@ -33,7 +33,7 @@ struct message {
     struct bytes control_sent;
     struct writer control_received;
     uint32_t result_flags;
-    int64_t deadline; /* set by socket_send and socket_receive */
+    int64_t deadline; /* set by socket_send_message and socket_receive_message */
 };
 
 /* The directions that have been shut down. */
@@ -136,11 +136,11 @@ void socket_put(struct socket *socket);
 DEFINE_OWNED(socket, socket_put);
 
 /* These are their syscalls, and may block. An accepted socket is to be opened or closed. */
-int socket_connect(struct socket *socket, const struct socket_address *address);
-int socket_listen(struct socket *socket, int backlog);
+int socket_connect_to(struct socket *socket, const struct socket_address *address);
+int socket_start_listening(struct socket *socket, int backlog);
 int socket_accept(struct socket *listener, struct socket **accepted);
-int64_t socket_send(struct socket *socket, struct message *message);
-int64_t socket_receive(struct socket *socket, struct message *message);
+int64_t socket_send_message(struct socket *socket, struct message *message);
+int64_t socket_receive_message(struct socket *socket, struct message *message);
 
 /* As wait_on, with a socket's errors: -EAGAIN at the deadline, and no restart if there is one. */
 int socket_wait(struct wait_queue *queue, uint32_t events, int64_t deadline);

@@ -17,11 +17,11 @@ int64_t sys_sendto(struct task *task, int fd, uaddr from, size_t length, uint32_
     TRY(socket_file_get(task, fd, &file));
     struct message message = {.io = &io, .flags = flags};
     if (uaddr_is_null(name) || !name_length)
-        return socket_send(file->data, &message);
+        return socket_send_message(file->data, &message);
     struct socket_address address;
     TRY(socket_address_copy_in(&address, name, name_length));
     message.address = &address;
-    return socket_send(file->data, &message);
+    return socket_send_message(file->data, &message);
 }
 
 int64_t sys_recvfrom(struct task *task, int fd, uaddr to, size_t length, uint32_t flags, uaddr name,
@@ -33,10 +33,10 @@ int64_t sys_recvfrom(struct task *task, int fd, uaddr to, size_t length, uint32_
     TRY(socket_file_get(task, fd, &file));
     struct message message = {.io = &io, .flags = flags};
     if (uaddr_is_null(name))
-        return socket_receive(file->data, &message);
+        return socket_receive_message(file->data, &message);
     struct socket_address address = {0};
     message.address = &address;
-    int64_t received = TRY(socket_receive(file->data, &message));
+    int64_t received = TRY(socket_receive_message(file->data, &message));
     TRY(socket_address_copy_out(&address, name, name_length));
     return received;
 }
@@ -73,7 +73,7 @@ static int64_t send_message(struct socket *socket, uaddr from, uint32_t flags, b
         TRY(copy_in(span_make(control, header.control_length), header.control));
         message.control_sent = bytes_make(control, header.control_length);
     }
-    int64_t sent = socket_send(socket, &message);
+    int64_t sent = socket_send_message(socket, &message);
     *whole = !io.remaining;
     return sent;
 }
@@ -110,7 +110,7 @@ static int64_t receive_message(struct socket *socket, uaddr to, uint32_t flags)
         .address = uaddr_is_null(header.name) ? NULL : &address,
         .control_received = writer_make(span_up_to(SPAN_OF(control), control_room)),
     };
-    int64_t received = TRY(socket_receive(socket, &message));
+    int64_t received = TRY(socket_receive_message(socket, &message));
     TRY(report_received(to, &header, &message));
     return received;
 }

@@ -100,14 +100,14 @@ int64_t sys_connect(struct task *task, int fd, uaddr from, int length)
     TRY(socket_file_get(task, fd, &file));
     struct socket_address address;
     TRY(socket_address_copy_in(&address, from, length));
-    return socket_connect(file->data, &address);
+    return socket_connect_to(file->data, &address);
 }
 
 int64_t sys_listen(struct task *task, int fd, int backlog)
 {
     OWNED(file) file = NULL;
     TRY(socket_file_get(task, fd, &file));
-    return socket_listen(file->data, backlog);
+    return socket_start_listening(file->data, backlog);
 }
 
 static int take_connection(struct task *task, struct socket *listener, uaddr to, uaddr length,

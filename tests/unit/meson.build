@@ -2,9 +2,10 @@ check = dependency('check')
 
 unit_names = [
   'base',
-  'mappings',
-  'systrap',
   'jail',
+  'mappings',
+  'network',
+  'systrap',
   'vfs',
 ]
 
