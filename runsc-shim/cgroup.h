@@ -1,0 +1,42 @@
+/* A container's host cgroup, of version 1 or 2. Its stand-in, Sentry, Gofer and stubs are in it. */
+#pragma once
+
+#include "runsc-shim/json.h"
+
+enum { CGROUP_FOLDERS_MAX = 16 };
+
+/* The one folder of version 2 has this for its controller. */
+#define CGROUP_EVERY_CONTROLLER "all"
+
+/* Zeroed is none. */
+struct cgroup {
+    struct cgroup_folder {
+        char *controller;
+        char *path;
+    } folders[CGROUP_FOLDERS_MAX];
+    size_t count;
+};
+
+/* Chooses the folders for a linux.cgroupsPath, and makes none of them. */
+int cgroup_locate(struct cgroup *cgroup, const char *path);
+void cgroup_free(struct cgroup *cgroup);
+
+/* Its form in the state file. */
+void cgroup_load(struct cgroup *cgroup, struct json object);
+void cgroup_save(const struct cgroup *cgroup, cJSON *object);
+
+int cgroup_make(const struct cgroup *cgroup);
+
+/* Moves the calling process, which has one thread, into it. */
+int cgroup_join(const struct cgroup *cgroup);
+
+/* Leaves a folder that holds someone else's processes. */
+void cgroup_remove(const struct cgroup *cgroup);
+
+bool cgroup_is_unified(const struct cgroup *cgroup);
+
+/* Sets a file of one controller. This one gives a negative errno and records nothing. */
+int cgroup_write(const struct cgroup *cgroup, const char *controller, const char *file,
+                 const char *value);
+
+int cgroup_freeze(const struct cgroup *cgroup, bool frozen);

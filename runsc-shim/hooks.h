@@ -1,0 +1,10 @@
+/* config.json's hooks: host programs that run at points in a container's life. */
+#pragma once
+
+#include "runsc-shim/container.h"
+
+/* Records a failure if the "hooks" object is malformed. */
+void hooks_check(struct json hooks);
+
+/* Runs the container's hooks of one kind in order, up to the first that fails. */
+int hooks_run(const struct container *container, const char *kind);
