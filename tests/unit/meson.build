@@ -6,6 +6,12 @@ unit_names = [
   'mappings',
   'network',
   'systrap',
+  'byte_queue',
+  'inherited',
+  'jail',
+  'mappings',
+  'systrap',
+  'tmpfs',
   'vfs',
 ]
 

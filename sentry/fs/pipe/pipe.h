@@ -6,6 +6,7 @@
 enum {
     PIPE_DEFAULT_CAPACITY = 16 * PAGE_BYTES,
     PIPE_UNPRIVILEGED_CAPACITY = 1024 * 1024, /* fs.pipe-max-size */
+    PIPE_USER_PAGES_SOFT = 16384, /* past this much capacity, a user's new pipes are small */
 };
 
 /* `flags` may have O_NONBLOCK and O_DIRECT. */
