@@ -18,8 +18,8 @@ static int serve_open(struct request *request)
     if (fid->open_fd >= 0)
         return -EINVAL;
     struct ninep_stat stat;
-    TRY(file_stat(fid->fd, "", &stat));
-    fid->open_fd = TRY(file_open(fid, flags));
+    TRY(stat_at(fid->fd, "", &stat));
+    fid->open_fd = TRY(fid_open(fid, flags));
     write_qid(&request->reply, stat.mode, stat.inode);
     write_u32(&request->reply, 0);
     return 0;
@@ -97,7 +97,7 @@ static int serve_fsync(struct request *request)
     struct fid *fid = request_fid(request);
     bool data_only = request->body.rest.length && read_u32(&request->body);
     TRY(request_parsed(request));
-    AUTO_CLOSE int fd = TRY(file_open(fid, O_RDONLY));
+    AUTO_CLOSE int fd = TRY(fid_open(fid, O_RDONLY));
     return FILE_CALL(data_only ? SYS_fdatasync : SYS_fsync, fd);
 }
 
@@ -148,10 +148,10 @@ static int serve_xattrwalk(struct request *request)
     TRY(request_parsed(request));
     OWNED(fid) reading = NULL;
     struct ninep_stat stat;
-    TRY(file_walk(fid, "", &reading, &stat));
-    size_t size = (size_t)TRY(file_get_xattr(fid, &name, (struct span){0}));
+    TRY(fid_walk(fid, "", &reading, &stat));
+    size_t size = (size_t)TRY(fid_get_xattr(fid, &name, (struct span){0}));
     TRY(stage_xattr(reading, size));
-    int filled = TRY(file_get_xattr(fid, &name, span_make(reading->xattr->value, size)));
+    int filled = TRY(fid_get_xattr(fid, &name, span_make(reading->xattr->value, size)));
     reading->xattr->filled = MIN((size_t)filled, size);
     write_u64(&request->reply, reading->xattr->filled);
     return fids_add(&request->server->fids, number, reading);
@@ -181,8 +181,8 @@ int finish_staged_xattr(struct fid *fid)
     if (xattr->filled != xattr->size)
         return -EINVAL;
     if (xattr->size == 0)
-        return file_remove_xattr(fid, &xattr->name);
-    return file_set_xattr(fid, &xattr->name, bytes_make(xattr->value, xattr->size), xattr->flags);
+        return fid_remove_xattr(fid, &xattr->name);
+    return fid_set_xattr(fid, &xattr->name, bytes_make(xattr->value, xattr->size), xattr->flags);
 }
 
 int serve_plain_contents(struct request *request, uint8_t type)

@@ -47,7 +47,7 @@ static uint32_t add_watch(const struct server *server, int fd)
 static int reply_stat(struct request *request, struct fid *fid)
 {
     struct ninep_stat stat;
-    TRY(file_stat(fid->fd, "", &stat));
+    TRY(stat_at(fid->fd, "", &stat));
     write_bytes(&request->reply, BYTES_OF(stat));
     return 0;
 }
@@ -57,7 +57,7 @@ static int write_node(struct writer *writer, int fd, const char *name,
                       const struct ninep_stat *stat, uint32_t watch)
 {
     char target[PATH_MAX];
-    int length = S_ISLNK(stat->mode) ? TRY(file_read_link(fd, name, SPAN_OF(target))) : 0;
+    int length = S_ISLNK(stat->mode) ? TRY(read_link_at(fd, name, SPAN_OF(target))) : 0;
     write_bytes(writer, BYTES_OF(*stat));
     write_u32(writer, watch);
     ninep_write_string(writer, bytes_make(target, (size_t)length));
@@ -81,7 +81,7 @@ static uint32_t watch_new_directory(const struct server *server, struct fid *fid
 
 static void donate_reader(struct request *request, struct fid *fid)
 {
-    int fd = S_ISREG(fid->type) ? file_open(fid, O_RDONLY) : -1;
+    int fd = S_ISREG(fid->type) ? fid_open(fid, O_RDONLY) : -1;
     if (fd >= 0)
         request_donate(request, fd);
 }
@@ -115,11 +115,11 @@ static int serve_lookup(struct request *request)
     TRY(request_parsed(request));
     OWNED(fid) found = NULL;
     struct ninep_stat stat;
-    TRY(file_walk(from, name.text, &found, &stat));
+    TRY(fid_walk(from, name.text, &found, &stat));
     bool watched = S_ISDIR(found->type) || (flags & NINEP_LOOKUP_WATCH);
     uint32_t watch = watched ? add_watch(request->server, found->fd) : 0;
     if (watch)
-        TRY(file_stat(found->fd, "", &stat)); /* a change before the watch raised no event */
+        TRY(stat_at(found->fd, "", &stat)); /* a change before the watch raised no event */
     TRY(write_node(&request->reply, found->fd, "", &stat, watch));
     if (flags & NINEP_LOOKUP_OPEN)
         donate_reader(request, found);
@@ -136,7 +136,7 @@ static int serve_refind(struct request *request)
     TRY(request_parsed(request));
     OWNED(fid) found = NULL;
     struct ninep_stat stat;
-    TRY(file_walk(directory, name.text, &found, &stat));
+    TRY(fid_walk(directory, name.text, &found, &stat));
     if (stat.device != device || stat.inode != inode)
         return -ESTALE;
     return keep_fid(request, number, found);
@@ -150,7 +150,7 @@ static int serve_donate(struct request *request)
     TRY(request_parsed(request));
     if (S_ISDIR(fid->type))
         return -EISDIR;
-    request_donate(request, TRY(file_open(fid, flags)));
+    request_donate(request, TRY(fid_open(fid, flags)));
     return reply_stat(request, fid);
 }
 
@@ -170,14 +170,14 @@ static int serve_make(struct request *request)
 
     OWNED(fid) made = NULL;
     int fd = -1;
-    TRY(file_make(&request->server->ownership, directory, &file, &made, &fd));
+    TRY(fid_make(&request->server->ownership, directory, &file, &made, &fd));
     if (fd >= 0)
         request_donate(request, fd);
     if (file.flags & NINEP_MAKE_READER)
         donate_reader(request, made);
     uint32_t watch = S_ISDIR(made->type) ? watch_new_directory(request->server, made) : 0;
     struct ninep_stat stat;
-    TRY(file_stat(made->fd, "", &stat));
+    TRY(stat_at(made->fd, "", &stat));
     TRY(write_node(&request->reply, made->fd, "", &stat, watch));
     TRY(reply_stat(request, directory));
     return keep_fid(request, number, made);
@@ -189,7 +189,7 @@ static int serve_link(struct request *request)
     struct fid *file = request_fid(request);
     struct name name = request_name(request);
     TRY(request_parsed(request));
-    TRY(file_link(file, directory, &name));
+    TRY(fid_link(file, directory, &name));
     TRY(reply_stat(request, file));
     return reply_stat(request, directory);
 }
@@ -223,7 +223,7 @@ static int serve_setattr(struct request *request)
     struct ninep_change change;
     read_into(&request->body, SPAN_OF(change));
     TRY(request_parsed(request));
-    TRY(file_change(&request->server->ownership, fid, &change));
+    TRY(fid_change(&request->server->ownership, fid, &change));
     return reply_stat(request, fid);
 }
 
@@ -237,9 +237,8 @@ static void write_entry(struct writer *writer, int directory, const struct host_
     ninep_write_string(writer, entry->name);
     struct span described_field = write_reserve(writer, 1);
     struct ninep_stat stat;
-    uint8_t described = describe && entry->type != DT_DIR &&
-                        file_stat(directory, name, &stat) == 0 && !S_ISDIR(stat.mode) &&
-                        write_node(writer, directory, name, &stat, 0) == 0;
+    uint8_t described = describe && entry->type != DT_DIR && stat_at(directory, name, &stat) == 0 &&
+                        !S_ISDIR(stat.mode) && write_node(writer, directory, name, &stat, 0) == 0;
     span_copy(described_field, BYTES_OF(described));
 }
 
@@ -304,9 +303,9 @@ static int serve_getxattr(struct request *request)
     struct span size_field = write_reserve(&request->reply, sizeof(uint32_t));
     struct span room = span_after(request->reply.buffer, request->reply.used);
     /* The host allocates as much as it is offered, and most values are short. */
-    int size = file_get_xattr(fid, &name, span_up_to(room, PATH_MAX));
+    int size = fid_get_xattr(fid, &name, span_up_to(room, PATH_MAX));
     if (size == -ERANGE)
-        size = file_get_xattr(fid, &name, room);
+        size = fid_get_xattr(fid, &name, room);
     write_reserve(&request->reply, (size_t)TRY(size));
     span_copy(size_field, BYTES_OF(size));
     return 0;
@@ -319,7 +318,7 @@ static int serve_setxattr(struct request *request)
     uint32_t flags = read_u32(&request->body);
     struct bytes value = read_bytes(&request->body, read_u32(&request->body));
     TRY(request_parsed(request));
-    return file_set_xattr(fid, &name, value, (int)flags);
+    return fid_set_xattr(fid, &name, value, (int)flags);
 }
 
 static int serve_removexattr(struct request *request)
@@ -327,14 +326,14 @@ static int serve_removexattr(struct request *request)
     struct fid *fid = request_fid(request);
     struct name name = request_xattr_name(request);
     TRY(request_parsed(request));
-    return file_remove_xattr(fid, &name);
+    return fid_remove_xattr(fid, &name);
 }
 
 static int serve_sync(struct request *request)
 {
     struct fid *fid = request_fid(request);
     TRY(request_parsed(request));
-    AUTO_CLOSE int fd = TRY(file_open(fid, O_RDONLY));
+    AUTO_CLOSE int fd = TRY(fid_open(fid, O_RDONLY));
     return FILE_CALL(SYS_syncfs, fd);
 }
 
@@ -344,7 +343,7 @@ static int serve_memory(struct request *request)
     TRY(request_parsed(request));
     int fd = TRY(host_memory_file("guest", 0));
     request_donate(request, fd);
-    request_donate(request, TRY(file_open(&(struct fid){.fd = fd, .type = S_IFREG}, O_RDONLY)));
+    request_donate(request, TRY(fid_open(&(struct fid){.fd = fd, .type = S_IFREG}, O_RDONLY)));
     return 0;
 }
 

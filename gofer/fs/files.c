@@ -32,7 +32,7 @@ static struct ninep_time time_from_host(struct statx_timestamp time)
     return (struct ninep_time){time.tv_sec, time.tv_nsec};
 }
 
-int file_stat(int fd, const char *name, struct ninep_stat *stat)
+int stat_at(int fd, const char *name, struct ninep_stat *stat)
 {
     struct statx host = {0};
     TRY(FILE_CALL(SYS_statx, fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
@@ -57,7 +57,7 @@ int file_stat(int fd, const char *name, struct ninep_stat *stat)
     return 0;
 }
 
-int file_read_link(int fd, const char *name, struct span to)
+int read_link_at(int fd, const char *name, struct span to)
 {
     return FILE_CALL(SYS_readlinkat, fd, name, to.data, to.length);
 }
@@ -76,7 +76,7 @@ static bool is_process_memory(int directory, const char *name)
                                         filesystem.f_type == PROC_SUPER_MAGIC);
 }
 
-int file_walk(struct fid *from, const char *name, struct fid **fid, struct ninep_stat *stat)
+int fid_walk(struct fid *from, const char *name, struct fid **fid, struct ninep_stat *stat)
 {
     if (is_process_memory(from->fd, name))
         return -EACCES;
@@ -84,12 +84,12 @@ int file_walk(struct fid *from, const char *name, struct fid **fid, struct ninep
                             ? FILE_CALL(SYS_openat, from->fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC)
                             : FILE_CALL(SYS_fcntl, from->fd, F_DUPFD_CLOEXEC, 0);
     TRY(fd);
-    TRY(file_stat(fd, "", stat));
+    TRY(stat_at(fd, "", stat));
     *fid = fid_adopt(move_descriptor(&fd), stat->mode & S_IFMT);
     return *fid ? 0 : -ENOMEM;
 }
 
-int file_open(struct fid *fid, uint32_t flags)
+int fid_open(struct fid *fid, uint32_t flags)
 {
     if (fid->type != S_IFREG && fid->type != S_IFDIR)
         return fid->type == S_IFLNK ? -ELOOP : -ENXIO;
@@ -102,7 +102,7 @@ static int change_mode(const struct ownership *ownership, struct fid *fid, uint3
         return -EOPNOTSUPP;
     if ((mode & PRIVILEGED_BITS) && fid->type != S_IFDIR && !ownership->unlimited) {
         struct ninep_stat stat;
-        TRY(file_stat(fid->fd, "", &stat));
+        TRY(stat_at(fid->fd, "", &stat));
         if ((mode & S_ISUID) && stat.user != ownership->user)
             return -EPERM;
         if (stat.group != ownership->group)
@@ -128,7 +128,7 @@ static int change_size(struct fid *fid, uint64_t size)
 {
     if (fid->type != S_IFREG)
         return fid->type == S_IFDIR ? -EISDIR : -EINVAL;
-    AUTO_CLOSE int fd = TRY(file_open(fid, O_WRONLY));
+    AUTO_CLOSE int fd = TRY(fid_open(fid, O_WRONLY));
     return host_truncate(fd, size);
 }
 
@@ -139,7 +139,7 @@ static struct timespec time_to_set(struct ninep_time time, bool wanted, bool giv
     return (struct timespec){time.seconds, time.nanoseconds};
 }
 
-int file_change(struct ownership *ownership, struct fid *fid, const struct ninep_change *change)
+int fid_change(struct ownership *ownership, struct fid *fid, const struct ninep_change *change)
 {
     uint32_t valid = change->valid;
     if (valid & NINEP_SET_SIZE)
@@ -203,32 +203,32 @@ static void finish_new_file(struct ownership *ownership, struct fid *fid,
         (void)change_owner_and_mode(ownership, fid, &change);
 }
 
-int file_make(struct ownership *ownership, struct fid *directory, const struct new_file *file,
-              struct fid **fid, int *open_fd)
+int fid_make(struct ownership *ownership, struct fid *directory, const struct new_file *file,
+             struct fid **fid, int *open_fd)
 {
     struct ninep_stat stat;
     if (S_ISREG(file->mode)) {
         AUTO_CLOSE int fd = TRY(make_regular(directory, file));
-        TRY(file_stat(fd, "", &stat));
+        TRY(stat_at(fd, "", &stat));
         *fid = fid_adopt(TRY(reopen(fd, O_PATH)), S_IFREG);
         if (!*fid)
             return -ENOMEM;
         *open_fd = move_descriptor(&fd);
     } else {
         TRY(make_special(directory, file));
-        TRY(file_walk(directory, file->name->text, fid, &stat));
+        TRY(fid_walk(directory, file->name->text, fid, &stat));
     }
     finish_new_file(ownership, *fid, file, &stat);
     return 0;
 }
 
-int file_link(struct fid *file, struct fid *directory, const struct name *name)
+int fid_link(struct fid *file, struct fid *directory, const struct name *name)
 {
     struct descriptor_path path = descriptor_path(file->fd);
     return FILE_CALL(SYS_linkat, AT_FDCWD, path.text, directory->fd, name->text, AT_SYMLINK_FOLLOW);
 }
 
-int file_get_xattr(struct fid *fid, const struct name *name, struct span to)
+int fid_get_xattr(struct fid *fid, const struct name *name, struct span to)
 {
     struct descriptor_path path = descriptor_path(fid->fd);
     if (!name->text[0])
@@ -236,13 +236,13 @@ int file_get_xattr(struct fid *fid, const struct name *name, struct span to)
     return FILE_CALL(SYS_getxattr, path.text, name->text, to.data, to.length);
 }
 
-int file_set_xattr(struct fid *fid, const struct name *name, struct bytes value, int flags)
+int fid_set_xattr(struct fid *fid, const struct name *name, struct bytes value, int flags)
 {
     struct descriptor_path path = descriptor_path(fid->fd);
     return FILE_CALL(SYS_setxattr, path.text, name->text, value.data, value.length, flags);
 }
 
-int file_remove_xattr(struct fid *fid, const struct name *name)
+int fid_remove_xattr(struct fid *fid, const struct name *name)
 {
     struct descriptor_path path = descriptor_path(fid->fd);
     return FILE_CALL(SYS_removexattr, path.text, name->text);

@@ -40,14 +40,14 @@ struct descriptor_path descriptor_path(int fd);
 int name_parse(struct bytes bytes, struct name *name);
 
 /* An empty `name` means `fd` itself. */
-int file_stat(int fd, const char *name, struct ninep_stat *stat);
-int file_read_link(int fd, const char *name, struct span to);
+int stat_at(int fd, const char *name, struct ninep_stat *stat);
+int read_link_at(int fd, const char *name, struct span to);
 
 /* An empty `name` gives another fid for the same file. */
-int file_walk(struct fid *from, const char *name, struct fid **fid, struct ninep_stat *stat);
+int fid_walk(struct fid *from, const char *name, struct fid **fid, struct ninep_stat *stat);
 
 /* Opens a regular file or a directory; never a device, FIFO, socket or symlink. */
-int file_open(struct fid *fid, uint32_t flags);
+int fid_open(struct fid *fid, uint32_t flags);
 
 /* Whose setuid and setgid programs the client may make. */
 struct ownership {
@@ -66,16 +66,16 @@ struct new_file {
 };
 
 /* Never replaces anything. A regular file is also opened, into `open_fd`. */
-int file_make(struct ownership *ownership, struct fid *directory, const struct new_file *file,
-              struct fid **fid, int *open_fd);
+int fid_make(struct ownership *ownership, struct fid *directory, const struct new_file *file,
+             struct fid **fid, int *open_fd);
 
-int file_change(struct ownership *ownership, struct fid *fid, const struct ninep_change *change);
-int file_link(struct fid *file, struct fid *directory, const struct name *name);
+int fid_change(struct ownership *ownership, struct fid *fid, const struct ninep_change *change);
+int fid_link(struct fid *file, struct fid *directory, const struct name *name);
 
 /* Gives the size. An empty `name` gets the list of names, and an empty `to` only the size. */
-int file_get_xattr(struct fid *fid, const struct name *name, struct span to);
-int file_set_xattr(struct fid *fid, const struct name *name, struct bytes value, int flags);
-int file_remove_xattr(struct fid *fid, const struct name *name);
+int fid_get_xattr(struct fid *fid, const struct name *name, struct span to);
+int fid_set_xattr(struct fid *fid, const struct name *name, struct bytes value, int flags);
+int fid_remove_xattr(struct fid *fid, const struct name *name);
 
 /* A record of getdents64. Its name is terminated. */
 struct host_entry {

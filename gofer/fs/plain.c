@@ -23,7 +23,7 @@ void write_qid(struct writer *writer, uint32_t mode, uint64_t inode)
 static int reply_qid(struct request *request, struct fid *fid)
 {
     struct ninep_stat stat;
-    TRY(file_stat(fid->fd, "", &stat));
+    TRY(stat_at(fid->fd, "", &stat));
     write_qid(&request->reply, stat.mode, stat.inode);
     return 0;
 }
@@ -86,7 +86,7 @@ static int serve_attach(struct request *request)
         return -ENOENT;
     OWNED(fid) root = NULL;
     struct ninep_stat stat;
-    TRY(file_walk(export, "", &root, &stat));
+    TRY(fid_walk(export, "", &root, &stat));
     write_qid(&request->reply, stat.mode, stat.inode);
     return fids_add(&request->server->fids, number, root);
 }
@@ -105,12 +105,12 @@ static int walk_one(struct fid *from, struct bytes component, struct fid **to,
     bool up = bytes_equal_string(component, "..");
     if (up || bytes_equal_string(component, ".")) {
         struct fid *original = up && from->parent ? from->parent : from;
-        TRY(file_walk(original, "", to, stat));
+        TRY(fid_walk(original, "", to, stat));
         return fid_set_place(*to, original->parent, original->name);
     }
     struct name name;
     TRY(name_parse(component, &name));
-    TRY(file_walk(from, name.text, to, stat));
+    TRY(fid_walk(from, name.text, to, stat));
     return fid_set_place(*to, from, &name);
 }
 
@@ -192,7 +192,7 @@ static int serve_getattr(struct request *request)
     read_u64(&request->body);
     TRY(request_parsed(request));
     struct ninep_stat stat;
-    TRY(file_stat(fid->fd, "", &stat));
+    TRY(stat_at(fid->fd, "", &stat));
     uint32_t access[] = {stat.mode, stat.user, stat.group};
     uint64_t counts[] = {stat.links, stat.special_device, stat.size, stat.block_size, stat.blocks};
     struct ninep_time times[] = {stat.accessed, stat.modified, stat.changed, stat.born};
@@ -212,7 +212,7 @@ static int serve_setattr(struct request *request)
     struct ninep_change change;
     read_into(&request->body, SPAN_OF(change));
     TRY(request_parsed(request));
-    return file_change(&request->server->ownership, fid, &change);
+    return fid_change(&request->server->ownership, fid, &change);
 }
 
 static int serve_readlink(struct request *request)
@@ -222,7 +222,7 @@ static int serve_readlink(struct request *request)
     if (!S_ISLNK(fid->type))
         return -EINVAL;
     char target[PATH_MAX];
-    int length = TRY(file_read_link(fid->fd, "", SPAN_OF(target)));
+    int length = TRY(read_link_at(fid->fd, "", SPAN_OF(target)));
     ninep_write_string(&request->reply, bytes_make(target, (size_t)length));
     return 0;
 }
@@ -254,7 +254,7 @@ static int serve_make(struct request *request, uint8_t type)
 
     OWNED(fid) made = NULL;
     AUTO_CLOSE int fd = -1;
-    TRY(file_make(&request->server->ownership, directory, &file, &made, &fd));
+    TRY(fid_make(&request->server->ownership, directory, &file, &made, &fd));
     TRY(reply_qid(request, made));
     if (type != NINEP_CREATE)
         return 0;
@@ -270,7 +270,7 @@ static int serve_link(struct request *request)
     struct fid *file = request_fid(request);
     struct name name = request_name(request);
     TRY(request_parsed(request));
-    return file_link(file, directory, &name);
+    return fid_link(file, directory, &name);
 }
 
 static int serve_unlinkat(struct request *request)
@@ -302,7 +302,7 @@ static int serve_rename(struct request *request)
         return -EBUSY;
     OWNED(fid) moved = NULL;
     struct ninep_stat stat;
-    TRY(file_walk(fid, "", &moved, &stat));
+    TRY(fid_walk(fid, "", &moved, &stat));
     TRY(fid_set_place(moved, to, &name));
     TRY(FILE_CALL(SYS_renameat2, fid->parent->fd, fid->name->text, to->fd, name.text, 0));
     HOLD(&fid->lock);

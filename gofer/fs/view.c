@@ -57,7 +57,7 @@ static int make_component(int root, struct path *path, size_t start, size_t end,
         return made;
 
     struct path target = {""};
-    if (file_read_link(parent, name.text, span_up_to(SPAN_OF(target.text), PATH_MAX - 1)) < 0)
+    if (read_link_at(parent, name.text, span_up_to(SPAN_OF(target.text), PATH_MAX - 1)) < 0)
         return 0; /* another container made it meanwhile */
     struct path after = path_part(path, end, strlen(path->text));
     int length = snprintf(path->text, sizeof(path->text), "%s%s%s",
@@ -148,10 +148,10 @@ static int bind(const struct gofer_mount *mount, int root, struct span step)
     AUTO_CLOSE int tree = TRY(copy_tree(AT_FDCWD, mount->source, mount->recursive, attributes));
     NOTE_STEP(step, "mount \"%s\" at \"%s\"", mount->source, mount->destination);
     struct ninep_stat source, target;
-    TRY(file_stat(tree, "", &source));
+    TRY(stat_at(tree, "", &source));
     AUTO_CLOSE int place =
         TRY(make_path(root, mount->destination, S_ISDIR(source.mode) ? S_IFDIR : S_IFREG));
-    TRY(file_stat(place, "", &target));
+    TRY(stat_at(place, "", &target));
     if (S_ISDIR(source.mode) != S_ISDIR(target.mode))
         return -ENOTDIR;
     TRY(attach(tree, place));
@@ -161,7 +161,7 @@ static int bind(const struct gofer_mount *mount, int root, struct span step)
 static int mask(int place)
 {
     struct ninep_stat stat;
-    TRY(file_stat(place, "", &stat));
+    TRY(stat_at(place, "", &stat));
     if (S_ISDIR(stat.mode))
         return cover(place, MOUNT_ATTR_RDONLY);
     AUTO_CLOSE int null = TRY(copy_tree(AT_FDCWD, "/dev/null", false, MOUNT_ATTR_RDONLY));
