@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "platform/base/tree.h"
 #include "sentry/vfs/file.h"
 
 /* Opens the device nodes with one major number and a range of minor ones. */
@@ -29,6 +30,9 @@ struct vfs {
     struct mount *sockets;
     struct mount *anonymous;
     struct mount *memory; /* owned; NULL until tmpfs first needs it */
+
+    struct gofer *gofer;    /* makes the host files behind tmpfs; borrowed, may be NULL */
+    struct tree pipe_users; /* how many pages of pipe each user has */
 
     /* The rest is private. */
     struct list drivers;
