@@ -5,6 +5,7 @@
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/mm/mm.h"
 #include "sentry/vfs/inotify.h"
 
 enum { PID_MAX_LOWEST = 301, ENTROPY_BITS = 256 };
@@ -154,16 +155,29 @@ static const struct synthetic_entry filesystem_entries[] = {
     SYNTHETIC_DIRECTORY("epoll", epoll_entries),
     SYNTHETIC_NUMBER("file-max", INT64_MAX),
     SYNTHETIC_DIRECTORY("inotify", inotify_entries),
+    SYNTHETIC_NUMBER("lease-break-time", 45),
     SYNTHETIC_DIRECTORY("mqueue", mqueue_entries),
     SYNTHETIC_NUMBER("nr_open", OPEN_FILES_CEILING),
     SYNTHETIC_NUMBER("pipe-max-size", PIPE_UNPRIVILEGED_CAPACITY),
     SYNTHETIC_NUMBER("pipe-user-pages-hard", 0),
     SYNTHETIC_NUMBER("pipe-user-pages-soft", 0),
+    SYNTHETIC_NUMBER("protected_fifos", 0),
+    SYNTHETIC_NUMBER("protected_hardlinks", 1),
+    SYNTHETIC_NUMBER("protected_regular", 0),
+    SYNTHETIC_NUMBER("protected_symlinks", 0),
     SYNTHETIC_NUMBER("suid_dumpable", 0),
     {0},
 };
 
+static int show_lowest_address(struct synthetic_node *node, struct text *text)
+{
+    text_printf(text, "%" PRIu64 "\n", node->kernel->platform->guest_range.start);
+    return 0;
+}
+
 static const struct synthetic_entry memory_entries[] = {
+    SYNTHETIC_NUMBER("max_map_count", MAPPINGS_MAX),
+    SYNTHETIC_FILE("mmap_min_addr", show_lowest_address),
     SYNTHETIC_NUMBER("overcommit_memory", 0),
     SYNTHETIC_NUMBER("overcommit_ratio", 50),
     {0},
