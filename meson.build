@@ -44,7 +44,7 @@ subdir('sentry')
 subdir('gofer')
 subdir('runsc-shim')
 
-runtime = executable('runsc-c', command_sources, dependencies: [sentry, gofer, cjson],
+runtime = executable('runsc-c', command_sources, dependencies: [sentry, gofer, cjson, seccomp],
   c_args: '-DRUNSC_VERSION="@0@"'.format(meson.project_version()),
   link_args: '-Wl,-z,relro,-z,now', install: true)
 

@@ -229,10 +229,14 @@ void cgroup_remove(const struct cgroup *cgroup)
 
 static int request_freezing(const struct cgroup *cgroup, bool frozen)
 {
-    int result = cgroup_is_unified(cgroup)
-                     ? cgroup_write(cgroup, "freezer", "cgroup.freeze", frozen ? "1" : "0")
-                     : cgroup_write(cgroup, "freezer", "freezer.state", frozen ? "FROZEN" : "THAWED");
-    return result < 0 ? fail_with(-result, "cannot use the cgroup freezer") : 0;
+    if (cgroup_is_unified(cgroup))
+        return cgroup_write(cgroup, "freezer", "cgroup.freeze", frozen ? "1" : "0");
+    return cgroup_write(cgroup, "freezer", "freezer.state", frozen ? "FROZEN" : "THAWED");
+}
+
+int cgroup_thaw(const struct cgroup *cgroup)
+{
+    return request_freezing(cgroup, false);
 }
 
 static bool is_frozen(const struct cgroup *cgroup)
@@ -244,14 +248,16 @@ static bool is_frozen(const struct cgroup *cgroup)
     return state.length && strstr(state.data, unified ? "frozen 1" : "FROZEN");
 }
 
-int cgroup_freeze(const struct cgroup *cgroup, bool frozen)
+int cgroup_freeze(const struct cgroup *cgroup)
 {
     for (int tries = 0; tries < FREEZE_TRIES; tries++) {
-        TRY(request_freezing(cgroup, frozen));
-        if (!frozen || is_frozen(cgroup))
+        int result = request_freezing(cgroup, true);
+        if (result < 0)
+            return fail_with(-result, "cannot use the cgroup freezer");
+        if (is_frozen(cgroup))
             return 0;
         usleep(RETRY_MICROSECONDS);
     }
-    request_freezing(cgroup, false);
+    cgroup_thaw(cgroup);
     return fail("the container's processes would not freeze");
 }

@@ -39,4 +39,8 @@ bool cgroup_is_unified(const struct cgroup *cgroup);
 int cgroup_write(const struct cgroup *cgroup, const char *controller, const char *file,
                  const char *value);
 
-int cgroup_freeze(const struct cgroup *cgroup, bool frozen);
+/* Returns once every process has stopped. */
+int cgroup_freeze(const struct cgroup *cgroup);
+
+/* Gives a negative errno and records nothing. */
+int cgroup_thaw(const struct cgroup *cgroup);

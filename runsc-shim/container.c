@@ -93,6 +93,8 @@ static int load(struct container *container)
     span_copy_string(SPAN_OF(container->created.text),
                      bytes_of_string(json_string(json_required(state, "created"), "")));
     container->annotations = json_member(state, "annotations");
+    container->hooks = json_member(state, "hooks");
+    cgroup_load(&container->cgroup, json_member(state, "cgroup"));
     if (!host_process_is_alive(container->stand_in))
         container->status = STOPPED;
     return failure_status();
@@ -109,6 +111,8 @@ int container_save(struct container *container)
     cJSON_AddStringToObject(state, "rootfs", container->rootfs);
     cJSON_AddStringToObject(state, "created", container->created.text);
     add_copy(state, "annotations", container->annotations);
+    add_copy(state, "hooks", container->hooks);
+    cgroup_save(&container->cgroup, cJSON_AddObjectToObject(state, "cgroup"));
     char *text = cJSON_PrintUnformatted(state);
     cJSON_Delete(state);
     int result =
@@ -164,7 +168,7 @@ int container_claim(struct container *container, const char *root, const char *i
                                     .bundle = config->bundle,
                                     .rootfs = config->rootfs,
                                     .created = timestamp_now(),
-                                    .annotations = config->annotations};
+                                    .annotations = config->annotations, .hooks = config->hooks};
     if (open_folder(container, path) == 0 && lock_folder(container) == 0)
         return 0;
     rmdir(path);
@@ -202,6 +206,7 @@ void container_unlock(struct container *container)
 void container_close(struct container *container)
 {
     close_fd(&container->directory);
+    cgroup_free(&container->cgroup);
     json_file_free(&container->file);
 }
 

@@ -24,6 +24,8 @@ struct container {
     const char *rootfs;
     struct timestamp created;
     struct json annotations;
+    struct json hooks;
+    struct cgroup cgroup;
     struct json_file file;
 };
 

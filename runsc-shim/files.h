@@ -16,7 +16,10 @@ static inline int take_fd(int *fd)
     return taken;
 }
 
-/* These three give a negative errno and record nothing. Reading past `limit` gives -EFBIG. */
+/*
+ * These three give a negative errno and record nothing. The first appends to `content`, gives
+ * -EFBIG if that grows past `limit`, and reads standard input for a NULL path.
+ */
 int read_whole_file(int directory, const char *path, size_t limit, struct text *content);
 int write_all(int fd, struct bytes content);
 int write_existing_file(int directory, const char *path, const char *content);

@@ -1,21 +1,42 @@
 #include "runsc-shim/lifecycle.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 #include "runsc-shim/failure.h"
+#include "runsc-shim/hooks.h"
 #include "runsc-shim/sandbox.h"
 
 enum { KILL_PATIENCE_MILLISECONDS = 10000 };
 
+/* A container that asks for none does without, and starts sooner. */
+static int make_cgroup(struct container *container, const struct settings *settings,
+                       const struct config *config)
+{
+    if (!config->cgroup_path[0] && !config->resources.needs_cgroup)
+        return 0;
+    if (settings->systemd_cgroup)
+        return fail("--systemd-cgroup is not supported: use the cgroupfs driver");
+    TRY(cgroup_locate(&container->cgroup, config->cgroup_path[0] ? config->cgroup_path : container->id));
+    TRY(container_save(container));
+    TRY(cgroup_make(&container->cgroup));
+    return resources_apply(&config->resources, &container->cgroup);
+}
+
+/* Whatever is made is first recorded, so that delete can clear up after a crash at any step. */
 static int start_sandbox(struct container *container, struct stand_in *stand_in,
                          const struct settings *settings, const struct config *config,
                          const struct attachment *attachment)
 {
+    TRY(make_cgroup(container, settings, config));
     if (TRY(stand_in_fork(stand_in, attachment, &config->process)) == 0)
         sandbox_main(stand_in, settings, config, container);
     container->stand_in = host_process_find(stand_in->pid);
     TRY(container_save(container));
     container->sentry = host_process_find(TRY(stand_in_await(stand_in)));
+    TRY(hooks_run(container, "prestart"));
+    TRY(hooks_run(container, "createRuntime"));
+    TRY(hooks_run(container, "createContainer"));
     container->status = CREATED;
     TRY(container_save(container));
     return stand_in_release(stand_in);
@@ -25,9 +46,15 @@ int lifecycle_create(struct container *container, struct stand_in *stand_in,
                      const struct settings *settings, const struct config *config, const char *id,
                      const struct attachment *attachment)
 {
+    hooks_check(config->hooks);
+    TRY(failure_status());
+    if (geteuid() != 0)
+        return fail("only root can make a container: run this with sudo");
     TRY(container_claim(container, settings->root, id, config));
+    *stand_in = (struct stand_in){.report = -1};
     if (start_sandbox(container, stand_in, settings, config, attachment) == 0)
         return 0;
+    failure_report();
     stand_in_abandon(stand_in);
     lifecycle_destroy(container);
     return -1;
@@ -41,13 +68,25 @@ int lifecycle_start(struct container *container)
     SCOPED_FD connection = TRY(container_connect(container));
     TRY(connection_request(connection, CONTROL_START, &(struct text){0}, NULL));
     container->status = RUNNING;
-    return container_save(container);
+    TRY(container_save(container));
+    if (hooks_run(container, "poststart") == 0)
+        return 0;
+    lifecycle_kill(container);
+    return -1;
+}
+
+/* This must work whatever the Sentry does, and a frozen process cannot die. */
+int lifecycle_kill(const struct container *container)
+{
+    TRY(host_process_signal(container->sentry, SIGKILL));
+    cgroup_thaw(&container->cgroup);
+    return 0;
 }
 
 /* The stand-in outlives its children, unless something else has killed or stopped it. */
 static int end_processes(const struct container *container)
 {
-    TRY(host_process_signal(container->sentry, SIGKILL));
+    TRY(lifecycle_kill(container));
     if (!container->sentry.pid ||
         !host_process_await(container->stand_in, KILL_PATIENCE_MILLISECONDS))
         TRY(host_process_signal(container->stand_in, SIGKILL));
@@ -60,5 +99,10 @@ static int end_processes(const struct container *container)
 int lifecycle_destroy(struct container *container)
 {
     TRY(end_processes(container));
-    return container_forget(container);
+    cgroup_remove(&container->cgroup);
+    TRY(container_forget(container));
+    container->status = STOPPED;
+    if (hooks_run(container, "poststop") < 0)
+        failure_warn();
+    return 0;
 }

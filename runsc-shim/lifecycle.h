@@ -25,6 +25,9 @@ int lifecycle_create(struct container *container, struct stand_in *stand_in,
                      const struct settings *settings, const struct config *config, const char *id,
                      const struct attachment *attachment);
 
+/* Returns without waiting for the end. */
+int lifecycle_kill(const struct container *container);
+
 /* For these two the container must be locked. */
 int lifecycle_start(struct container *container);
 

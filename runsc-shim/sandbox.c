@@ -148,34 +148,33 @@ static int enter_namespaces(const struct config *config)
     return 0;
 }
 
-static int create_container(const struct sandbox *sandbox, const struct descriptors *streams)
+static int describe_container(const struct sandbox *sandbox, struct text *body)
 {
     const struct settings *settings = sandbox->settings;
-    SCOPED_TEXT(body);
-    config_encode(sandbox->config,
-                  (settings->trace_calls ? CONTROL_CONTAINER_TRACE_CALLS : 0) |
-                      (settings->patch_calls ? CONTROL_CONTAINER_PATCH_CALLS : 0),
-                  &body);
-    process_config_encode(&sandbox->config->process, &body);
-    struct descriptors descriptors = sandbox->channels;
-    for (size_t index = 0; index < streams->count; index++)
-        descriptors_add(&descriptors, streams->numbers[index]);
-    return connection_request(sandbox->link, CONTROL_CREATE, &body, &descriptors);
+    uint32_t flags = (settings->trace_calls ? CONTROL_CONTAINER_TRACE_CALLS : 0) |
+                     (settings->patch_calls ? CONTROL_CONTAINER_PATCH_CALLS : 0);
+    TRY(config_encode(sandbox->config, flags, body));
+    process_config_encode(&sandbox->config->process, body);
+    return 0;
 }
 
 /* The Sentry and the Gofer build their jails side by side. */
 static int start(struct sandbox *sandbox, struct container *container,
                  const struct descriptors *streams)
 {
-    if (geteuid() != 0)
-        return fail("only root can make a container: run this with sudo");
+    TRY(cgroup_join(&container->cgroup));
     TRY(set_oom_score(&sandbox->config->process));
     TRY(start_sentry(sandbox));
     TRY(start_gofer(sandbox));
     sandbox->listener = TRY(container_listen(container));
     TRY(enter_namespaces(sandbox->config));
+    SCOPED_TEXT(body);
+    TRY(describe_container(sandbox, &body));
+    struct descriptors descriptors = sandbox->channels;
+    for (size_t index = 0; index < streams->count; index++)
+        descriptors_add(&descriptors, streams->numbers[index]);
     TRY(await_gofer(sandbox));
-    TRY(create_container(sandbox, streams));
+    TRY(connection_request(sandbox->link, CONTROL_CREATE, &body, &descriptors));
     return sandbox->sentry;
 }
 

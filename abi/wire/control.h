@@ -16,7 +16,9 @@
  *               u64 effective, permitted, inheritable, bounding and ambient capabilities,
  *               list of {u32 resource, u64 soft, u64 hard}
  *   mount     = u32 control_filesystem, string (destination), u32 MS_ flags, string (options)
- *   container = u32 CONTROL_CONTAINER_ flags, string (host name), string (domain name),
+ *   limits    = u64 bytes of memory, u64 tasks; zero leaves one as it is, and all ones lifts it
+ *   container = u32 CONTROL_CONTAINER_ flags, string (host name), string (domain name), limits,
+ *               list of u64 (the instructions of every process's seccomp filter),
  *               list of mount, list of string (masked paths), list of string (read-only paths),
  *               list of {string name, string value} (sysctls)
  */
@@ -53,6 +55,7 @@ enum control_type {
     CONTROL_ATTACH = 64, /* a new connection's descriptor */
     CONTROL_SIGNAL = 65, /* u32 signal, for the connection's process */
     CONTROL_RESIZE = 66, /* that process's host terminal has a new size */
+    CONTROL_LIMITS = 67, /* limits, for the container */
 
     /* From the Sentry. */
     CONTROL_REPLY = 128,  /* u32 errno; then the result if it is zero, else a string */

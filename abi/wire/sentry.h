@@ -1,15 +1,12 @@
 /* The Sentry's entry point: all that the command knows of it besides the control protocol. */
 #pragma once
 
-#include <stdint.h>
-
 struct text;
 
 struct sentry_options {
     int link;              /* the first control connection */
     int log_fd;            /* the debug log, or -1 */
     int error_fd;          /* becomes its standard error, for its last words */
-    uint64_t memory_limit; /* the container's, in bytes; zero if it has none */
 };
 
 /*

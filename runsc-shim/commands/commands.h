@@ -15,9 +15,15 @@ struct command {
 
 extern const struct command create_command;
 extern const struct command delete_command;
+extern const struct command exec_command;
+extern const struct command features_command;
 extern const struct command kill_command;
 extern const struct command list_command;
+extern const struct command pause_command;
+extern const struct command ps_command;
+extern const struct command resume_command;
 extern const struct command run_command;
 extern const struct command spec_command;
 extern const struct command start_command;
 extern const struct command state_command;
+extern const struct command update_command;

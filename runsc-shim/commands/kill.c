@@ -3,8 +3,7 @@
 #include <strings.h>
 
 #include "runsc-shim/commands/commands.h"
-#include "runsc-shim/connection.h"
-#include "runsc-shim/container.h"
+#include "runsc-shim/lifecycle.h"
 
 enum { SIGNAL_LAST = 64 };
 
@@ -36,9 +35,13 @@ static int send_signal(const struct settings *settings, char **arguments)
         return 0;
     if (container.status == STOPPED || container.status == CREATING)
         return fail("container not running");
-    /* This one must work whatever the Sentry does. */
     if (signal == SIGKILL)
-        return host_process_signal(container.sentry, SIGKILL);
+        return lifecycle_kill(&container);
+    /* The stand-in passes it on when it thaws. */
+    if (container.status == PAUSED && !all && signal != SIGSTOP)
+        return host_process_signal(container.stand_in, (int)signal);
+    if (container.status == PAUSED)
+        return fail("container %s is paused: resume it first", container.id);
 
     SCOPED_FD connection = TRY(container_connect(&container));
     SCOPED_TEXT(body);

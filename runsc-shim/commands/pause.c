@@ -13,7 +13,10 @@ static int change(const struct settings *settings, const struct syntax *syntax, 
         return fail("container not %s: it is %s", status_name(from), status_name(container.status));
     if (container.cgroup.count == 0)
         return fail("cannot pause a container without a cgroup: set linux.cgroupsPath");
-    TRY(cgroup_freeze(&container.cgroup, to == PAUSED));
+    if (to == PAUSED)
+        TRY(cgroup_freeze(&container.cgroup));
+    else if (cgroup_thaw(&container.cgroup) < 0)
+        return fail("cannot thaw the cgroup of container %s", container.id);
     container.status = to;
     return container_save(&container);
 }

@@ -28,6 +28,7 @@ static int run(const struct settings *settings, char **arguments)
     TRY(lifecycle_create(&container, &stand_in, settings, &config, arguments[0],
                          &creation.attachment));
     if (lifecycle_start(&container) < 0) {
+        failure_report();
         lifecycle_destroy(&container);
         return -1;
     }

@@ -110,24 +110,16 @@ static struct json parse_string_map(struct json object)
     return object;
 }
 
-/* No host device is within a guest's reach, so every device rule holds. */
-static void parse_resources(struct json object)
-{
-    static const char *const unenforced[] = {
-        "memory", "cpu", "pids", "blockIO", "hugepageLimits", "network", "rdma", "unified", NULL};
-    refuse_members(object, unenforced);
-    JSON_FOR_EACH (rule, json_member(object, "devices"))
-        json_boolean(json_required(rule, "allow"), false);
-}
-
 static void parse_linux(struct config *config, struct json object)
 {
     static const char *const unenforced[] = {
-        "uidMappings", "gidMappings", "timeOffsets", "devices",      "netDevices", "seccomp",
+        "uidMappings", "gidMappings", "timeOffsets", "devices",      "netDevices", 
         "mountLabel",  "intelRdt",    "personality", "memoryPolicy", NULL};
     refuse_members(object, unenforced);
     parse_namespaces(config, json_member(object, "namespaces"));
-    parse_resources(json_member(object, "resources"));
+    resources_parse(&config->resources, json_member(object, "resources"));
+    config->cgroup_path = json_string(json_member(object, "cgroupsPath"), "");
+    config->seccomp = json_member(object, "seccomp");
     config->masked_paths = parse_paths(json_member(object, "maskedPaths"));
     config->read_only_paths = parse_paths(json_member(object, "readonlyPaths"));
     config->sysctls = parse_string_map(json_member(object, "sysctl"));
@@ -135,7 +127,7 @@ static void parse_linux(struct config *config, struct json object)
 
 int config_load(struct config *config, const char *bundle)
 {
-    static const char *const unenforced[] = {"hooks", "windows", "solaris", "vm", "zos", NULL};
+    static const char *const unenforced[] = {"windows", "solaris", "vm", "zos", NULL};
     if (!realpath(bundle, config->bundle))
         return fail_errno("cannot use the bundle %s", bundle);
     char path[PATH_MAX];
@@ -151,6 +143,7 @@ int config_load(struct config *config, const char *bundle)
     config->host_name = parse_name(json_member(root, "hostname"));
     config->domain_name = parse_name(json_member(root, "domainname"));
     config->annotations = parse_string_map(json_member(root, "annotations"));
+    config->hooks = json_member(root, "hooks");
     parse_linux(config, json_member(root, "linux"));
     parse_root(config, json_required(root, "root"));
     parse_mounts(config, json_member(root, "mounts"));

@@ -9,7 +9,7 @@
 
 #include "abi/wire/control.h"
 #include "platform/base/text.h"
-#include "runsc-shim/json.h"
+#include "runsc-shim/config/resources.h"
 
 enum { EFFECTIVE, PERMITTED, INHERITABLE, BOUNDING, AMBIENT, CAPABILITY_SETS };
 
@@ -56,7 +56,11 @@ struct config {
     const char **read_only_paths;
     int new_namespaces;       /* CLONE_NEW bits: the stand-in's, as handles for the caller */
     const char *network_path; /* a namespace for the stand-in to join, or NULL */
+    const char *cgroup_path;
+    struct resources resources;
+    struct json seccomp;
     struct json sysctls;
+    struct json hooks;
     struct json annotations;
 };
 
@@ -66,8 +70,11 @@ void config_free(struct config *config);
 #define SCOPED_CONFIG(name) __attribute__((cleanup(config_free))) struct config name = {0}
 
 /* These append the control protocol's `container`, with more of its flags, and `process`. */
-void config_encode(const struct config *config, uint32_t flags, struct text *body);
+int config_encode(const struct config *config, uint32_t flags, struct text *body);
 void process_config_encode(const struct process_config *process, struct text *body);
+
+/* Appends the instructions, if there is a profile. It takes a while, so config_load does not. */
+int config_compile_seccomp(const struct config *config, struct text *program);
 
 /* The parts of config_load. Each records its failures. */
 void process_config_parse(struct process_config *process, struct json object);

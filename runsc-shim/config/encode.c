@@ -46,11 +46,22 @@ void process_config_encode(const struct process_config *process, struct text *bo
     add_limits(body, process);
 }
 
-void config_encode(const struct config *config, uint32_t flags, struct text *body)
+void resources_encode(const struct resources *resources, struct text *body)
 {
+    control_add_u64(body, resources->memory);
+    control_add_u64(body, resources->tasks);
+}
+
+int config_encode(const struct config *config, uint32_t flags, struct text *body)
+{
+    SCOPED_TEXT(seccomp);
+    TRY(config_compile_seccomp(config, &seccomp));
     control_add_u32(body, flags | (config->read_only ? CONTROL_CONTAINER_READ_ONLY : 0));
     control_add_string(body, config->host_name);
     control_add_string(body, config->domain_name);
+    resources_encode(&config->resources, body);
+    control_add_u32(body, seccomp.length / sizeof(uint64_t));
+    text_append(body, text_bytes(&seccomp));
     control_add_u32(body, config->mount_count);
     for (size_t index = 0; index < config->mount_count; index++) {
         const struct mount_config *mount = &config->mounts[index];
@@ -66,4 +77,5 @@ void config_encode(const struct config *config, uint32_t flags, struct text *bod
         control_add_string(body, sysctl.item->string);
         control_add_string(body, json_string(sysctl, ""));
     }
+    return 0;
 }

@@ -1,6 +1,7 @@
 /* A "resources" object, of config.json and of update, and how a cgroup enforces it. */
 #pragma once
 
+#include "platform/base/text.h"
 #include "runsc-shim/cgroup.h"
 
 /* In each number, zero leaves the setting as it is and -1 lifts the limit. */
@@ -21,3 +22,6 @@ struct resources {
 void resources_parse(struct resources *resources, struct json object);
 
 int resources_apply(const struct resources *resources, const struct cgroup *cgroup);
+
+/* Appends the control protocol's `limits`. */
+void resources_encode(const struct resources *resources, struct text *body);

@@ -24,6 +24,26 @@ static void read_name(struct reader *body, struct span name)
         span_copy_string(name, bytes_of_string(given));
 }
 
+void container_set_limits(struct sandbox *sandbox, struct reader *body)
+{
+    uint64_t memory = read_u64(body);
+    uint64_t tasks = read_u64(body);
+    if (memory)
+        sandbox->budget.limit = MIN(memory, sandbox->host_memory);
+    if (tasks)
+        sandbox->kernel.task_limit = tasks;
+}
+
+static int read_seccomp(struct reader *body, struct bpf_program *program)
+{
+    program->length = control_read_count(body);
+    program->instructions = NEW_ARRAY(struct linux_filter_instruction, program->length);
+    if (!program->instructions)
+        return -ENOMEM;
+    read_into(body, span_make(program->instructions, program->length * sizeof(uint64_t)));
+    return 0;
+}
+
 int container_create(struct sandbox *sandbox, struct request *request)
 {
     struct kernel *kernel = &sandbox->kernel;
@@ -35,6 +55,8 @@ int container_create(struct sandbox *sandbox, struct request *request)
     kernel->names = (struct system_names){"sandbox", "(none)"};
     read_name(&request->body, SPAN_OF(kernel->names.host));
     read_name(&request->body, SPAN_OF(kernel->names.domain));
+    container_set_limits(sandbox, &request->body);
+    TRY(read_seccomp(&request->body, &sandbox->seccomp));
 
     TRY(build_vfs(sandbox));
     kernel->vfs = &sandbox->vfs;

@@ -48,7 +48,7 @@ static int parse_option(const struct sandbox *sandbox, enum control_filesystem k
 {
     switch (kind) {
     case CONTROL_TMPFS:
-        return tmpfs_parse_option(&settings->tmpfs, option, sandbox->memory);
+        return tmpfs_parse_option(&settings->tmpfs, option, sandbox->budget.limit);
     case CONTROL_DEVPTS:
         return parse_devpts_option(&settings->devpts, option);
     case CONTROL_CGROUP:
@@ -63,7 +63,7 @@ int filesystem_create_kind(struct sandbox *sandbox, struct request *request,
                            struct filesystem **filesystem)
 {
     static const struct proc_network network = {network_table_entries, network_setting_entries};
-    struct mount_settings settings = {tmpfs_default_options(sandbox->memory), {.mode = 0600}};
+    struct mount_settings settings = {tmpfs_default_options(sandbox->budget.limit), {.mode = 0600}};
     while (*options) {
         size_t length = strcspn(options, ",");
         char option[OPTION_BYTES];

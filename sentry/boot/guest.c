@@ -211,7 +211,7 @@ static void note_exit(void *argument, int status)
 int guest_prepare(struct guest *guest, struct sandbox *sandbox, struct request *request)
 {
     __attribute__((cleanup(description_free))) struct description description = {
-        .launch = {.on_exit = note_exit, .on_exit_argument = guest}};
+        .launch = {.seccomp = sandbox->seccomp, .on_exit = note_exit, .on_exit_argument = guest}};
     struct launch *launch = &description.launch;
     TRY(read_description(&request->body, &description));
     launch->fs = fs_context_copy(sandbox->fs);

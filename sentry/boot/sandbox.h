@@ -2,6 +2,7 @@
 #pragma once
 
 #include "platform/host/control.h"
+#include "sentry/kernel/bpf.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/vfs.h"
 
@@ -10,10 +11,11 @@ struct guest;
 struct sandbox {
     /* From the host, before the jail closed. */
     struct platform *platform;
-    uint64_t memory;
+    uint64_t host_memory;
     uint64_t descriptor_limit;
 
-    struct budget budget; /* the container's */
+    struct budget budget; /* the container's; its limit is all the memory that it sees */
+    struct bpf_program seccomp;
     struct kernel kernel;
     struct vfs vfs;
     struct device_driver memory_devices;
@@ -39,6 +41,9 @@ int request_check(struct request *request, int result, const char *format, ...) 
 
 /* Builds the kernel and the mounts from a request's `container`. May block. */
 int container_create(struct sandbox *sandbox, struct request *request);
+
+/* Applies a request's `limits`. */
+void container_set_limits(struct sandbox *sandbox, struct reader *body);
 
 /* Serves the link, and ends the process when the container or the link ends. Call it in a fiber. */
 _Noreturn void sandbox_serve(struct sandbox *sandbox, int link);

@@ -157,8 +157,10 @@ static void attach(struct sandbox *sandbox, int fd);
 static void take_notice(struct connection *connection, uint16_t type, struct request *request)
 {
     struct guest *guest = &connection->guest;
-    uint32_t signal = read_u32(&request->body);
-    if (type == CONTROL_ATTACH && request->descriptor_count)
+    uint32_t signal = type == CONTROL_SIGNAL ? read_u32(&request->body) : 0;
+    if (type == CONTROL_LIMITS)
+        container_set_limits(connection->sandbox, &request->body);
+    else if (type == CONTROL_ATTACH && request->descriptor_count)
         attach(connection->sandbox, request_take_descriptor(request));
     else if (type == CONTROL_SIGNAL && guest->process && signal > 0 && signal <= SIGNAL_LAST)
         launch_signal(guest->process, (int)signal);
@@ -241,7 +243,7 @@ static void attach(struct sandbox *sandbox, int fd)
 
 void sandbox_serve(struct sandbox *sandbox, int link)
 {
-    sandbox->budget.limit = sandbox->memory;
+    sandbox->budget.limit = sandbox->host_memory;
     struct connection connection = {.sandbox = sandbox, .fd = link};
     int result = serve_messages(&connection);
     if (result < 0) {

@@ -40,9 +40,7 @@ static void learn_about_host(struct sandbox *sandbox, const struct sentry_option
 {
     struct sysinfo host = {0};
     sysinfo(&host);
-    sandbox->memory = (uint64_t)host.totalram * host.mem_unit;
-    if (options->memory_limit)
-        sandbox->memory = MIN(sandbox->memory, options->memory_limit);
+    sandbox->host_memory = (uint64_t)host.totalram * host.mem_unit;
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     sandbox->descriptor_limit = descriptors.rlim_cur;
