@@ -1,6 +1,5 @@
 # Static and never instrumented, so that each runs in an empty root.
 compat_names = [
-  'hot_calls',
   'aio',
   'attributes',
   'clone',
@@ -8,6 +7,7 @@ compat_names = [
   'epoll',
   'exec',
   'file_locks',
+  'hot_calls',
   'inotify',
   'job_control',
   'memfd',

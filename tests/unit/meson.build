@@ -2,14 +2,11 @@ check = dependency('check')
 
 unit_names = [
   'base',
-  'jail',
-  'mappings',
-  'network',
-  'systrap',
   'byte_queue',
   'inherited',
   'jail',
   'mappings',
+  'network',
   'systrap',
   'tmpfs',
   'vfs',
