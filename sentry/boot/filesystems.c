@@ -1,5 +1,6 @@
 #include "sentry/boot/filesystems.h"
 
+#include "sentry/fs/mqueue/mqueue.h"
 #include "sentry/fs/proc/proc.h"
 #include "sentry/fs/sys/sys.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
@@ -74,8 +75,9 @@ int filesystem_create_kind(struct sandbox *sandbox, struct request *request,
     }
     switch (kind) {
     case CONTROL_TMPFS:
-    case CONTROL_MQUEUE:
         return tmpfs_create(&sandbox->vfs, &settings.tmpfs, filesystem);
+    case CONTROL_MQUEUE:
+        return mqueue_filesystem(&sandbox->kernel, filesystem);
     case CONTROL_PROC:
         return proc_create(&sandbox->kernel, &network, filesystem);
     case CONTROL_SYSFS:

@@ -16,6 +16,7 @@ sentry_sources += files(
   'limits.c',
   'memory.c',
   'messages.c',
+  'mqueue.c',
   'names.c',
   'open.c',
   'owner.c',

@@ -5,6 +5,7 @@
 #include "sentry/core/duration.h"
 #include "sentry/core/usercopy.h"
 #include "sentry/kernel/task.h"
+#include "sentry/syscalls/extensible.h"
 #include "sentry/syscalls/handlers.h"
 
 enum {
@@ -110,25 +111,19 @@ int64_t sys_sched_getparam(struct task *task, int tid, uaddr to)
     return COPY_OUT(to, priority);
 }
 
-/* Fields that we do not know must be zero. On -E2BIG the guest learns our size. */
+/* On -E2BIG the guest learns our size. */
 static int read_attributes(uaddr address, struct linux_sched_attr *attributes)
 {
     uint32_t size = 0;
     TRY(COPY_IN(size, address));
     size = size ? size : SCHED_ATTR_FIRST_SIZE;
-    uint8_t given[PAGE_BYTES];
-    bool fits = size >= SCHED_ATTR_FIRST_SIZE && size <= sizeof(given);
-    if (fits)
-        TRY(copy_in(span_up_to(SPAN_OF(given), size), address));
-    for (size_t index = sizeof(*attributes); fits && index < size; index++)
-        fits = given[index] == 0;
-    if (!fits) {
-        size = sizeof(*attributes);
+    int result = -E2BIG;
+    if (size >= SCHED_ATTR_FIRST_SIZE)
+        result = copy_extensible_in(SPAN_OF(*attributes), address, size);
+    size = sizeof(*attributes);
+    if (result == -E2BIG)
         COPY_OUT(address, size);
-        return -E2BIG;
-    }
-    span_copy(SPAN_OF(*attributes), bytes_up_to(BYTES_OF(given), size));
-    return 0;
+    return result;
 }
 
 int64_t sys_sched_setattr(struct task *task, int tid, uaddr from, uint32_t flags)
