@@ -27,7 +27,7 @@ static struct nlmsghdr *next_reply(int fd)
 {
     static _Alignas(struct nlmsghdr) char buffer[32768];
     static struct nlmsghdr *reply;
-    static int left;
+    static long left;
     if (reply)
         reply = NLMSG_NEXT(reply, left);
     if (!reply || !NLMSG_OK(reply, left)) {
