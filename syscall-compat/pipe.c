@@ -1,4 +1,5 @@
 /* Pipes and FIFOs. */
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -151,6 +152,24 @@ static void capacity_can_change(void)
     EXPECT_ERROR(fcntl(MUST(open(".", O_RDONLY)), F_GETPIPE_SZ), EBADF);
 }
 
+static void a_user_with_many_pipes_gets_small_ones(void)
+{
+    enum { LARGE = 1 << 20, UNSHARED_USER = 54321 };
+    long allowed = strtol(read_file("/proc/sys/fs/pipe-user-pages-soft"), NULL, 10) * PAGE;
+    MUST(setuid(UNSHARED_USER + getpid()));
+    int last = -1;
+    for (long used = 0; used < allowed; used += LARGE) {
+        struct ends ends = make_pipe(0);
+        MUST(close(ends.writer));
+        EXPECT_EQUAL(fcntl(last = ends.reader, F_SETPIPE_SZ, LARGE), LARGE);
+    }
+    int small = make_pipe(0).reader;
+    EXPECT_EQUAL(fcntl(small, F_GETPIPE_SZ), 2 * PAGE);
+    EXPECT_ERROR(fcntl(small, F_SETPIPE_SZ, PIPE_CAPACITY), EPERM);
+    MUST(close(last));
+    EXPECT_EQUAL(fcntl(small, F_SETPIPE_SZ, PIPE_CAPACITY), PIPE_CAPACITY);
+}
+
 static void packets_keep_their_bounds(void)
 {
     struct ends ends = make_pipe(O_DIRECT | O_NONBLOCK);
@@ -224,6 +243,7 @@ static void reopens_through_proc(void)
 TEST_MAIN(CASE(carries_bytes_in_order), CASE(looks_like_a_pipe), CASE(rejects_bad_arguments),
           CASE(small_writes_are_whole), CASE(large_write_waits_for_the_reader),
           CASE(writers_do_not_interleave), CASE(closed_ends_show), CASE(signals_end_waits),
-          CASE(capacity_can_change), CASE(packets_keep_their_bounds), CASE(signals_its_owner),
+          CASE(capacity_can_change), CASE(a_user_with_many_pipes_gets_small_ones),
+          CASE(packets_keep_their_bounds), CASE(signals_its_owner),
           CASE(fifo_opens_without_waiting), CASE(fifo_waits_for_a_partner),
           CASE(reopens_through_proc))

@@ -18,6 +18,7 @@ sentry_sources += files(
   'host/terminal.c',
   'mqueue/directory.c',
   'mqueue/queue.c',
+  'pipe/allowance.c',
   'pipe/byte_queue.c',
   'pipe/pipe.c',
   'pipe/transfer.c',

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "sentry/fs/bounce.h"
+#include "sentry/fs/pipe/allowance.h"
 #include "sentry/fs/pipe/byte_queue.h"
 
 enum { READABLE = POLLIN | POLLRDNORM, WRITABLE = POLLOUT | POLLWRNORM };
@@ -23,7 +24,7 @@ struct side {
 /* Lives while a file is open on it. Take `bytes.removing` before any pipe's `bytes.adding`. */
 struct pipe {
     struct byte_queue bytes;
-    size_t capacity;
+    struct allowance capacity;
     struct list packets;
     size_t padding; /* what the packets leave unused of their pages */
     struct side readers, writers;
@@ -42,7 +43,8 @@ static struct pipe *pipe_of(const struct file *file)
 
 static size_t room_in(const struct pipe *pipe)
 {
-    return pipe->capacity - MIN(pipe->capacity, pipe->bytes.length + pipe->padding);
+    size_t capacity = pipe->capacity.bytes;
+    return capacity - MIN(capacity, pipe->bytes.length + pipe->padding);
 }
 
 static bool is_full(const struct pipe *pipe)
@@ -129,8 +131,8 @@ static int64_t try_write(struct pipe *pipe, struct uio *from, bool as_packet)
     TRY(check_readers(pipe));
     if (is_full(pipe) && (as_packet || room_in(pipe) < from->remaining))
         return -EAGAIN;
-    int64_t count =
-        TRY(as_packet ? add_packet(pipe, from) : byte_queue_write(&pipe->bytes, from, room_in(pipe)));
+    int64_t count = TRY(as_packet ? add_packet(pipe, from)
+                                  : byte_queue_write(&pipe->bytes, from, room_in(pipe)));
     wait_queue_wake(&pipe->changed, READABLE);
     return count;
 }
@@ -242,12 +244,9 @@ static int64_t resize(struct pipe *pipe, uint32_t wanted)
     size_t capacity = PAGE_BYTES;
     while (capacity < wanted)
         capacity *= 2;
-    if (capacity > MAX(pipe->capacity, (size_t)PIPE_UNPRIVILEGED_CAPACITY) &&
-        !caller_capable(CAP_SYS_RESOURCE))
-        return -EPERM;
     if (capacity < pipe->bytes.length + pipe->padding)
         return -EBUSY;
-    pipe->capacity = capacity;
+    TRY(allowance_change(&pipe->capacity, capacity));
     wait_queue_wake(&pipe->changed, WRITABLE);
     return (int64_t)capacity;
 }
@@ -256,7 +255,7 @@ static int64_t pipe_fcntl(struct file *file, uint32_t command, uint64_t argument
 {
     if (command == F_SETPIPE_SZ)
         return resize(pipe_of(file), (uint32_t)argument);
-    return command == F_GETPIPE_SZ ? (int64_t)pipe_of(file)->capacity : -EINVAL;
+    return command == F_GETPIPE_SZ ? (int64_t)pipe_of(file)->capacity.bytes : -EINVAL;
 }
 
 static void pipe_release(struct file *file)
@@ -271,6 +270,7 @@ static void pipe_release(struct file *file)
         return;
     LIST_FOR_EACH (struct packet, packet, &pipe->packets, link)
         packet_free(pipe, packet);
+    allowance_return(&pipe->capacity);
     byte_queue_free(&pipe->bytes);
     heap_free(MOVE(file->inode->pipe));
 }
@@ -300,19 +300,22 @@ static void join(struct pipe *pipe, struct side *side)
     wait_queue_wake(&pipe->changed, PARTNER_CAME);
 }
 
-/* Makes `file` an end of its inode's pipe, and the pipe if there is none. */
+static int ensure_pipe(struct inode *inode)
+{
+    if (inode->pipe)
+        return 0;
+    AUTO_FREE struct pipe *pipe = NEW(struct pipe);
+    TRY(pipe ? allowance_claim(&pipe->capacity, inode->filesystem->vfs) : -ENOMEM);
+    inode->pipe = MOVE(pipe);
+    return 0;
+}
+
+/* Makes `file` an end of its inode's pipe. */
 static int attach(struct file *file)
 {
     AUTO_FREE struct pipe_end *end = NEW(struct pipe_end);
-    if (end && !file->inode->pipe) {
-        file->inode->pipe = NEW(struct pipe);
-        if (file->inode->pipe)
-            file->inode->pipe->capacity = PIPE_DEFAULT_CAPACITY;
-    }
-    struct pipe *pipe = file->inode->pipe;
-    if (!end || !pipe)
-        return -ENOMEM;
-    end->pipe = pipe;
+    TRY(end ? ensure_pipe(file->inode) : -ENOMEM);
+    struct pipe *pipe = end->pipe = file->inode->pipe;
     file->ops = &pipe_ops;
     file->data = MOVE(end);
     if (file->readable)

@@ -8,6 +8,8 @@
 #include "abi/linux/address.h"
 #include "platform/base/syscall.h"
 #include "sentry/fs/bounce.h"
+#include "sentry/fs/gofer/gofer.h"
+#include "sentry/vfs/vfs.h"
 
 /* Beyond this a file moves to the host, which takes memory back more readily than the heap does. */
 enum { HEAP_PAGES_MAX = 64 };
@@ -116,20 +118,36 @@ static int copy_page_to_host(const struct contents *contents, struct page *page,
     return (int)host_write(fd, data, offset, 0);
 }
 
+/* Only the Gofer can make a descriptor that cannot write. A kernel without one has no stubs. */
+static int create_host_file(const struct vfs *vfs, struct host_file **host,
+                            struct host_file **read_only)
+{
+    if (vfs->gofer)
+        return gofer_memory_file(vfs->gofer, host, read_only);
+    *host = host_file_adopt(TRY(host_memory_file("tmpfs", 0)));
+    if (!*host)
+        return -ENOMEM;
+    *read_only = host_file_take(*host);
+    return 0;
+}
+
 int contents_move_to_host(struct contents *contents)
 {
-    if (contents->host)
-        return 0;
-    int fd = host_memory_file("tmpfs", (uint64_t)contents->size);
-    OWNED(host_file) host = fd < 0 ? NULL : host_file_adopt(fd);
-    if (!host)
+    OWNED(host_file) host = NULL;
+    OWNED(host_file) read_only = NULL;
+    if (!contents->host && create_host_file(contents->quota->vfs, &host, &read_only) < 0)
         return -ENOMEM;
+    if (contents->host) /* perhaps by another fiber, meanwhile */
+        return 0;
+    int fd = host->fd;
+    TRY(host_truncate(fd, (uint64_t)contents->size));
     TREE_FOR_EACH (struct page, page, &contents->pages, link)
         TRY(copy_page_to_host(contents, page, fd));
     TRY(seal_on_host(fd, contents->seals));
     uint64_t count = contents->page_count;
     clear_on_heap(contents, 0, UINT64_MAX);
     contents->host = MOVE(host);
+    contents->read_only = MOVE(read_only);
     set_page_count(contents, count);
     return 0;
 }
@@ -293,6 +311,6 @@ void contents_free(struct contents *contents)
 {
     clear_on_heap(contents, 0, UINT64_MAX);
     set_page_count(contents, 0);
-    if (contents->host)
-        host_file_put(MOVE(contents->host));
+    OWNED(host_file) host = MOVE(contents->host);
+    OWNED(host_file) read_only = MOVE(contents->read_only);
 }

@@ -3,7 +3,8 @@
  * that grows large or is mapped moves into a host memfd, which no other file ever uses. Pages that
  * a mapping adds to that are counted when the file is next written or examined.
  *
- * Nothing here blocks. Ranges are not negative and do not overflow.
+ * Writing, reserving and moving may block for the memfd, but only before they change anything.
+ * Ranges are not negative and do not overflow.
  */
 #pragma once
 
@@ -11,11 +12,14 @@
 #include "platform/base/tree.h"
 #include "platform/host/io.h"
 
+struct vfs;
+
 /* The pages of one filesystem. */
 struct page_quota {
     uint64_t used;
     uint64_t limit;
     struct budget *budget;
+    const struct vfs *vfs;
 };
 
 /* Zeroed, with a quota, is empty. */
@@ -23,9 +27,10 @@ struct contents {
     struct page_quota *quota;
     int64_t size;
     uint64_t page_count;
-    struct tree pages;      /* by offset, until there is a host file */
-    struct host_file *host; /* or NULL */
-    uint32_t seals;         /* F_SEAL_ bits, for the host file; the caller enforces them here */
+    struct tree pages;           /* by offset, until there is a host file */
+    struct host_file *host;      /* or NULL */
+    struct host_file *read_only; /* the same, for a stub that may not write to it */
+    uint32_t seals; /* F_SEAL_ bits, for the host file; the caller enforces them here */
 };
 
 /* Gives the count, which is short only at the end of the file. */

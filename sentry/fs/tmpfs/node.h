@@ -1,4 +1,4 @@
-/* What the parts of tmpfs share. Only copies to and from a guest block here. */
+/* What the parts of tmpfs share. */
 #pragma once
 
 #include "sentry/fs/tmpfs/contents.h"

@@ -83,7 +83,8 @@ static int64_t regular_write(struct file *file, struct uio *from, int64_t *offse
     SCOPED_LOCK(&node->writing);
     int64_t position = flags & IO_APPEND ? node->contents.size : *offset;
     TRY(check_writing(&node->contents));
-    TRY(check_growth(&node->contents, position + MIN((int64_t)from->remaining, INT64_MAX - position)));
+    TRY(check_growth(&node->contents,
+                     position + MIN((int64_t)from->remaining, INT64_MAX - position)));
     inode_mark_modified(file->inode);
     size_t total = 0;
     while (from->remaining) {
@@ -120,8 +121,6 @@ static int regular_allocate(struct file *file, uint32_t mode, int64_t offset, in
 {
     if (mode & ~(uint32_t)(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
         return -EOPNOTSUPP;
-    if (length > INT64_MAX - offset)
-        return -EFBIG;
     struct node *node = node_of(file->inode);
     SCOPED_LOCK(&node->writing);
     int result = change_allocation(&node->contents, mode, offset, length);
@@ -134,11 +133,12 @@ static int regular_allocate(struct file *file, uint32_t mode, int64_t offset, in
 static int regular_map(struct file *file, bool shared, bool may_write, struct host_file **host)
 {
     struct contents *contents = contents_of(file);
-    if (shared && may_write)
-        TRY(check_writing(contents));
+    bool writes = shared && may_write;
     TRY(contents_move_to_host(contents));
+    if (writes)
+        TRY(check_writing(contents));
     file_mark_accessed(file);
-    *host = host_file_take(contents->host);
+    *host = host_file_take(writes ? contents->host : contents->read_only);
     return 0;
 }
 

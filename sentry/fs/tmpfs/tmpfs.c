@@ -137,12 +137,14 @@ int tmpfs_create(struct vfs *vfs, const struct tmpfs_options *options,
         return -ENOMEM;
     filesystem_init(&tmpfs->filesystem, vfs, &tmpfs_ops);
     OWNED(filesystem) made = &tmpfs->filesystem;
+    tmpfs->quota.vfs = vfs;
     tmpfs->quota.budget = budget_current();
     tmpfs->quota.limit = options->size ? (options->size - 1) / PAGE_BYTES + 1 : UINT64_MAX;
     tmpfs->node_limit = options->inodes ? options->inodes : UINT64_MAX;
 
-    struct creation creation = {
-        .mode = S_IFDIR | (options->mode & ALLPERMS), .user = options->user, .group = options->group};
+    struct creation creation = {.mode = S_IFDIR | (options->mode & ALLPERMS),
+                                .user = options->user,
+                                .group = options->group};
     OWNED(inode) root = NULL;
     TRY(node_create(made, &creation, &root));
     root->attributes.links = 2;
@@ -180,7 +182,8 @@ static int create_unlinked(struct vfs *vfs, const char *name, int64_t size, uint
 
 int tmpfs_create_file(struct vfs *vfs, const char *name, uint64_t size, struct file **file)
 {
-    return size > INT64_MAX ? -EINVAL : create_unlinked(vfs, name, (int64_t)size, F_SEAL_SEAL, file);
+    return size > INT64_MAX ? -EINVAL
+                            : create_unlinked(vfs, name, (int64_t)size, F_SEAL_SEAL, file);
 }
 
 int tmpfs_create_memfd(struct vfs *vfs, const char *name, uint32_t seals, struct file **file)
