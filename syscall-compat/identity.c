@@ -12,7 +12,7 @@
 
 #include "syscall-compat/timing.h"
 
-enum { KILL = 1 << CAP_KILL, CHOWN = 1 << CAP_CHOWN, SETUID = 1 << CAP_SETUID, REPORT_FD = 9 };
+enum { KILL = 1 << CAP_KILL, CHOWN = 1 << CAP_CHOWN, SETUID = 1 << CAP_SETUID, REPORT_FD = 99 };
 
 #define EXPECT_USERS(real, effective, saved)                              \
     do {                                                                  \
