@@ -137,3 +137,8 @@ class Lifecycle(SandboxTest):
         self.assertRegex(self.succeed("--version"), r"\Arunsc-c version \d.*\ncommit: .+\nspec: 1\.")
         self.assertIn("create", self.succeed("--help"))
         self.assertIn("--console-socket", self.succeed("create", "--help"))
+
+    def test_features(self):
+        features = json.loads(self.succeed("features"))
+        self.assertIn("rro", features["mountOptions"])
+        self.assertIn("CAP_CHECKPOINT_RESTORE", features["linux"]["capabilities"])

@@ -75,4 +75,4 @@ class Run(SandboxTest):
     def test_strace_decodes_calls(self):
         log = self.bundle.path / "debug.log"
         self.output_of("cd /tmp", "--debug-log", log, "--strace")
-        self.assertRegex(log.read_text(), r'chdir\("/tmp"\) = 0')
+        self.assertRegex(log.read_text(), r'chdir\("/tmp"\)\n.*chdir = 0\n')
