@@ -85,12 +85,12 @@ static struct mount_request read_mount(struct reader *body)
 }
 
 /* The mount stays writable for now, since later ones may need their points made in it. */
-static int add_mount(struct sandbox *sandbox, struct request *request, struct gofer *gofer,
-                     uint32_t export, const struct mount_request *mount, struct mount **added)
+static int add_mount(struct sandbox *sandbox, struct request *request, uint32_t export,
+                     const struct mount_request *mount, struct mount **added)
 {
     OWNED(filesystem) filesystem = NULL;
     if (mount->kind == CONTROL_BIND)
-        TRY(gofer_filesystem_create(gofer, &sandbox->vfs, export, &filesystem));
+        TRY(gofer_filesystem_create(sandbox->vfs.gofer, &sandbox->vfs, export, &filesystem));
     else
         TRY(filesystem_create_kind(sandbox, request, mount->kind, mount->options, &filesystem));
     SCOPED_PATH(point);
@@ -113,14 +113,14 @@ static int supply_devices(struct sandbox *sandbox, struct request *request)
     if (dev.mount == sandbox->fs->root.mount && list_is_empty(&dev.dentry->children)) {
         const struct mount_request tmpfs = {CONTROL_TMPFS, "/dev", MOUNT_NO_SETUID, "mode=755"};
         struct mount *added = NULL;
-        TRY(add_mount(sandbox, request, NULL, 0, &tmpfs, &added));
+        TRY(add_mount(sandbox, request, 0, &tmpfs, &added));
     } else if (strcmp(dev.mount->filesystem->ops->name, "tmpfs") != 0) {
         return 0;
     }
     return dev_populate(sandbox->fs);
 }
 
-static int add_mounts(struct sandbox *sandbox, struct request *request, struct gofer *gofer)
+static int add_mounts(struct sandbox *sandbox, struct request *request)
 {
     uint32_t count = control_read_count(&request->body);
     AUTO_FREE struct mount **read_only = NEW_ARRAY(struct mount *, count);
@@ -131,7 +131,7 @@ static int add_mounts(struct sandbox *sandbox, struct request *request, struct g
         if (request->body.failed)
             return -EPROTO;
         struct mount *added = NULL;
-        TRY(request_check(request, add_mount(sandbox, request, gofer, index + 1, &mount, &added),
+        TRY(request_check(request, add_mount(sandbox, request, index + 1, &mount, &added),
                           "cannot mount %s", mount.destination));
         read_only[index] = mount.flags & MOUNT_READ_ONLY ? added : NULL;
     }
@@ -178,15 +178,14 @@ static int protect_paths(struct sandbox *sandbox, struct request *request,
 
 int mounts_build(struct sandbox *sandbox, struct request *request, bool read_only)
 {
-    OWNED(gofer) gofer = NULL;
-    TRY(connect_gofer(sandbox, request, &gofer));
+    TRY(connect_gofer(sandbox, request, &sandbox->vfs.gofer));
     OWNED(filesystem) root = NULL;
-    TRY(request_check(request, gofer_filesystem_create(gofer, &sandbox->vfs, 0, &root),
+    TRY(request_check(request, gofer_filesystem_create(sandbox->vfs.gofer, &sandbox->vfs, 0, &root),
                       "cannot mount the rootfs"));
     sandbox->fs = fs_context_create(root, root->ops->name, read_only ? MOUNT_READ_ONLY : 0);
     if (!sandbox->fs)
         return -ENOMEM;
-    TRY(add_mounts(sandbox, request, gofer));
+    TRY(add_mounts(sandbox, request));
     TRY(protect_paths(sandbox, request, MASKED));
     return protect_paths(sandbox, request, READ_ONLY);
 }

@@ -82,7 +82,7 @@ class SandboxTest(unittest.TestCase):
         self.addCleanup(command.kill)
         return command
 
-    def run_in_background(self, script=WAIT_FOREVER):
+    def run_in_background(self, script="echo ready; read line"):
         """Returns once the script has printed "ready"."""
         self.set_script(script)
         command = self.spawn("run", ID)

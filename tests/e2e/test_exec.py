@@ -29,7 +29,7 @@ class Exec(SandboxTest):
                          f"CapEff:\t{0x20:016x}\n")
 
     def test_a_terminal(self):
-        self.assertEqual(self.succeed("exec", "--tty", ID, "tty", input=""), "/dev/pts/0\r\n")
+        self.assertEqual(self.succeed("exec", "--tty", ID, "tty", input=""), "/dev/pts/0\n")
 
     def test_detached_from_a_process_file(self):
         (self.bundle.path / "process.json").write_text(json.dumps(
