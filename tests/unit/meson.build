@@ -7,7 +7,9 @@ unit_names = [
   'jail',
   'mappings',
   'network',
+  'synthetic',
   'systrap',
+  'terminal',
   'tmpfs',
   'vfs',
 ]

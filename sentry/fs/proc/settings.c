@@ -160,7 +160,7 @@ static const struct synthetic_entry filesystem_entries[] = {
     SYNTHETIC_NUMBER("nr_open", OPEN_FILES_CEILING),
     SYNTHETIC_NUMBER("pipe-max-size", PIPE_UNPRIVILEGED_CAPACITY),
     SYNTHETIC_NUMBER("pipe-user-pages-hard", 0),
-    SYNTHETIC_NUMBER("pipe-user-pages-soft", 0),
+    SYNTHETIC_NUMBER("pipe-user-pages-soft", PIPE_USER_PAGES_SOFT),
     SYNTHETIC_NUMBER("protected_fifos", 0),
     SYNTHETIC_NUMBER("protected_hardlinks", 1),
     SYNTHETIC_NUMBER("protected_regular", 0),
