@@ -36,10 +36,8 @@ void services_exit_task(struct task *task, bool last)
     futex_abandon(task);
     semaphore_undo_leave(task);
     usage_leave_space(task, last);
-    if (last) {
-        timers_delete_posix(task->process);
-        timers_stop_intervals(task->process);
-    }
+    if (last)
+        timers_end(task->process);
 }
 
 void services_halt(struct kernel *kernel)

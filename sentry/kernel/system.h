@@ -1,7 +1,7 @@
 /* What the sandbox says about itself. */
 #pragma once
 
-#include <stdint.h>
+#include "abi/linux/system.h"
 
 struct kernel;
 
@@ -11,7 +11,7 @@ struct kernel;
 #define SYSTEM_VERSION "#1 SMP"
 #define SYSTEM_MACHINE "x86_64"
 
-enum { SYSTEM_NAME_BYTES = 65 };
+enum { SYSTEM_NAME_BYTES = LINUX_UTS_BYTES };
 
 /* Terminated. */
 struct system_names {
@@ -26,3 +26,18 @@ struct system_memory {
 };
 
 struct system_memory system_memory(struct kernel *kernel);
+
+enum { LOAD_AVERAGE_COUNT = 3, LOAD_ONE = 1 << 16 };
+
+/*
+ * How many threads were in guest code, over 1, 5 and 15 minutes. Nothing samples this in the
+ * background: a reading spreads the running time since the last one evenly. Zeroed is idle.
+ */
+struct system_load {
+    uint64_t averages[LOAD_AVERAGE_COUNT]; /* in units of 1 / LOAD_ONE */
+    int64_t updated;                       /* monotonic */
+    uint64_t running_counted;
+    uint64_t running_ended; /* of threads that have exited, or left their context by exec */
+};
+
+void system_load(struct kernel *kernel, uint64_t averages[LOAD_AVERAGE_COUNT]);

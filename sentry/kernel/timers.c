@@ -68,7 +68,7 @@ void timers_apply_processor_limit(struct process *process)
 {
     uint64_t seconds = process->limits.of[RLIMIT_CPU].soft;
     struct timer_setting setting = {0};
-    if (seconds < NEVER / SECOND && process->live_threads > 0)
+    if (seconds < NEVER / SECOND && !process->timers.ended)
         setting.value = MAX((int64_t)seconds * SECOND, INT64_C(1));
     process->timers.processor_limit.expired = processor_limit_reached;
     clock_timer_set(&process->timers.processor_limit, processor_clock(process, false), setting,
@@ -189,8 +189,10 @@ void timers_delete_posix(struct process *process)
         posix_timer_delete(timer);
 }
 
-void timers_stop_intervals(struct process *process)
+void timers_end(struct process *process)
 {
+    process->timers.ended = true;
+    timers_delete_posix(process);
     for (size_t which = 0; which < INTERVAL_TIMER_COUNT; which++)
         clock_timer_stop(&process->timers.intervals[which].timer);
     clock_timer_stop(&process->timers.processor_limit);

@@ -19,6 +19,7 @@ struct process_timers {
     struct clock_timer processor_limit;
     struct tree posix; /* by id */
     int next_id;
+    bool ended; /* the process is exiting, so another that sets its limit starts nothing */
 };
 
 void interval_timer_set(struct process *process, int which, struct timer_setting setting);
@@ -43,6 +44,6 @@ int posix_timer_overrun(const struct posix_timer *timer);
 
 void posix_timer_delete(struct posix_timer *timer);
 
-/* Exec does the first, and exit both. */
+/* For exec and for exit. */
 void timers_delete_posix(struct process *process);
-void timers_stop_intervals(struct process *process);
+void timers_end(struct process *process);
