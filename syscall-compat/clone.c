@@ -102,6 +102,7 @@ static void bad_flags_are_refused(void)
 {
     EXPECT_ERROR(syscall(SYS_clone, CLONE_THREAD, 0, 0, 0, 0), EINVAL);
     EXPECT_ERROR(syscall(SYS_clone, CLONE_SIGHAND, 0, 0, 0, 0), EINVAL);
+    EXPECT_ERROR(syscall(SYS_clone, CLONE_FS | CLONE_NEWNS, 0, 0, 0, 0), EINVAL);
     struct {
         struct clone_args known;
         uint64_t later;

@@ -201,6 +201,19 @@ static void seized_tasks_keep_job_control(void)
     kill_and_reap(child);
 }
 
+static void a_stopped_task_can_be_seized(void)
+{
+    pid_t child = spawn(sleep_forever);
+    MUST(kill(child, SIGSTOP));
+    EXPECT_EQUAL(wait_status(child, WUNTRACED), W_STOPCODE(SIGSTOP));
+    MUST(ptrace(PTRACE_SEIZE, child, 0, 0));
+    registers_of(child);
+    MUST(kill(child, SIGCONT));
+    EXPECT_EQUAL(wait_status(child, 0), EVENT_STOP(SIGSTOP, PTRACE_EVENT_STOP));
+    EXPECT_EQUAL(resume(PTRACE_LISTEN, child, 0), EVENT_STOP(SIGTRAP, PTRACE_EVENT_STOP));
+    kill_and_reap(child);
+}
+
 static void attaching_needs_the_right(void)
 {
     EXPECT_ERROR(ptrace(PTRACE_ATTACH, getpid(), 0, 0), EPERM);
@@ -286,5 +299,6 @@ static void a_core_dump_has_threads_and_memory(void)
 TEST_MAIN(CASE(calls_can_be_watched_and_changed), CASE(breakpoints_and_steps_work),
           CASE(vector_registers_can_be_changed), CASE(signals_can_be_dropped_or_replaced),
           CASE(events_follow_children), CASE(a_traced_leader_is_reaped_last),
-          CASE(seized_tasks_keep_job_control), CASE(attaching_needs_the_right),
-          CASE(memory_moves_between_processes), CASE(a_core_dump_has_threads_and_memory))
+          CASE(seized_tasks_keep_job_control), CASE(a_stopped_task_can_be_seized),
+          CASE(attaching_needs_the_right), CASE(memory_moves_between_processes),
+          CASE(a_core_dump_has_threads_and_memory))

@@ -138,14 +138,24 @@ static void add_file_note(struct core_dump *core, struct task *task)
         add_note(&core->notes, NT_FILE, text_bytes(&note));
 }
 
-/* Code and shared files can be read from the file again, but a debugger wants an ELF header. */
-static uint64_t dumped_length(const struct mapping_view *view)
+/* Only the host knows which pages were written. What lies just below a file's data was relocated.
+ */
+static bool may_have_been_written(struct mm *mm, const struct mapping_view *view)
+{
+    struct mapping_view next;
+    return view->protection & PROT_WRITE ||
+           (mm_next_mapping(mm, view->range.end, &next) && next.range.start == view->range.end &&
+            next.file == view->file && next.protection & PROT_WRITE);
+}
+
+/* What a file still has is left out, but for the ELF header by which a debugger knows it. */
+static uint64_t dumped_length(struct mm *mm, const struct mapping_view *view)
 {
     if (!view->dumped || !(view->protection & PROT_READ))
         return 0;
     if (view->file && view->shared)
         return view->file->inode->attributes.links ? 0 : urange_length(view->range);
-    if (view->file && view->protection & PROT_EXEC && !(view->protection & PROT_WRITE))
+    if (view->file && !may_have_been_written(mm, view))
         return view->offset ? 0 : PAGE_BYTES;
     return urange_length(view->range);
 }
@@ -168,7 +178,7 @@ static void list_segments(struct core_dump *core, struct mm *mm)
                        (view.protection & PROT_EXEC ? PF_X : 0),
             .p_offset = offset,
             .p_vaddr = view.range.start,
-            .p_filesz = dumped_length(&view),
+            .p_filesz = dumped_length(mm, &view),
             .p_memsz = urange_length(view.range),
             .p_align = PAGE_BYTES,
         };

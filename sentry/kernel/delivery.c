@@ -84,7 +84,11 @@ static void act(struct task *task, struct linux_siginfo *info)
 void signals_deliver(struct task *task)
 {
     struct task_signals *signals = &task->signals;
-    while (!task->killed) {
+    for (;;) {
+        if (task->tracing.tracer)
+            tracing_expose_memory(task);
+        if (task->killed)
+            return;
         struct linux_siginfo info;
         if (task->stop_pending) {
             task_join_stop(task);

@@ -25,9 +25,9 @@ static bool has_room_for_child(struct task *task)
 static int check_request(struct task *task, const struct clone_request *request)
 {
     uint64_t flags = request->flags;
-    if (flags & NAMESPACE_FLAGS)
-        return -EPERM;
-    if ((flags & CLONE_THREAD && !(flags & CLONE_SIGHAND)) ||
+    if ((flags & CLONE_FS && flags & (CLONE_NEWNS | CLONE_NEWUSER)) ||
+        (flags & CLONE_THREAD && flags & (CLONE_NEWPID | CLONE_NEWUSER)) ||
+        (flags & CLONE_THREAD && !(flags & CLONE_SIGHAND)) ||
         (flags & CLONE_SIGHAND && !(flags & CLONE_VM)) ||
         (flags & CLONE_PARENT && task->process == task->kernel->init) ||
         (flags & CLONE_PIDFD && flags & CLONE_DETACHED))
@@ -35,6 +35,8 @@ static int check_request(struct task *task, const struct clone_request *request)
     if (flags & CLONE_PIDFD && flags & CLONE_PARENT_SETTID &&
         request->pidfd.va == request->parent_tid.va)
         return -EINVAL;
+    if (flags & NAMESPACE_FLAGS)
+        return -EPERM;
     if (task->caller.interrupted)
         return -ERESTARTNOINTR;
     if (!has_room_for_child(task))

@@ -134,6 +134,12 @@ int tracing_get_fpu(struct task *task, struct fpu_state *state)
     return 0;
 }
 
+void tracing_expose_memory(struct task *task)
+{
+    copy_synchronize();
+    mm_stop_patching(task->mm, task->caller.context);
+}
+
 struct trap {
     int report;
     int code; /* of the tracer's SIGCHLD */
@@ -146,8 +152,8 @@ struct trap {
 static int stop_for_tracer(struct task *task, struct trap trap)
 {
     struct tracing *tracing = &task->tracing;
-    copy_synchronize();
-    mm_stop_patching(task->mm, task->caller.context);
+    if (trap.code != CLD_STOPPED)
+        tracing_expose_memory(task);
     if (!tracing->tracer)
         return trap.signal;
     if (task->killed && trap.report >> 8 != PTRACE_EVENT_EXIT)

@@ -60,12 +60,18 @@ void tracing_return_context(struct task *tracee);
 /* The state of a stopped task as debuggers expect it. May block. */
 int tracing_get_fpu(struct task *task, struct fpu_state *state);
 
+/* Makes the current task's memory what a tracer should see: written out, and unpatched. */
+void tracing_expose_memory(struct task *task);
+
 /* The rest is for the current task, and does nothing unless that is traced. */
 
 /* Lets the tracer see a signal and change it. Gives false if none is to be delivered. */
 bool tracing_stop_for_signal(struct task *task, struct linux_siginfo *info);
 
-/* Reports a job-control stop, or the trap that is pending. */
+/*
+ * Reports a job-control stop, or the trap that is pending. Expose the memory before finding that
+ * one is due, or a SIGCONT could come in between and be lost.
+ */
 void tracing_stop_for_job_control(struct task *task);
 
 /* A single step has led into a signal handler. */

@@ -34,9 +34,18 @@ static int attach(struct task *task, struct task *tracee, bool seize, uint32_t o
     if (tracee->process == task->process || !task_may_access(tracee, ACCESS_BY_REAL_IDS) ||
         tracee->state >= TASK_ZOMBIE || tracee->tracing.tracer)
         return -EPERM;
+    bool was_stopped = tracee->state == TASK_STOPPED;
     tracing_attach(tracee, task, seize, options);
     struct linux_siginfo stop = siginfo_from_kernel(SIGSTOP);
-    return seize ? 0 : signal_task(tracee, &stop);
+    if (!seize)
+        signal_task(tracee, &stop);
+    /* One that was stopped takes requests at once. Its own fiber soon moves it to the new stop. */
+    while (was_stopped && tracee->stop_pending && !tracee->killed) {
+        if (wait_on(&task->process->child_changed, EVENTS_ALL, clock_deadline_after(MILLISECOND)) <
+            0)
+            break;
+    }
+    return 0;
 }
 
 static int set_registers(struct task *tracee, struct cpu_registers next)
