@@ -26,18 +26,3 @@ struct system_memory {
 };
 
 struct system_memory system_memory(struct kernel *kernel);
-
-enum { LOAD_AVERAGE_COUNT = 3, LOAD_ONE = 1 << 16 };
-
-/*
- * How many threads were in guest code, over 1, 5 and 15 minutes. Nothing samples this in the
- * background: a reading spreads the running time since the last one evenly. Zeroed is idle.
- */
-struct system_load {
-    uint64_t averages[LOAD_AVERAGE_COUNT]; /* in units of 1 / LOAD_ONE */
-    int64_t updated;                       /* monotonic */
-    uint64_t running_counted;
-    uint64_t running_ended; /* of threads that have exited, or left their context by exec */
-};
-
-void system_load(struct kernel *kernel, uint64_t averages[LOAD_AVERAGE_COUNT]);

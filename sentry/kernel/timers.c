@@ -56,7 +56,8 @@ static void processor_limit_reached(struct clock_timer *timer)
     struct linux_rlimit *limit = &process->limits.of[RLIMIT_CPU];
     uint64_t seconds = (uint64_t)(clock_read(timer->clock) / SECOND);
     if (seconds >= limit->hard) {
-        signal_force(process->leader, &(struct linux_siginfo){SIGKILL, .code = SI_KERNEL});
+        process->unkillable = false;
+        send_from_kernel(process, SIGKILL);
         return;
     }
     send_from_kernel(process, SIGXCPU);
