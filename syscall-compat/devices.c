@@ -1,4 +1,6 @@
 /* The memory devices and links of /dev. */
+#include <linux/random.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -66,6 +68,9 @@ static void random_devices_differ(void)
     EXPECT_EQUAL(read(open_device("/dev/urandom", 9), buffer + half, half), half);
     EXPECT(memcmp(buffer + half - 16, buffer + 2 * half - 16, 16) != 0);
     put(open_device("/dev/urandom", 9), "entropy");
+    int bits = 0;
+    MUST(ioctl(open_device("/dev/random", 8), RNDGETENTCNT, &bits));
+    EXPECT_EQUAL(bits, 256);
 }
 
 static void links_lead_to_descriptors(void)

@@ -1,5 +1,7 @@
 #include "sentry/fs/dev/dev.h"
 
+#include <linux/random.h>
+
 #include "platform/base/random.h"
 #include "sentry/fs/bounce.h"
 #include "sentry/vfs/names.h"
@@ -68,14 +70,35 @@ static uint32_t always_readable(struct file *file, uint32_t events)
     return POLLIN | POLLRDNORM;
 }
 
-#define DEVICE_OPS(...) (&(const struct file_ops){.seekable = true, .seek = stay_at_start, __VA_ARGS__})
+/* The host's generator is always fully seeded, and takes no credit from a guest. */
+static int64_t random_ioctl(struct file *file, uint32_t command, uaddr argument)
+{
+    (void)file;
+    int32_t bits = RANDOM_POOL_BITS;
+    switch (command) {
+    case RNDGETENTCNT:
+        return COPY_OUT(argument, bits);
+    case RNDADDTOENTCNT:
+    case RNDADDENTROPY:
+    case RNDZAPENTCNT:
+    case RNDCLEARPOOL:
+    case RNDRESEEDCRNG:
+        return -EPERM;
+    default:
+        return -EINVAL;
+    }
+}
+
+#define DEVICE_OPS(...) \
+    (&(const struct file_ops){.seekable = true, .seek = stay_at_start, __VA_ARGS__})
 
 static const struct file_ops *const ops_by_minor[] = {
     [NULL_MINOR] = DEVICE_OPS(.read = read_nothing, .write = discard),
     [ZERO_MINOR] = DEVICE_OPS(.read = read_endlessly, .write = discard, .map = map_anonymously),
     [FULL_MINOR] = DEVICE_OPS(.read = read_endlessly, .write = refuse),
-    [RANDOM_MINOR] = DEVICE_OPS(.read = read_endlessly, .write = discard, .poll = always_readable),
-    [URANDOM_MINOR] = DEVICE_OPS(.read = read_endlessly, .write = discard),
+    [RANDOM_MINOR] = DEVICE_OPS(.read = read_endlessly, .write = discard, .poll = always_readable,
+                                .ioctl = random_ioctl),
+    [URANDOM_MINOR] = DEVICE_OPS(.read = read_endlessly, .write = discard, .ioctl = random_ioctl),
 };
 
 static int open_memory_device(struct device_driver *driver, uint32_t minor, struct file *file)

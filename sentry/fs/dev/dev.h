@@ -3,6 +3,8 @@
 
 #include "sentry/vfs/vfs.h"
 
+enum { RANDOM_POOL_BITS = 256 };
+
 /* Fills `driver` in and adds it to the VFS. */
 void memory_devices_install(struct vfs *vfs, struct device_driver *driver);
 

@@ -14,6 +14,9 @@
 /* Beyond this a file moves to the host, which takes memory back more readily than the heap does. */
 enum { HEAP_PAGES_MAX = 64 };
 
+/* The host allocates under the kernel lock, so this many at a time. */
+enum { RESERVE_STEP_PAGES = 1024 };
+
 enum {
     HOST_SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE,
     PUNCH = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
@@ -242,13 +245,15 @@ int contents_resize(struct contents *contents, int64_t size)
 static int reserve_on_host(struct contents *contents, uint64_t start, uint64_t end)
 {
     while (start < end) {
-        uint64_t room = free_pages(contents->quota);
+        uint64_t room = MIN(free_pages(contents->quota), (uint64_t)RESERVE_STEP_PAGES);
         uint64_t pages = MIN(MAX(room, UINT64_C(1)), pages_spanned(start, end - start));
         uint64_t next = MIN(end, page_floor(start) + pages * PAGE_BYTES);
         TRY(room ? allocate_on_host(contents->host->fd, FALLOC_FL_KEEP_SIZE, start, next - start)
                  : check_page_exists(contents, start));
         contents_recount(contents);
         start = next;
+        if (pages == RESERVE_STEP_PAGES)
+            fiber_yield();
     }
     return 0;
 }

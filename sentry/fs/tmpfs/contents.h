@@ -3,7 +3,8 @@
  * that grows large or is mapped moves into a host memfd, which no other file ever uses. Pages that
  * a mapping adds to that are counted when the file is next written or examined.
  *
- * Writing, reserving and moving may block for the memfd, but only before they change anything.
+ * Writing, reserving and moving may block. Others can read and move meanwhile, but the caller
+ * keeps writers out.
  * Ranges are not negative and do not overflow.
  */
 #pragma once
