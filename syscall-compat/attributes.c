@@ -1,4 +1,5 @@
 /* Reading and changing modes, owners, times and extended attributes. */
+#include <linux/capability.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -97,6 +98,23 @@ static void set_id_bits_are_lost(void)
     EXPECT_EQUAL(permissions_of("file"), 0777);
 }
 
+static void give_capability(int fd)
+{
+    const struct vfs_cap_data data = {VFS_CAP_REVISION_2, {{.permitted = 1 << CAP_KILL}}};
+    MUST(fsetxattr(fd, "security.capability", &data, sizeof(data), 0));
+}
+
+static void capabilities_are_lost(void)
+{
+    int fd = create_file("file", "");
+    give_capability(fd);
+    EXPECT_EQUAL(write(fd, "x", 1), 1);
+    EXPECT_ERROR(fgetxattr(fd, "security.capability", NULL, 0), ENODATA);
+    give_capability(fd);
+    MUST(fchown(fd, 1, 1));
+    EXPECT_ERROR(fgetxattr(fd, "security.capability", NULL, 0), ENODATA);
+}
+
 static void setting_times(void)
 {
     int fd = create_file("file", "");
@@ -153,5 +171,5 @@ static void extended_attribute_namespaces(void)
 
 TEST_MAIN(CASE(statx_agrees_with_stat), CASE(statfs_describes_the_mount),
           CASE(access_uses_real_ids), CASE(only_owners_change_modes),
-          CASE(links_have_their_own_owner), CASE(set_id_bits_are_lost), CASE(setting_times),
-          CASE(extended_attributes), CASE(extended_attribute_namespaces))
+          CASE(links_have_their_own_owner), CASE(set_id_bits_are_lost), CASE(capabilities_are_lost),
+          CASE(setting_times), CASE(extended_attributes), CASE(extended_attribute_namespaces))

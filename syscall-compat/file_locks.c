@@ -1,6 +1,7 @@
 /* Advisory locks, leases, and the signals that a file sends to its owner. */
 #include <signal.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/time.h>
 
@@ -185,7 +186,28 @@ static void owners_hear_of_input(void)
     EXPECT_EQUAL(info.si_fd, ends[0]);
 }
 
+static void owners_hear_of_directory_changes(void)
+{
+    sigset_t set = block(SIGIO);
+    const struct timespec now = {0};
+    EXPECT_ERROR(fcntl(create_file("file", ""), F_NOTIFY, DN_CREATE), ENOTDIR);
+    int fd = MUST(open(".", O_RDONLY));
+    MUST(fcntl(fd, F_NOTIFY, DN_RENAME));
+    MUST(mkdir("directory", 0755));
+    MUST(rename("file", "directory/file"));
+    EXPECT_ERROR(sigtimedwait(&set, NULL, &now), EAGAIN);
+    MUST(rename("directory", "renamed"));
+    EXPECT_EQUAL(sigtimedwait(&set, NULL, &now), SIGIO);
+    MUST(rename("renamed", "again"));
+    EXPECT_ERROR(sigtimedwait(&set, NULL, &now), EAGAIN);
+    MUST(fcntl(fd, F_NOTIFY, DN_CREATE | DN_DELETE | DN_MULTISHOT));
+    write_file("new", "");
+    EXPECT_EQUAL(sigtimedwait(&set, NULL, &now), SIGIO);
+    MUST(unlink("new"));
+    EXPECT_EQUAL(sigtimedwait(&set, NULL, &now), SIGIO);
+}
+
 TEST_MAIN(CASE(ranges_split_and_merge), CASE(bad_locks), CASE(any_close_drops_posix_locks),
           CASE(open_files_own_their_locks), CASE(deadlocks_are_refused), CASE(whole_file_locks),
           CASE(waiting_is_interrupted), CASE(leases_are_broken_by_opens),
-          CASE(owners_hear_of_input))
+          CASE(owners_hear_of_input), CASE(owners_hear_of_directory_changes))

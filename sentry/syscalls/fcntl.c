@@ -7,6 +7,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/handlers.h"
 #include "sentry/syscalls/owner.h"
+#include "sentry/vfs/dnotify.h"
 #include "sentry/vfs/fdtable.h"
 #include "sentry/vfs/lease.h"
 #include "sentry/vfs/lock.h"
@@ -99,13 +100,11 @@ static int set_lock(struct task *task, struct file *file, int fd, uint32_t comma
     return -EBADF;
 }
 
-static int set_lease(struct task *task, struct file *file, int fd, int type)
+/* Whoever asks for a lease or a notice gets its signal, unless the file has an owner already. */
+static int claim_signal(struct task *task, struct file *file, int fd)
 {
-    TRY(lease_set(file, type));
     file->owner.fd = fd;
-    if (type != F_UNLCK && file->owner.id == 0)
-        TRY(owner_set_by_sign(task, file, task->process->pid));
-    return 0;
+    return file->owner.id == 0 ? owner_set_by_sign(task, file, task->process->pid) : 0;
 }
 
 static int64_t control_file(struct task *task, struct file *file, int fd, uint32_t command,
@@ -132,7 +131,11 @@ static int64_t control_file(struct task *task, struct file *file, int fd, uint32
     case F_GETLEASE:
         return lease_get(file);
     case F_SETLEASE:
-        return set_lease(task, file, fd, (int)argument);
+        TRY(lease_set(file, (int)argument));
+        return file->lease ? claim_signal(task, file, fd) : 0;
+    case F_NOTIFY:
+        TRY(dnotify_set(file, (uint32_t)argument));
+        return file->dnotify ? claim_signal(task, file, fd) : 0;
     default:
         break;
     }

@@ -5,6 +5,7 @@
 
 #include "sentry/vfs/lease.h"
 #include "sentry/vfs/notify.h"
+#include "sentry/vfs/xattr.h"
 
 static uint32_t events_for(uint32_t fields)
 {
@@ -46,6 +47,17 @@ static void add_loss_of_set_ids(const struct inode *inode, struct attribute_chan
     }
 }
 
+static int drop_capabilities(struct inode *inode)
+{
+    if (!inode->given_capabilities || !inode_is_regular(inode) || !inode->ops->remove_xattr)
+        return 0;
+    int result = inode->ops->remove_xattr(inode, XATTR_CAPABILITIES);
+    if (result < 0 && result != -ENODATA)
+        return result;
+    inode->given_capabilities = false;
+    return 0;
+}
+
 int path_change_mode(const struct path *path, struct file *file, uint32_t mode)
 {
     const struct inode *inode = path_inode(path);
@@ -74,7 +86,7 @@ static bool may_change_owner(const struct attributes *attributes, uint32_t user,
 
 int path_change_owner(const struct path *path, struct file *file, uint32_t user, uint32_t group)
 {
-    const struct inode *inode = path_inode(path);
+    struct inode *inode = path_inode(path);
     TRY(path_check_writable(path));
     if (!may_change_owner(&inode->attributes, user, group))
         return -EPERM;
@@ -85,6 +97,7 @@ int path_change_owner(const struct path *path, struct file *file, uint32_t user,
         add_loss_of_set_ids(inode, &change);
     if ((change.fields & CHANGE_MODE) && !inode_is_callers(inode))
         return -EPERM;
+    TRY(drop_capabilities(inode));
     return commit(path, &change);
 }
 
@@ -131,6 +144,7 @@ int path_resize(const struct path *path, struct file *file, int64_t size)
     if (!inode->ops->change)
         return 0; /* its contents are made up as it is read */
     TRY(inode_check_growth(inode, size));
+    TRY(drop_capabilities(inode));
     struct attribute_change change = {.fields = CHANGE_SIZE, .size = size, .file = file};
     if (!caller_capable(CAP_FSETID))
         add_loss_of_set_ids(inode, &change);
@@ -147,8 +161,9 @@ int path_truncate(const struct path *path, int64_t size)
     return path_resize(path, NULL, size);
 }
 
-int file_drop_set_ids(struct file *file)
+int file_drop_privileges(struct file *file)
 {
+    TRY(drop_capabilities(file->inode));
     if (!(file->inode->attributes.mode & (S_ISUID | S_ISGID)) || caller_capable(CAP_FSETID))
         return 0;
     struct attribute_change change = {.file = file};

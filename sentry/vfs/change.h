@@ -22,5 +22,5 @@ int path_resize(const struct path *path, struct file *file, int64_t size);
 /* Gives -EFBIG, and raises SIGXFSZ, if growing to `size` would pass RLIMIT_FSIZE. */
 int inode_check_growth(struct inode *inode, int64_t size);
 
-/* A file that is written without CAP_FSETID stops being a set-ID program. */
-int file_drop_set_ids(struct file *file);
+/* A file that is written loses its capabilities and, without CAP_FSETID, its set-ID bits. */
+int file_drop_privileges(struct file *file);

@@ -311,6 +311,8 @@ void dentry_record_rename(struct dentry *moved, struct dentry *target, bool exch
     displace(moved, target->parent, target->name);
     if (exchange)
         displace(target, old_parent, old_name);
+    else
+        release(store(old_parent, old_name, NULL));
 }
 
 void cache_listed_name(struct file *directory, struct bytes name, struct inode *inode)
@@ -360,14 +362,4 @@ struct inode *cached_name_inode(struct inode *directory, struct bytes name)
             return child->inode;
     }
     return NULL;
-}
-
-bool cached_name_agrees(struct inode *directory, struct bytes name, const struct inode *inode)
-{
-    LIST_FOR_EACH (struct dentry, parent, &directory->names, inode_link) {
-        const struct dentry *child = find(parent, name);
-        if (child && child->inode != inode)
-            return false;
-    }
-    return true;
 }

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "sentry/vfs/dnotify.h"
 #include "sentry/vfs/lease.h"
 #include "sentry/vfs/lock.h"
 #include "sentry/vfs/notify.h"
@@ -37,6 +38,7 @@ static void close_file(struct file *file)
     wait_queue_wake(&file->released, EVENTS_ALL);
     wait_queue_remove(&file->async_waiter);
     notify_dentry(file->path.dentry, file->writable ? IN_CLOSE_WRITE : IN_CLOSE_NOWRITE);
+    dnotify_drop(file);
     lease_drop(file);
     lock_drop_all(file, file);
     if (file->ops->release)

@@ -120,6 +120,7 @@ struct file {
     struct file_owner owner;
     struct waiter async_waiter;
     struct lease *lease;
+    struct dnotify *dnotify;
     bool is_open; /* it has something to release */
     bool counts_as_writer;
 };

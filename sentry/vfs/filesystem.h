@@ -75,9 +75,6 @@ void invalidate_filesystem(struct filesystem *filesystem);
 /* What the cache has for the name, trusted or not: borrowed, or NULL. */
 struct inode *cached_name_inode(struct inode *directory, struct bytes name);
 
-/* Whether the cache says that `name` is `inode` (NULL for a miss), or knows nothing of it. */
-bool cached_name_agrees(struct inode *directory, struct bytes name, const struct inode *inode);
-
 /* Forgets up to `count` of the names unused for longest, and gives how many. Never blocks. */
 size_t filesystem_shrink(struct filesystem *filesystem, size_t count);
 

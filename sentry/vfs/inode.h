@@ -158,11 +158,13 @@ struct inode {
     struct list names; /* dentries */
     uint64_t version;  /* counts invalidations of a directory's names */
     uint64_t locked_version;
-    int64_t writers;  /* negative while it is being executed */
-    uint64_t openers; /* files, but not O_PATH ones */
-    bool removed;     /* a directory, by rmdir or rename */
-    bool linkable;    /* by O_TMPFILE without O_EXCL */
+    int64_t writers;         /* negative while it is being executed */
+    uint64_t openers;        /* files, but not O_PATH ones */
+    bool removed;            /* a directory, by rmdir or rename */
+    bool linkable;           /* by O_TMPFILE without O_EXCL */
+    bool given_capabilities; /* by a guest; the host sees to those that its own files have */
     struct list watches;
+    struct list dnotifies;
     struct list leases;
     struct wait_queue lease_yielded;
     struct inode_locks *locks;

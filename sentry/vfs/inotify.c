@@ -4,6 +4,7 @@
 
 #include "platform/base/tree.h"
 #include "sentry/vfs/dentry.h"
+#include "sentry/vfs/dnotify.h"
 #include "sentry/vfs/notify.h"
 
 enum { EVENT_HEADER_BYTES = 16 };
@@ -109,6 +110,7 @@ static void deliver(struct inode *inode, struct bytes name, uint32_t mask, uint3
     if (!inode_is_watched(inode))
         return;
     OWNED(inode) kept = inode_take(inode);
+    dnotify_report(inode, mask, cookie);
     LIST_FOR_EACH (struct watch, watch, &inode->watches, inode_link) {
         bool wanted = (watch->mask & mask & IN_ALL_EVENTS) && !(watch->mask & unless);
         if (wanted)

@@ -92,7 +92,7 @@ static int64_t write_to(struct file *file, struct uio *io, int64_t *offset, uint
     flags = with_file_flags(file, flags);
     if (is_stored(file) && io->remaining > 0) {
         TRY(apply_size_limit(file, io, *offset, flags));
-        TRY(file_drop_set_ids(file));
+        TRY(file_drop_privileges(file));
     }
     int64_t count = TRY(file->ops->write(file, io, offset, flags));
     if (count > 0)
@@ -205,7 +205,7 @@ int file_allocate(struct file *file, uint32_t mode, int64_t offset, int64_t leng
         return -EOPNOTSUPP;
     if (!(mode & (FALLOC_FL_KEEP_SIZE | FALLOC_FL_COLLAPSE_RANGE)))
         TRY(inode_check_growth(file->inode, offset + length));
-    TRY(file_drop_set_ids(file));
+    TRY(file_drop_privileges(file));
     TRY(file->ops->allocate(file, mode, offset, length));
     notify_dentry(file->path.dentry, IN_MODIFY);
     return 0;

@@ -2,6 +2,7 @@ sentry_sources += files(
   'change.c',
   'create.c',
   'dentry.c',
+  'dnotify.c',
   'fdtable.c',
   'file.c',
   'filesystem.c',

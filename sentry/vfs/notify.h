@@ -16,5 +16,5 @@ void notify_outside_change(struct inode *inode, struct bytes name, uint32_t mask
 
 static inline bool inode_is_watched(const struct inode *inode)
 {
-    return !list_is_empty(&inode->watches);
+    return !list_is_empty(&inode->watches) || !list_is_empty(&inode->dnotifies);
 }

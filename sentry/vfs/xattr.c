@@ -30,7 +30,7 @@ static int check_access(const struct path *path, const char *text, uint32_t acce
         if (!caller_capable(CAP_SYS_ADMIN))
             return writes ? -EPERM : -ENODATA;
     } else if (has_prefix(name, "security.")) {
-        bool is_capability = bytes_equal_string(name, "security.capability");
+        bool is_capability = bytes_equal_string(name, XATTR_CAPABILITIES);
         if (writes && !caller_capable(is_capability ? CAP_SETFCAP : CAP_SYS_ADMIN))
             return -EPERM;
     } else {
@@ -74,6 +74,7 @@ int xattr_set(const struct path *path, const char *name, struct bytes value, int
     struct inode *inode = path_inode(path);
     TRY(check_access(path, name, MAY_WRITE));
     TRY(inode->ops->set_xattr ? inode->ops->set_xattr(inode, name, value, flags) : -EOPNOTSUPP);
+    inode->given_capabilities |= strcmp(name, XATTR_CAPABILITIES) == 0;
     notify_dentry(path->dentry, IN_ATTRIB);
     return 0;
 }
