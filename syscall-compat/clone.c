@@ -49,9 +49,15 @@ static int set_shared_slowly(void *unused)
     return set_shared(unused);
 }
 
+static int see_parent_suspended(void *unused)
+{
+    wait_for_state(getppid(), 'D');
+    return set_shared(unused);
+}
+
 static void vfork_suspends_the_parent(void)
 {
-    pid_t child = clone_to(set_shared_slowly, CLONE_VM | CLONE_VFORK | SIGCHLD);
+    pid_t child = clone_to(see_parent_suspended, CLONE_VM | CLONE_VFORK | SIGCHLD);
     EXPECT_EQUAL(shared, 1);
     EXPECT_EXIT(child, 7);
     child = MUST(vfork());

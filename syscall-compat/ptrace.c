@@ -278,6 +278,9 @@ static void a_core_dump_has_threads_and_memory(void)
     MUST(setrlimit(RLIMIT_CORE, &(struct rlimit){0, RLIM_INFINITY}));
     EXPECT_EQUAL(wait_status(spawn(abort), 0), SIGABRT);
     EXPECT_ERROR(access("core", F_OK), ENOENT);
+    MUST(setrlimit(RLIMIT_CORE, &(struct rlimit){4096, RLIM_INFINITY}));
+    EXPECT_EQUAL(wait_status(spawn(abort), 0), SIGABRT | WCOREFLAG);
+    EXPECT(MUST(lseek(MUST(open("core", O_RDONLY)), 0, SEEK_END)) <= 4096);
     MUST(setrlimit(RLIMIT_CORE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}));
     EXPECT_EQUAL(wait_status(spawn(crash_with_a_thread), 0), SIGABRT | WCOREFLAG);
 

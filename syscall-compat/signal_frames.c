@@ -94,12 +94,25 @@ static void return_with_bad_fpu_state(void)
     MUST(raise(SIGUSR1));
 }
 
+static void spoil_address(int signal, siginfo_t *info, void *context)
+{
+    (void)signal, (void)info;
+    ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] = INT64_MAX;
+}
+
+static void return_to_no_address(void)
+{
+    handle(SIGUSR1, spoil_address, 0);
+    MUST(raise(SIGUSR1));
+}
+
 static void hopeless_faults_kill(void)
 {
     MUST(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));
     EXPECT_KILLED(spawn(fault_while_blocked), SIGILL);
     EXPECT_KILLED(spawn(fault_without_a_stack), SIGSEGV);
     EXPECT_KILLED(spawn(return_without_a_frame), SIGSEGV);
+    EXPECT_KILLED(spawn(return_to_no_address), SIGSEGV);
     EXPECT_KILLED(spawn(return_with_bad_fpu_state), SIGSEGV);
 }
 

@@ -318,5 +318,8 @@ bool core_dump_write(struct task *task, const struct linux_siginfo *info)
     process->core = &core;
     bool alone = task_end_other_threads(task);
     process->core = NULL;
-    return alone && create_file(task, &core.file) == 0 && write_dump(&core, task) == 0;
+    if (!alone || create_file(task, &core.file) < 0)
+        return false;
+    write_dump(&core, task);
+    return true;
 }

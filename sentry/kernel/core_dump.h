@@ -3,7 +3,7 @@
 
 #include "sentry/kernel/task.h"
 
-/* Ends the current task's other threads, and gives whether a whole dump was written. */
+/* Ends the current task's other threads, and gives whether there is a dump, even if cut short. */
 bool core_dump_write(struct task *task, const struct linux_siginfo *info);
 
 /* Each of those threads adds its registers as it exits. */

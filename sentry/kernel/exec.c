@@ -17,6 +17,7 @@ enum { FILE_CAPABILITIES_MAX_BYTES = 24, SECURE_STACK_LIMIT = 8 << 20 };
 struct image {
     struct credentials *credentials;
     bool secure;
+    struct process *guarded; /* set if this counts among its privileged execs */
     struct mm *mm;
     struct context *context;
     struct signal_handlers *handlers;
@@ -24,6 +25,8 @@ struct image {
 
 static void image_free(struct image *image)
 {
+    if (image->guarded)
+        image->guarded->privileged_execs--;
     if (image->context)
         context_release(image->context);
     if (image->mm)
@@ -83,8 +86,14 @@ static int choose_credentials(struct task *task, struct file *file, struct image
         .watched = (task->tracing.tracer && !task->tracing.privileged) ||
                    (task->started && shares_directories_outside(task)),
     };
-    return privileges_for_exec(task->caller.credentials, &privileges, &image->credentials,
-                               &image->secure);
+    const struct credentials *old = task->caller.credentials;
+    TRY(privileges_for_exec(old, &privileges, &image->credentials, &image->secure));
+    if (image->secure ||
+        image->credentials->capabilities.permitted & ~old->capabilities.permitted) {
+        image->guarded = task->process;
+        image->guarded->privileged_execs++;
+    }
+    return 0;
 }
 
 static uint64_t stack_limit(const struct task *task, const struct image *image)

@@ -66,6 +66,8 @@ static struct process *process_for_child(struct process *process, uint64_t flags
 
 static int copy_resources(struct task *child, struct task *task, uint64_t flags)
 {
+    if ((flags & (CLONE_FS | CLONE_THREAD)) == CLONE_FS && task->process->privileged_execs)
+        return -EAGAIN;
     child->fds = flags & CLONE_FILES ? fdtable_take(task->fds) : fdtable_copy(task->fds);
     child->fs = flags & CLONE_FS ? fs_context_take(task->fs) : fs_context_copy(task->fs);
     if (!child->fds || !child->fs)
@@ -209,8 +211,10 @@ static void trace_child(struct task *child, const struct tracing *tracing)
 
 static void await_vfork_child(struct task *task, struct task *child, int tid)
 {
+    task->awaits_vfork_child = true;
     while (child->vfork_parent && !task->killed)
         task_pause(task);
+    task->awaits_vfork_child = false;
     child->vfork_parent = NULL;
     tracing_stop_for_event(task, PTRACE_EVENT_VFORK_DONE, (uint64_t)tid);
 }

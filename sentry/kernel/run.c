@@ -21,7 +21,7 @@ static void make_watched_call(struct task *task, bool foreign)
     bool emulated = task->tracing.resumption == RESUME_EMULATING;
     if (tracing_stop_at_call_entry(task) &&
         seccomp_allows_call(task, foreign ? AUDIT_ARCH_I386 : AUDIT_ARCH_X86_64) && !foreign &&
-        task_registers(task)->orig_rax != NOT_A_SYSCALL)
+        (int)task_registers(task)->orig_rax != -1)
         make_call(task);
     if (!emulated)
         tracing_stop_at_call_exit(task);

@@ -155,6 +155,8 @@ static int64_t add_filter(struct task *task, uint32_t flags, uaddr program)
         install(task, filter);
         return 0;
     }
+    if (task->process->privileged_execs)
+        return -EAGAIN;
     int diverged = find_diverged_thread(task);
     if (diverged)
         return flags & SECCOMP_FILTER_FLAG_TSYNC_ESRCH ? -ESRCH : diverged;

@@ -227,6 +227,8 @@ char task_state_letter(const struct task *task)
 {
     static const char letters[] = {[TASK_ALIVE] = 'R',   [TASK_STOPPED] = 'T', [TASK_TRACED] = 't',
                                    [TASK_EXITING] = 'R', [TASK_ZOMBIE] = 'Z',  [TASK_DEAD] = 'X'};
+    if (task->awaits_vfork_child)
+        return 'D';
     bool asleep = task->state == TASK_ALIVE && task->caller.sleeping && !task->caller.interrupted;
     return asleep ? 'S' : letters[task->state];
 }

@@ -61,6 +61,7 @@ struct task {
     uaddr set_child_tid;
     uaddr clear_child_tid;
     struct task *vfork_parent; /* sleeps until this task execs or exits */
+    bool awaits_vfork_child;
     struct wait_queue exited;
     struct task_futexes futexes;
     struct task_usage usage;
@@ -114,6 +115,8 @@ struct process {
     struct core_dump *core; /* while one is being written */
     bool unkillable;        /* process 1 gets only the signals that it has a handler for */
     bool shares_memory;     /* with another process, by CLONE_VM */
+    /* Execs that have chosen new privileges and not yet taken them: nobody may get a hold now. */
+    size_t privileged_execs;
     bool has_executed;
     bool is_subreaper;
     int oom_score_adj;
@@ -168,7 +171,7 @@ static inline int process_parent_id(const struct process *process)
     return process->parent ? process->parent->pid : 0;
 }
 
-/* One of R, S, T, t, Z and X, as /proc shows it. */
+/* One of R, S, D, T, t, Z and X, as /proc shows it. */
 char task_state_letter(const struct task *task);
 
 /* The id of the thread that traces it, or zero. */

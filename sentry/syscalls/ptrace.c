@@ -32,7 +32,8 @@ static int trace_me(struct task *task)
 static int attach(struct task *task, struct task *tracee, bool seize, uint32_t options)
 {
     if (tracee->process == task->process || !task_may_access(tracee, ACCESS_BY_REAL_IDS) ||
-        tracee->state >= TASK_ZOMBIE || tracee->tracing.tracer)
+        tracee->state >= TASK_ZOMBIE || tracee->tracing.tracer ||
+        (tracee->process->privileged_execs && !caller_capable(CAP_SYS_PTRACE)))
         return -EPERM;
     bool was_stopped = tracee->state == TASK_STOPPED;
     tracing_attach(tracee, task, seize, options);
