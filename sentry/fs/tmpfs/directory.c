@@ -137,7 +137,7 @@ int tmpfs_rename(const struct renaming *renaming)
 {
     if (renaming->flags & ~(uint32_t)(RENAME_NOREPLACE | RENAME_EXCHANGE))
         return -EINVAL;
-    bool exchange = renaming->flags & RENAME_EXCHANGE;
+    bool exchange = renaming->replaced && renaming->flags & RENAME_EXCHANGE;
     struct entry *target = NULL;
     if (!renaming->replaced)
         TRY(prepare_entry(renaming->new_directory, renaming->new_name, &target));
