@@ -198,6 +198,16 @@ static void shows_the_start_of_the_program(void)
     EXPECT_EQUAL(vector[index].a_un.a_val, getauxval(AT_ENTRY));
 }
 
+static void shows_a_title_written_over_the_arguments(void)
+{
+    char *arguments = program_invocation_name;
+    size_t length = stat_field(getpid(), 49) - (long)arguments;
+    EXPECT(environ[0]);
+    memset(arguments, 't', length + 1);
+    arguments[length + 1] = '\0';
+    EXPECT_TEXT(read_file("/proc/self/cmdline"), arguments);
+}
+
 static void reaches_memory(void)
 {
     char *page = MUST(mmap(NULL, 2 * PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -255,5 +265,5 @@ static void shows_and_takes_settings(void)
 TEST_MAIN(CASE(self_names_the_caller), CASE(stat_and_status_are_true),
           CASE(follows_a_process_to_its_end), CASE(lists_threads), CASE(links_to_open_files),
           CASE(listing_resumes_where_it_stopped), CASE(shows_mappings),
-          CASE(shows_the_start_of_the_program), CASE(reaches_memory), CASE(keeps_other_users_out),
-          CASE(shows_and_takes_settings))
+          CASE(shows_the_start_of_the_program), CASE(shows_a_title_written_over_the_arguments),
+          CASE(reaches_memory), CASE(keeps_other_users_out), CASE(shows_and_takes_settings))

@@ -126,6 +126,11 @@ static void a_leader_gains_the_terminal_it_opens(void)
     EXPECT_EQUAL(tcgetsid(slave), getpid());
     EXPECT_EQUAL(tcgetpgrp(slave), getpid());
     EXPECT_EQUAL(tcgetpgrp(master), getpid());
+    struct stat status;
+    MUST(fstat(slave, &status));
+    char fields[64];
+    (void)snprintf(fields, sizeof(fields), " %d %lu %d ", getsid(0), status.st_rdev, getpgrp());
+    EXPECT(strstr(read_file("/proc/self/stat"), fields));
     send_text(MUST(open("/dev/tty", O_WRONLY)), "a");
     EXPECT_ARRIVES(master, "a");
 
@@ -251,9 +256,33 @@ static void a_leader_that_exits_hangs_up_the_foreground(void)
     EXPECT_ERROR(tcgetsid(master), ENOTTY);
 }
 
+static void a_hang_up_reaches_the_foreground_when_the_leader_dies(void)
+{
+    open_terminal();
+    int report[2];
+    MUST(pipe(report));
+    pid_t leader = MUST(fork());
+    if (leader == 0) {
+        MUST(close(master));
+        MUST(setsid());
+        MUST(ioctl(slave, TIOCSCTTY, 0));
+        if (MUST(fork()) != 0)
+            _exit(pause());
+        block(SIGHUP);
+        send_text(report[1], "ready");
+        send_text(report[1], receives(SIGHUP) ? "hung up" : "ignored");
+        _exit(0);
+    }
+    EXPECT_ARRIVES(report[0], "ready");
+    MUST(close(master));
+    EXPECT_KILLED(leader, SIGHUP);
+    EXPECT_ARRIVES(report[0], "hung up");
+}
+
 TEST_MAIN(CASE(makes_a_locked_slave), CASE(refuses_bad_requests), CASE(can_be_exclusive),
           CASE(master_sees_the_slave_close), CASE(closing_the_master_hangs_up),
           CASE(a_leader_gains_the_terminal_it_opens), CASE(gives_the_terminal_up),
           CASE(keys_signal_the_foreground), CASE(resizing_signals_the_foreground),
           CASE(a_background_read_stops), CASE(a_background_change_stops),
-          CASE(a_leader_that_exits_hangs_up_the_foreground))
+          CASE(a_leader_that_exits_hangs_up_the_foreground),
+          CASE(a_hang_up_reaches_the_foreground_when_the_leader_dies))

@@ -8,6 +8,7 @@
 #include "sentry/core/wait.h"
 #include "sentry/kernel/futex.h"
 #include "sentry/kernel/ipc.h"
+#include "sentry/kernel/load.h"
 #include "sentry/kernel/system.h"
 
 enum { PID_LIMIT = 4194304 }; /* the highest that pid_max can be */
@@ -25,6 +26,7 @@ struct kernel {
 
     struct futex_table futexes;
     struct ipc ipc;
+    struct load load;
 
     /* Keyed by id. An id is given out again only when it is in none of them. */
     struct tree tasks;     /* of struct task, by `table_link`; zombies too */

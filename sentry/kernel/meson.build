@@ -5,6 +5,7 @@ sentry_sources += files(
   'futex_queue.c',
   'ipc_object.c',
   'limits.c',
+  'load.c',
   'messages.c',
   'privileges.c',
   'scheduling.c',

@@ -59,6 +59,9 @@ int64_t sys_sysinfo(struct task *task, uaddr to)
         .tasks = (uint16_t)task->kernel->tasks.length,
         .memory_unit = 1,
     };
+    const double *averages = load_averages(task->kernel);
+    for (size_t index = 0; index < LOAD_AVERAGES; index++)
+        info.loads[index] = (uint64_t)(averages[index] * (1 << 16)); /* fixed point */
     return COPY_OUT(to, info);
 }
 

@@ -54,12 +54,7 @@ struct activity {
 
 static struct activity measure_activity(struct kernel *kernel)
 {
-    struct activity activity = {0};
-    TREE_FOR_EACH (struct process, process, &kernel->processes, table_link) {
-        struct usage usage = usage_with_children(process);
-        activity.busy.user += usage.time.user;
-        activity.busy.system += usage.time.system;
-    }
+    struct activity activity = {.busy = load_total_time(kernel)};
     int64_t available = clock_monotonic() * sched_processor_count();
     activity.idle = MAX(available - activity.busy.user - activity.busy.system, 0);
     return activity;
@@ -114,7 +109,10 @@ int proc_show_uptime(struct synthetic_node *node, struct text *text)
 int proc_show_loadavg(struct synthetic_node *node, struct text *text)
 {
     struct kernel *kernel = node->kernel;
-    text_printf(text, "0.00 0.00 0.00 %zu/%zu %d\n", count_running(kernel), kernel->tasks.length,
+    const double *averages = load_averages(kernel);
+    for (size_t index = 0; index < LOAD_AVERAGES; index++)
+        add_hundredths(text, (uint64_t)(averages[index] * HUNDREDTHS), ' ');
+    text_printf(text, "%zu/%zu %d\n", count_running(kernel), kernel->tasks.length,
                 kernel->last_pid);
     return 0;
 }

@@ -142,7 +142,7 @@ void console_control(struct console *console, struct process *leader)
 
 void console_resize(struct console *console)
 {
-    struct linux_winsize window;
+    struct linux_winsize window = {0};
     if (HOST_SYSCALL(SYS_ioctl, console->host->fd, TIOCGWINSZ, &window) == 0)
         pty_resize(console->pty, window);
 }

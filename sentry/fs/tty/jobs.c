@@ -11,6 +11,12 @@ struct pty *jobs_current_terminal(void)
     return task ? pty_of(task->process->terminal) : NULL;
 }
 
+static bool controls_caller(const struct pty *pty)
+{
+    const struct task *task = task_current_or_null();
+    return task && task->process->terminal == &pty->control;
+}
+
 void jobs_signal_foreground(struct pty *pty, int signal)
 {
     if (pty->control.foreground)
@@ -33,7 +39,8 @@ static void hang_up_foreground(struct pty *pty, bool resume)
 
 static void leader_exited(struct controlling_terminal *terminal)
 {
-    hang_up_foreground(pty_of(terminal), pty_of(terminal)->hung_up);
+    struct pty *pty = CONTAINER_OF(terminal, struct pty, control);
+    hang_up_foreground(pty, pty->hung_up);
 }
 
 /* The session stays attached, so that the foreground group is told when the leader exits. */
@@ -73,7 +80,7 @@ bool jobs_offer(struct pty *pty, struct process *process)
 
 int jobs_admit(struct pty *pty, int signal)
 {
-    if (jobs_current_terminal() != pty)
+    if (!controls_caller(pty))
         return 0;
     struct task *task = task_current();
     struct process_group *group = task->process->group;
@@ -120,7 +127,7 @@ static int set_foreground(struct pty *pty, uaddr argument)
     TRY(COPY_IN(id, argument));
     if (id < 0)
         return -EINVAL;
-    if (jobs_current_terminal() != pty)
+    if (!controls_caller(pty))
         return -ENOTTY;
     struct kernel *kernel = task_current()->kernel;
     struct process_group *group = group_find(kernel, id);
@@ -135,7 +142,7 @@ static int set_foreground(struct pty *pty, uaddr argument)
 int jobs_ioctl(struct file *file, bool is_master, uint32_t command, uaddr argument)
 {
     struct pty *pty = file->data;
-    bool controls = jobs_current_terminal() == pty;
+    bool controls = controls_caller(pty);
     int32_t id = 0;
     switch (command) {
     case TIOCSCTTY:
