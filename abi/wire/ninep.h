@@ -66,7 +66,7 @@ enum ninep_type {
     NINEP_X_MAKE = 158,     /* fid newfid name[s] mode[4] flags[4] user[4] group[4] rdev[8]
                                target[s] -> node stat-of-fid FD?; no name means O_TMPFILE */
     NINEP_X_LINK = 160,     /* fid filefid name[s] -> stat-of-file stat-of-fid */
-    NINEP_X_UNLINK = 162,   /* fid name[s] flags[4] -> stat-of-fid */
+    NINEP_X_UNLINK = 162,   /* fid name[s] flags[4] filefid? -> stat-of-file? stat-of-fid */
     NINEP_X_RENAME = 164,   /* fid name[s] tofid toname[s] flags[4] -> stat-of-fid stat-of-tofid */
     NINEP_X_SETATTR = 166,  /* as NINEP_SETATTR -> stat */
     NINEP_X_LIST = 168,     /* fid offset[8] most[4] -> end[1] next[8] count[4]*(inode[8] type[1]
@@ -78,6 +78,8 @@ enum ninep_type {
     NINEP_X_MEMORY = 176,      /* -> FD FD of a new memfd: read-write, then read-only */
     NINEP_X_UNWATCH = 178,     /* watch[4] -> */
     NINEP_X_SYNC = 180, /* fid -> ; makes its whole filesystem durable */
+    NINEP_X_READERS = 182, /* fid (newfid name[s] device[8] inode[8])... -> (opened[1] stat? FD?)...;
+                              NINEP_X_REFIND and a read-only NINEP_X_DONATE for each name */
 };
 
 /* NINEP_X_LOOKUP's flags. */
@@ -89,7 +91,7 @@ enum {
 /* Beside the access mode in NINEP_X_MAKE's flags: also donate a read-only descriptor. */
 enum { NINEP_MAKE_READER = 1 << 30 };
 
-enum { NINEP_DONATIONS = 2 }; /* the most in a reply, which is the last of those sent with it */
+enum { NINEP_DONATIONS = 16 }; /* the most in a reply, which is the last of those sent with it */
 
 /* What NINEP_SETATTR changes. A time without its _GIVEN bit becomes the present. */
 enum {

@@ -126,20 +126,67 @@ static int serve_lookup(struct request *request)
     return keep_fid(request, number, found);
 }
 
+/* A file that the client has seen before. */
+struct known_file {
+    uint32_t new_fid;
+    struct name name;
+    uint64_t device, inode;
+};
+
+static void read_known_file(struct request *request, struct known_file *file)
+{
+    file->new_fid = read_u32(&request->body);
+    file->name = request_name(request);
+    file->device = read_u64(&request->body);
+    file->inode = read_u64(&request->body);
+}
+
+static int refind(struct fid *directory, const struct known_file *file, struct fid **found,
+                  struct ninep_stat *stat)
+{
+    TRY(fid_walk(directory, file->name.text, found, stat));
+    return stat->device == file->device && stat->inode == file->inode ? 0 : -ESTALE;
+}
+
 static int serve_refind(struct request *request)
 {
     struct fid *directory = request_fid(request);
-    uint32_t number = read_u32(&request->body);
-    struct name name = request_name(request);
-    uint64_t device = read_u64(&request->body);
-    uint64_t inode = read_u64(&request->body);
+    struct known_file file;
+    read_known_file(request, &file);
     TRY(request_parsed(request));
     OWNED(fid) found = NULL;
     struct ninep_stat stat;
-    TRY(fid_walk(directory, name.text, &found, &stat));
-    if (stat.device != device || stat.inode != inode)
-        return -ESTALE;
-    return keep_fid(request, number, found);
+    TRY(refind(directory, &file, &found, &stat));
+    return keep_fid(request, file.new_fid, found);
+}
+
+static int open_known_file(struct request *request, struct fid *directory,
+                           const struct known_file *file, struct ninep_stat *stat)
+{
+    OWNED(fid) found = NULL;
+    TRY(refind(directory, file, &found, stat));
+    AUTO_CLOSE int fd = TRY(S_ISREG(found->type) ? fid_open(found, O_RDONLY) : -EINVAL);
+    TRY(keep_fid(request, file->new_fid, found));
+    request_donate(request, move_descriptor(&fd));
+    return 0;
+}
+
+static int serve_readers(struct request *request)
+{
+    struct fid *directory = request_fid(request);
+    struct known_file files[NINEP_DONATIONS];
+    size_t count = 0;
+    while (request->body.rest.length && count < ARRAY_LENGTH(files))
+        read_known_file(request, &files[count++]);
+    TRY(request_parsed(request));
+    for (size_t index = 0; index < count; index++) {
+        struct ninep_stat stat;
+        bool opened = open_known_file(request, directory, &files[index], &stat) == 0;
+        write_u8(&request->reply, opened);
+        if (opened)
+            write_bytes(&request->reply, BYTES_OF(stat));
+    }
+    return 0;
 }
 
 /* A directory's descriptor would let its holder resolve names. */
@@ -199,8 +246,11 @@ static int serve_unlink(struct request *request)
     struct fid *directory = request_fid(request);
     struct name name = request_name(request);
     uint32_t flags = read_u32(&request->body);
+    struct fid *file = request->body.rest.length ? request_fid(request) : NULL;
     TRY(request_parsed(request));
     TRY(FILE_CALL(SYS_unlinkat, directory->fd, name.text, flags));
+    if (file)
+        TRY(reply_stat(request, file));
     return reply_stat(request, directory);
 }
 
@@ -358,6 +408,8 @@ int serve_extended(struct request *request, uint8_t type)
         return serve_lookup(request);
     case NINEP_X_REFIND:
         return serve_refind(request);
+    case NINEP_X_READERS:
+        return serve_readers(request);
     case NINEP_X_DONATE:
         return serve_donate(request);
     case NINEP_X_MAKE:

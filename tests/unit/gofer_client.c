@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -279,6 +280,47 @@ SCENARIO(a_large_tree_needs_few_descriptors)
     ck_assert(reads_as("bottom", "found again"));
 }
 
+SCENARIO(files_opened_ahead_are_the_right_ones)
+{
+    enum { FILES = 100 };
+    char path[32];
+    for (int index = 0; index < FILES; index++) {
+        (void)snprintf(path, sizeof(path), "root/etc/%d", index);
+        put_file(path, path);
+    }
+    GIVES(count_names("/etc"), FILES + 1);
+    for (int index = 0; index < FILES; index++) {
+        (void)snprintf(path, sizeof(path), "root/etc/%d", index);
+        bool replaced = index % 7 == 0;
+        if (replaced) {
+            GIVES(unlink(path), 0);
+            put_file(path, "replaced");
+        }
+        ck_assert(reads_as(strchr(path, '/'), replaced ? "replaced" : path));
+    }
+}
+
+static void write_one_link(void)
+{
+    ck_assert(reads_as("/first", "shared") && reads_as("/second", "shared"));
+    guest_put("/first", "parted");
+    ck_assert_str_eq(file_text("root/first"), "parted");
+    ck_assert(reads_as("/first", "parted"));
+    ck_assert(reads_as("/second", file_text("root/second")));
+}
+
+START_TEST(an_overlay_copies_up_the_link_that_was_used)
+{
+    scratch_enter();
+    ck_assert(mkdir("upper", 0755) == 0 && mkdir("work", 0755) == 0);
+    put_file("root/first", "shared");
+    GIVES(link("root/first", "root/second"), 0);
+    GIVES(mount("overlay", "root", "overlay", 0, "lowerdir=root,upperdir=upper,workdir=work"), 0);
+    scenario = write_one_link;
+    run_in_fiber(mount_and_run);
+}
+END_TEST
+
 SCENARIO(an_open_file_outlives_its_name)
 {
     OWNED(file) file = opened("/volume/file", O_RDWR | O_CREAT);
@@ -373,5 +415,5 @@ SCENARIO(a_dead_gofer_is_reported)
 UNIT_MAIN("gofer client", host_changes_are_seen_at_once, host_changes_are_seen_without_watches,
           changes_without_events_are_seen_on_volumes, lost_events_drop_the_cache,
           own_changes_keep_the_cache, a_large_tree_needs_few_descriptors,
-          an_open_file_outlives_its_name, locks_on_a_volume_are_held_on_the_host,
+          files_opened_ahead_are_the_right_ones, an_overlay_copies_up_the_link_that_was_used, an_open_file_outlives_its_name, locks_on_a_volume_are_held_on_the_host,
           a_guest_hears_each_change_once, a_dead_gofer_is_reported)

@@ -14,17 +14,11 @@ static struct ninep_time time_to_wire(struct linux_timespec time)
     return (struct ninep_time){time.seconds, time.nanoseconds};
 }
 
-static bool in_watched_directory(struct node *node)
-{
-    const struct dentry *name = node_best_name(node);
-    return name && node_is_watched(node_of(name->parent->inode));
-}
-
 /* Whether a change of mode, owner or extended attributes raises an event that we hear. */
 static bool hears_changes(struct node *node)
 {
     bool sole_name = node->inode.attributes.links <= 1 || !node_share(node)->is_volume;
-    return node_is_watched(node) || (sole_name && in_watched_directory(node));
+    return node_is_watched(node) || (sole_name && node_in_watched_directory(node));
 }
 
 /* The Sentry's user namespace hides owners, so fstat serves only while the owner is the same. */
@@ -86,7 +80,7 @@ static bool attributes_hold(struct node *node)
     if (node->read_in == gofer->walks)
         return true;
     bool shared_file = node_share(node)->is_volume && inode_is_regular(&node->inode);
-    return !shared_file && in_watched_directory(node);
+    return !shared_file && node_in_watched_directory(node);
 }
 
 int gofer_refresh(struct inode *inode)
@@ -98,7 +92,9 @@ int gofer_refresh(struct inode *inode)
     if (descriptor && node_stat_descriptor(node, descriptor))
         return 0;
     bool with_reader = !descriptor && node_share(node)->is_volume &&
-                       (node_share(node)->root == node || in_watched_directory(node));
+                       (node_share(node)->root == node || node_in_watched_directory(node));
+    if (with_reader && node_open_with_siblings(node))
+        return 0;
     int result = node_describe_again(node, with_reader ? NINEP_LOOKUP_OPEN : 0);
     return result == -ENOENT ? 0 : result; /* what was last known is all that is left of it */
 }
@@ -120,8 +116,29 @@ static uint32_t wire_fields(const struct attribute_change *change)
     return valid;
 }
 
+/*
+ * Archivers give each new file the owner that it has. That moves only the change time, and within
+ * a tick of the last change a host with coarse timestamps would not move that either.
+ */
+static bool changes_nothing(struct node *node, const struct attribute_change *change)
+{
+    const struct attributes *attributes = &node->inode.attributes;
+    uint32_t differing = change->fields;
+    if (change->user == attributes->user)
+        differing &= ~(uint32_t)CHANGE_USER;
+    if (change->group == attributes->group)
+        differing &= ~(uint32_t)CHANGE_GROUP;
+    if (change->mode == (attributes->mode & ALLPERMS))
+        differing &= ~(uint32_t)CHANGE_MODE;
+    return !differing && node->is_plainly_ours && !node->stale &&
+           !(attributes->mode & (S_ISUID | S_ISGID)) &&
+           clock_monotonic() - node->touched_at < MILLISECOND;
+}
+
 int gofer_change(struct inode *inode, const struct attribute_change *change)
 {
+    if (changes_nothing(node_of(inode), change))
+        return 0;
     if (change->fields == CHANGE_SIZE && change->file && change->file->writable)
         return gofer_truncate(change->file, change->size);
     struct ninep_change wire = {
@@ -137,7 +154,9 @@ int gofer_change(struct inode *inode, const struct attribute_change *change)
     SCOPED_CALL(call);
     TRY(call_begin(&call, NINEP_X_SETATTR, node_of(inode), NULL));
     write_bytes(call.request, BYTES_OF(wire));
+    int64_t now = clock_monotonic();
     TRY(call_send(&call));
+    node_of(inode)->touched_at = now;
     return call_read_stat(&call, &call.first);
 }
 
@@ -189,6 +208,7 @@ static int change_xattr(struct node *node, const char *name, const struct bytes 
         write_u32(call.request, (uint32_t)value->length);
         write_bytes(call.request, *value);
     }
+    node->is_plainly_ours = false;
     TRY(call_send(&call));
     node->xattrs = XATTRS_UNKNOWN;
     node_mark_stale(node);

@@ -246,6 +246,9 @@ void release_opening(struct file *file)
     if (list_is_empty(&node->openings)) {
         drop_descriptor(&node->range_locks);
         drop_descriptor(&node->whole_locks);
+        /* A network filesystem catches up with its server when a file is opened. */
+        if (!node_in_watched_directory(node) && node != node_share(node)->root)
+            drop_descriptor(&node->reader);
     }
     node_touch(node);
 }
@@ -266,7 +269,7 @@ static int obtain_descriptor(struct node *node, const struct file *file, struct 
         *host = MOVE(created);
         return 0;
     }
-    if (access == O_RDONLY && node->reader) {
+    if (access == O_RDONLY && (node->reader || node_open_with_siblings(node))) {
         *host = host_file_take(node->reader);
         return 0;
     }

@@ -8,9 +8,11 @@
 #include "sentry/fs/gofer/operations.h"
 
 enum {
-    IDLE_LEAST = 16,
+    IDLE_LEAST = 2 * NINEP_DONATIONS,
     DESCRIPTORS_PER_IDLE = 4, /* so that open files have at least half of the Gofer's */
-    UNUSED_NAMES = 65536,
+    UNUSED_NAMES_MOST = 65536,
+    BUDGET_PER_NAME = 8192, /* a name and its node take about an eighth of this */
+    NAMES_SHED_PER_WALK = 64,
     NINEP_MAGIC = 0x01021997,
 };
 
@@ -114,12 +116,20 @@ static struct share *share_of(struct filesystem *filesystem)
     return CONTAINER_OF(filesystem, struct share, filesystem);
 }
 
+static bool memory_is_short(void)
+{
+    const struct budget *budget = budget_current();
+    return budget && budget->used > budget->limit - budget->limit / 8;
+}
+
 /* No lookup refreshes the root, whose mode a walk is about to test. */
 static void synchronize(struct filesystem *filesystem)
 {
     struct share *share = share_of(filesystem);
     share->gofer->walks++;
     events_drain(share->gofer);
+    if (memory_is_short())
+        filesystem_shrink(filesystem, NAMES_SHED_PER_WALK);
     struct node *root = share->root;
     if (root && inode_is_directory(&root->inode) && (root->stale || !node_is_watched(root)))
         (void)node_describe_again(root, 0);
@@ -229,7 +239,8 @@ int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t expor
         return -ENOMEM;
     filesystem_init(&made->filesystem, vfs, &share_ops);
     OWNED(filesystem) owner = &made->filesystem;
-    made->filesystem.unused_limit = UNUSED_NAMES;
+    uint64_t memory = budget_current() ? budget_current()->limit : UINT64_MAX;
+    made->filesystem.unused_limit = MIN(memory / BUDGET_PER_NAME, (uint64_t)UNUSED_NAMES_MOST);
     refcount_take(&gofer->references);
     made->gofer = gofer;
     made->is_volume = export_number != 0;

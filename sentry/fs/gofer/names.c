@@ -102,6 +102,7 @@ static int ask_to_make(struct node *directory, struct bytes name, const struct c
     TRY(call_read_node(&call, &inode));
     TRY(call_read_stat(&call, &call.first));
     struct node *node = node_of(inode);
+    node->is_plainly_ours = true;
     keep_new_descriptors(node, &call, access);
     if (inode_is_directory(inode) && node_is_watched(node) && !node->entries.fetched)
         node->entries.fetched = node->entries.complete = true;
@@ -162,13 +163,19 @@ static void note_lost_link(struct inode *inode, uint32_t links_before)
 static int ask_to_unlink(struct node *directory, struct bytes name, struct inode *victim)
 {
     uint32_t links = victim->attributes.links;
+    bool survives = links > 1 && !inode_is_directory(victim) && node_of(victim)->fid;
     SCOPED_CALL(call);
-    TRY(call_begin(&call, NINEP_X_UNLINK, directory, NULL));
+    TRY(call_begin(&call, NINEP_X_UNLINK, directory, survives ? node_of(victim) : NULL));
     ninep_write_string(call.request, name);
     write_u32(call.request, inode_is_directory(victim) ? AT_REMOVEDIR : 0);
+    if (survives)
+        write_u32(call.request, call.second.fid->number);
     TRY(call_send(&call));
     entries_remove(&directory->entries, name);
-    note_lost_link(victim, links);
+    if (survives)
+        TRY(call_read_stat(&call, &call.second));
+    else
+        note_lost_link(victim, links);
     return call_read_stat(&call, &call.first);
 }
 

@@ -181,6 +181,12 @@ const struct dentry *node_best_name(struct node *node)
     return best;
 }
 
+bool node_in_watched_directory(struct node *node)
+{
+    const struct dentry *name = node_best_name(node);
+    return name && node_is_watched(node_of(name->parent->inode));
+}
+
 /* Directories have a list of their own, so that a stream of files does not cost them their fids. */
 void node_touch(struct node *node)
 {

@@ -61,6 +61,7 @@ struct node {
     struct table_link identity_link;
     struct list_link share_link;
     bool has_identity; /* whether lookups can find it */
+    bool is_plainly_ours; /* made here, and given no extended attribute that chown would remove */
     bool came_linked;  /* it had several links when first seen */
 
     struct fid *fid;
@@ -73,6 +74,7 @@ struct node {
 
     bool stale;          /* the attributes may have changed */
     uint64_t staled_at;  /* the Gofer's `stalings` when that was last noticed */
+    int64_t touched_at; /* when a change of ours last set its change time */
     uint64_t read_in;    /* the walk in which they were read */
     bool owner_in_doubt; /* IN_ATTRIB came */
     bool was_read;       /* since it last changed */
@@ -84,6 +86,7 @@ struct node {
     enum xattr_knowledge xattrs;
     char *target;
     struct entries entries;
+    uint64_t cold_opens; /* of a directory's files */
 };
 
 /* One open file of a node. */
@@ -139,6 +142,8 @@ uint64_t share_number(const struct share *share, uint64_t host_device, uint64_t 
 
 /* The name by which the node is best found again, or NULL. Borrowed until the next block. */
 const struct dentry *node_best_name(struct node *node);
+
+bool node_in_watched_directory(struct node *node);
 
 /* Both take a reference of their own, and may take another node's fid away. */
 void node_set_fid(struct node *node, struct fid *fid);

@@ -25,6 +25,9 @@ int gofer_remove_xattr(struct inode *inode, const char *name);
 /* Reads the attributes through a donated descriptor, if that can tell them all. May block. */
 bool node_stat_descriptor(struct node *node, struct host_file *descriptor);
 
+/* readers.c. Gives whether the node now has a reader and fresh attributes. May block. */
+bool node_open_with_siblings(struct node *node);
+
 /* files.c */
 int gofer_open(struct inode *inode, struct file *file);
 int gofer_truncate(struct file *file, int64_t size);
