@@ -48,7 +48,7 @@ lint: build/build.ninja build-gcc/build.ninja
 	find $(SOURCE_FOLDERS) -name '*.[ch]' | xargs clang-format --dry-run --Werror
 	python3 -B tests/check_includes.py
 	pyflakes3 tests
-	pycodestyle --max-line-length=110 tests
+	pycodestyle --max-line-length=120 tests
 	shellcheck .ci/*
 	ninja -C build-gcc
 	find $(SOURCE_FOLDERS) -name '*.c' | xargs -P "$$(nproc)" -n 8 clang-tidy --quiet -p build

@@ -28,6 +28,7 @@ if not instrumented
   endif
 endif
 
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 if compiler.get_id() == 'clang' and get_option('b_lto')
   hardening += ['-fsanitize=cfi-icall', '-fvisibility=hidden']
   add_project_link_arguments('-fsanitize=cfi-icall', '-fvisibility=hidden', language: 'c')
@@ -45,8 +46,7 @@ subdir('gofer')
 subdir('runsc-shim')
 
 runtime = executable('runsc-c', command_sources, dependencies: [sentry, gofer, cjson, seccomp],
-  c_args: '-DRUNSC_VERSION="@0@"'.format(meson.project_version()),
-  link_args: '-Wl,-z,relro,-z,now', install: true)
+  c_args: '-DRUNSC_VERSION="@0@"'.format(meson.project_version()), install: true)
 
 subdir('syscall-compat')
 subdir('tests')

@@ -192,16 +192,18 @@ static int end_child(pid_t *child)
     return status;
 }
 
-static void report_last_words(const struct sandbox *sandbox)
+/* Gives whether there were any. */
+static bool report_last_words(const struct sandbox *sandbox)
 {
     static char words[LAST_WORDS_MAX];
     if (pread(sandbox->last_words, words, sizeof(words) - 1, 0) <= 0)
-        return;
+        return false;
     char *rest = NULL;
     for (char *line = strtok_r(words, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         fail("Sentry: %s", line);
         failure_warn();
     }
+    return true;
 }
 
 static int fail_with_status(const char *who, int status)
@@ -214,17 +216,19 @@ static int fail_with_status(const char *who, int status)
 }
 
 /* SIGKILL is how the host, and the kill command, end a container: that needs no explaining. */
+static bool is_crash(int status)
+{
+    return WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL;
+}
+
 static int explain_loss(const struct sandbox *sandbox, int sentry_status, int gofer_status)
 {
-    bool sentry_died = WIFSIGNALED(sentry_status) && WTERMSIG(sentry_status) != SIGKILL;
-    bool gofer_died = WIFSIGNALED(gofer_status) && WTERMSIG(gofer_status) != SIGKILL;
-    if (!sentry_died && !gofer_died && (WIFSIGNALED(sentry_status) || WIFSIGNALED(gofer_status)))
-        return exit_code_of(SIGKILL);
-    report_last_words(sandbox);
-    if (gofer_died && !sentry_died)
+    if (report_last_words(sandbox) || is_crash(sentry_status))
+        fail_with_status("Sentry", sentry_status);
+    else if (is_crash(gofer_status) || (WIFEXITED(gofer_status) && WEXITSTATUS(gofer_status)))
         fail_with_status("Gofer", gofer_status);
     else
-        fail_with_status("Sentry", sentry_status);
+        return exit_code_of(SIGKILL);
     failure_report();
     return EXIT_SANDBOX_LOST;
 }
@@ -244,8 +248,7 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
     }
     int sentry_status = end_child(&sandbox.sentry);
     int gofer_status = end_child(&sandbox.gofer);
-    bool crashed = WIFSIGNALED(sentry_status) && WTERMSIG(sentry_status) != SIGKILL;
-    if (code < 0 && (released || crashed)) {
+    if (code < 0 && (released || is_crash(sentry_status) || is_crash(gofer_status))) {
         failure_forget();
         code = explain_loss(&sandbox, sentry_status, gofer_status);
     }

@@ -43,13 +43,33 @@ static const char *parse_name(struct json value)
     return name;
 }
 
+static bool mounts_dev(struct json array)
+{
+    JSON_FOR_EACH (mount, array) {
+        const char *destination = json_string(json_member(mount, "destination"), "");
+        if (strcmp(destination, "/dev") == 0 || strcmp(destination, "/dev/") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The standard devices exist only in the Sentry, so they need a filesystem of its own. */
+static void add_default_dev(struct config *config)
+{
+    struct mount_config *mount = &config->mounts[config->mount_count++];
+    *mount = (struct mount_config){.filesystem = CONTROL_TMPFS, .destination = "/dev"};
+    text_printf(&mount->options, "mode=755");
+}
+
 static void parse_mounts(struct config *config, struct json array)
 {
     if (json_length(array) > MOUNTS_MAX) {
         json_fail(array, "has more than %d entries", MOUNTS_MAX);
         return;
     }
-    config->mounts = must_allocate(json_length(array), sizeof(*config->mounts));
+    config->mounts = must_allocate(json_length(array) + 1, sizeof(*config->mounts));
+    if (!mounts_dev(array))
+        add_default_dev(config);
     JSON_FOR_EACH (mount, array)
         mount_config_parse(&config->mounts[config->mount_count++], mount, config->bundle);
 }
@@ -113,7 +133,7 @@ static struct json parse_string_map(struct json object)
 static void parse_linux(struct config *config, struct json object)
 {
     static const char *const unenforced[] = {
-        "uidMappings", "gidMappings", "timeOffsets", "devices",      "netDevices", 
+        "uidMappings", "gidMappings", "timeOffsets", "devices",      "netDevices",
         "mountLabel",  "intelRdt",    "personality", "memoryPolicy", NULL};
     refuse_members(object, unenforced);
     parse_namespaces(config, json_member(object, "namespaces"));

@@ -102,22 +102,12 @@ static int add_mount(struct sandbox *sandbox, struct request *request, uint32_t 
     return 0;
 }
 
-/* Device nodes exist only in the Sentry, so a /dev that is the Gofer's gets a tmpfs over it. */
-static int supply_devices(struct sandbox *sandbox, struct request *request)
+/* A /dev that is bound from the host is left as it is. */
+static int supply_devices(struct fs_context *fs)
 {
     SCOPED_PATH(dev);
-    int result = resolve(sandbox->fs, "/dev", &dev);
-    if (result == -ENOENT)
-        return 0;
-    TRY(result);
-    if (dev.mount == sandbox->fs->root.mount && list_is_empty(&dev.dentry->children)) {
-        const struct mount_request tmpfs = {CONTROL_TMPFS, "/dev", MOUNT_NO_SETUID, "mode=755"};
-        struct mount *added = NULL;
-        TRY(add_mount(sandbox, request, 0, &tmpfs, &added));
-    } else if (strcmp(dev.mount->filesystem->ops->name, "tmpfs") != 0) {
-        return 0;
-    }
-    return dev_populate(sandbox->fs);
+    TRY(resolve(fs, "/dev", &dev));
+    return strcmp(dev.mount->filesystem->ops->name, "tmpfs") == 0 ? dev_populate(fs) : 0;
 }
 
 static int add_mounts(struct sandbox *sandbox, struct request *request)
@@ -135,7 +125,7 @@ static int add_mounts(struct sandbox *sandbox, struct request *request)
                           "cannot mount %s", mount.destination));
         read_only[index] = mount.flags & MOUNT_READ_ONLY ? added : NULL;
     }
-    TRY(request_check(request, supply_devices(sandbox, request), "cannot fill /dev"));
+    TRY(request_check(request, supply_devices(sandbox->fs), "cannot fill /dev"));
     for (uint32_t index = 0; index < count; index++) {
         if (read_only[index])
             read_only[index]->flags |= MOUNT_READ_ONLY;

@@ -55,7 +55,7 @@ class BadInput(SandboxTest):
                              ("process.user.umask", 1.5), ("root.readonly", 1), ("hostname", 7),
                              ("mounts", {}), ("annotations.key", 1), ("linux.maskedPaths", "/a")]:
             self.assert_setting_refused(place, value, f"{place} must be")
-        self.assert_setting_refused("process.env", ["A=b", 1], "process.env[1] must be a string, not a number")
+        self.assert_setting_refused("process.env", ["A=b", 1], "env[1] must be a string, not a number")
         self.assert_setting_refused("mounts", [None], "mounts[0] must be an object")
 
     def test_wrong_values(self):

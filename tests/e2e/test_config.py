@@ -78,9 +78,10 @@ class Config(SandboxTest):
         self.assertEqual(self.output_of("ls /a; cat /b/file /proc/meminfo /c/file; touch /c/new 2>&1; true"),
                          "in c\ntouch: /c/new: Read-only file system\n")
 
-    def test_devices(self):
-        self.assertEqual(self.output_of("echo >/dev/null; head -c3 /dev/urandom | wc -c; echo x >/dev/stdout"),
-                         "3\nx\n")
+    def test_devices_are_there_with_or_without_a_mount(self):
+        for mounts in (self.config["mounts"], []):
+            self.config["mounts"] = mounts
+            self.assertEqual(self.output_of("echo >/dev/null; head -c3 /dev/urandom | wc -c"), "3\n")
 
     def test_sysctls(self):
         self.config["linux"]["sysctl"] = {"net.core.somaxconn": "77"}

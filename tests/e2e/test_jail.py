@@ -66,6 +66,13 @@ class Jail(SandboxTest):
     def test_killing_the_command_leaves_no_guest(self):
         self.assert_all_ends_with(lambda command: command.pid)
 
+    def test_a_crash_is_reported_as_the_runtimes(self):
+        command = self.run_in_background()
+        os.kill(self.host_process("gofer"), signal.SIGTRAP)
+        self.assertEqual(self.finish(command), 125)
+        self.assertIn(b"the Gofer died of signal 5", command.stderr.read())
+        self.assert_nothing_left()
+
     def test_a_stuck_sentry_can_be_killed(self):
         command = self.run_in_background()
         os.kill(self.host_process("sentry"), signal.SIGSTOP)

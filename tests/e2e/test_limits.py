@@ -1,6 +1,7 @@
 """Cgroups, pause, update and seccomp profiles. Each cgroup is a new one beside or below the test's."""
 import errno
 import json
+import os
 import select
 from pathlib import Path
 
@@ -18,7 +19,7 @@ class Cgroups(SandboxTest):
         self.resources = self.config["linux"]["resources"] = {}
 
     def folders(self):
-        return list(Path("/sys/fs/cgroup").rglob(self.name))
+        return [Path(folder) for folder, _, _ in os.walk("/sys/fs/cgroup") if folder.endswith(self.name)]
 
     def setting(self, *names):
         """The first word of whichever file the host's version of cgroups has."""
@@ -34,7 +35,8 @@ class Cgroups(SandboxTest):
         self.assertEqual(self.setting("cpu.max", "cpu.cfs_quota_us"), "50000")
         self.assertEqual(self.succeed("exec", ID, "sh", "-c", TOTAL_MEMORY), "256\n")
 
-        self.succeed("update", "--resources", "-", ID, input=json.dumps({"memory": {"limit": 300 * MEBIBYTE}}))
+        change = json.dumps({"memory": {"limit": 300 * MEBIBYTE}})
+        self.succeed("update", "--resources", "-", ID, input=change)
         self.assertEqual(self.setting("memory.max", "memory.limit_in_bytes"), str(300 * MEBIBYTE))
         self.assertEqual(self.setting("cpu.max", "cpu.cfs_quota_us"), "50000")
         self.assertEqual(self.succeed("exec", ID, "sh", "-c", TOTAL_MEMORY), "300\n")

@@ -76,3 +76,8 @@ class Run(SandboxTest):
         log = self.bundle.path / "debug.log"
         self.output_of("cd /tmp", "--debug-log", log, "--strace")
         self.assertRegex(log.read_text(), r'chdir\("/tmp"\)\n.*chdir = 0\n')
+
+    def test_the_debug_log_names_an_unimplemented_call_once(self):
+        log = self.bundle.path / "debug.log"
+        self.output_of("rmmod a 2>&-; rmmod b 2>&-; true", "--debug-log", log)
+        self.assertEqual(log.read_text().count("delete_module"), 1)

@@ -3,6 +3,7 @@ check = dependency('check')
 unit_names = [
   'base',
   'byte_queue',
+  'hardening',
   'inherited',
   'ipc',
   'jail',
