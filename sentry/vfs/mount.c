@@ -78,6 +78,7 @@ static int attach(struct mount_tree *tree, const struct path *point, struct moun
     OWNED(mount) added = mount;
     if (!added)
         return -ENOMEM;
+    CHECK(added->root);
     if (inode_is_directory(added->root->inode) != inode_is_directory(path_inode(point)))
         return -ENOTDIR;
     added->point = path_take(point);
