@@ -6,6 +6,9 @@
 #include "sentry/vfs/dentry.h"
 #include "sentry/vfs/open.h"
 
+/* On Linux these numbers are never small, and netstat skips a socket whose number is. */
+enum { PATHLESS_NUMBERS_START = 1000 };
+
 static const struct filesystem_ops pipe_filesystem = {.name = "pipefs", .magic = PIPEFS_MAGIC};
 static const struct filesystem_ops socket_filesystem = {.name = "sockfs", .magic = SOCKFS_MAGIC};
 static const struct filesystem_ops anonymous_filesystem = {.name = "anon_inodefs",
@@ -17,6 +20,7 @@ static struct mount *create_internal_mount(struct vfs *vfs, const struct filesys
     if (!filesystem)
         return NULL;
     filesystem_init(filesystem, vfs, ops);
+    filesystem->last_number = PATHLESS_NUMBERS_START;
     struct mount *mount = mount_create(filesystem, ops->name, 0);
     filesystem_put(filesystem);
     return mount;
