@@ -193,7 +193,11 @@ static void check_bulk(struct pair pair)
 
     write_file("page", "content");
     EXPECT_EQUAL(sendfile(pair.near, MUST(open("page", O_RDONLY)), NULL, 100), 7);
-    EXPECT_TEXT(receive_text(pair.far, 0), "content");
+    int ends[2];
+    MUST(pipe(ends));
+    EXPECT_EQUAL(splice(pair.far, NULL, ends[1], NULL, 100, 0), 7);
+    EXPECT_EQUAL(splice(ends[0], NULL, pair.far, NULL, 100, 0), 7);
+    EXPECT_TEXT(receive_text(pair.near, 0), "content");
 }
 
 static void bulk(void)

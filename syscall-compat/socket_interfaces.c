@@ -1,9 +1,12 @@
 /* The loopback interface as netlink, the ioctls, /proc and /sys show it. */
 #include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
 #include <net/if_arp.h>
 #include <stdlib.h>
 
 #include "syscall-compat/sockets.h"
+
+#include <linux/inet_diag.h> /* after the C library's own addresses */
 
 struct request {
     struct nlmsghdr header;
@@ -121,6 +124,30 @@ static void routes(void)
     EXPECT_EQUAL(error_in(ask(fd, RTM_GETROUTE, 0, request)), ENETUNREACH);
 }
 
+static void socket_lists(void)
+{
+    enter_private_network();
+    listening_socket(SOCK_STREAM, ip_address("127.0.0.1", 7000), 1);
+    listening_socket(SOCK_STREAM, ip_address("127.0.0.1", 7001), 9);
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 wanted;
+        struct rtattr attribute;
+        struct inet_diag_bc_op port_at_least[2];
+    } request = {
+        {sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 77, 0},
+        {.sdiag_family = AF_INET, .sdiag_protocol = IPPROTO_TCP, .idiag_states = 0xfff},
+        {12, INET_DIAG_REQ_BYTECODE},
+        {{INET_DIAG_BC_S_GE, 8, 12}, {0, 0, 7001}},
+    };
+    int fd = MUST(socket(AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG));
+    MUST(send(fd, &request, sizeof(request), 0));
+    struct inet_diag_msg *found = NLMSG_DATA(next_reply(fd));
+    EXPECT_EQUAL(ntohs(found->id.idiag_sport), 7001);
+    EXPECT_EQUAL(found->idiag_wqueue, 9);
+    EXPECT_EQUAL(next_reply(fd)->nlmsg_type, NLMSG_DONE);
+}
+
 static void interface_ioctls(void)
 {
     enter_private_network();
@@ -171,5 +198,5 @@ static void files(void)
     EXPECT_TEXT(read_file("/sys/class/net/lo/ifindex"), "1\n");
 }
 
-TEST_MAIN(CASE(interface_list), CASE(netlink_names), CASE(links), CASE(routes),
+TEST_MAIN(CASE(interface_list), CASE(netlink_names), CASE(links), CASE(routes), CASE(socket_lists),
           CASE(interface_ioctls), CASE(files))

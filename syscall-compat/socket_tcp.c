@@ -198,6 +198,17 @@ static void write_after_close(void)
     EXPECT_EQUAL(events_of(pair.near), ENDED);
 }
 
+static void write_after_full_shutdown(void)
+{
+    enter_private_network();
+    struct pair pair = tcp_pair();
+    MUST(shutdown(pair.far, SHUT_RDWR));
+    send_text(pair.near, "lost");
+    await_events(pair.near, POLLERR);
+    EXPECT_ERROR(receive_byte(pair.far, 0), ECONNRESET);
+    EXPECT_EQUAL(option_of(pair.near, SOL_SOCKET, SO_ERROR), EPIPE);
+}
+
 static void resets(void)
 {
     enter_private_network();
@@ -283,5 +294,5 @@ static void listed_in_proc(void)
 
 TEST_MAIN(CASE(addresses), CASE(dual_stack), CASE(address_reuse), CASE(port_reuse),
           CASE(connect_without_blocking), CASE(full_backlog), CASE(half_close),
-          CASE(write_after_close), CASE(resets), CASE(shutdown_ends_accept),
-          CASE(corking_and_low_water), CASE(listed_in_proc))
+          CASE(write_after_close), CASE(write_after_full_shutdown), CASE(resets),
+          CASE(shutdown_ends_accept), CASE(corking_and_low_water), CASE(listed_in_proc))

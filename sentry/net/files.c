@@ -120,6 +120,18 @@ static int show_counts(struct synthetic_node *node, struct text *text)
     return 0;
 }
 
+static int show_protocols(struct synthetic_node *node, struct text *text)
+{
+    struct network *network = node->kernel->network;
+    size_t established = 0;
+    LIST_FOR_EACH (struct socket, socket, &network->sockets, network_link)
+        established += socket->protocol == IPPROTO_TCP &&
+                       (socket->state == TCP_ESTABLISHED || socket->state == TCP_CLOSE_WAIT);
+    text_printf(text, "Ip: Forwarding DefaultTTL\nIp: 2 %d\n", network->settings.time_to_live);
+    text_printf(text, "Tcp: CurrEstab\nTcp: %zu\n", established);
+    return 0;
+}
+
 static int show_devices(struct synthetic_node *node, struct text *text)
 {
     const struct network *network = node->kernel->network;
@@ -150,6 +162,7 @@ const struct synthetic_entry network_table_entries[] = {
     SYNTHETIC_TEXT(
         "route",
         "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"),
+    SYNTHETIC_FILE("snmp", show_protocols),
     SYNTHETIC_VARIANT("sockstat", show_counts, AF_INET),
     SYNTHETIC_VARIANT("sockstat6", show_counts, AF_INET6),
     SYNTHETIC_VARIANT("tcp", show_inet, KIND(AF_INET, IPPROTO_TCP)),

@@ -1,4 +1,6 @@
-/* NETLINK_SOCK_DIAG: the lists of sockets that ss reads. Filters are left to the reader. */
+/* NETLINK_SOCK_DIAG: the lists of sockets that ss reads.  */
+#include <limits.h>
+
 #include "sentry/net/census.h"
 #include "sentry/net/netlink.h"
 #include "sentry/net/tcp.h"
@@ -7,6 +9,8 @@
 #include <linux/inet_diag.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
+
+enum { FILTER_MAX = 4096 };
 
 static struct queue_sizes queue_sizes(struct socket *socket)
 {
@@ -43,13 +47,91 @@ static void put_inet(struct exchange *exchange, struct socket *socket, uint8_t e
     }
 }
 
+static int matches_host(struct endpoint endpoint, struct reader *operand)
+{
+    struct inet_diag_hostcond wanted;
+    read_into(operand, SPAN_OF(wanted));
+    struct bytes own = ip_bytes(&endpoint.address, wanted.family);
+    if (wanted.prefix_len > own.length * CHAR_BIT)
+        return -EINVAL;
+    if (wanted.port != -1 && wanted.port != endpoint.port)
+        return false;
+    if (wanted.family == AF_INET && !ip_is_four(endpoint.address))
+        return false;
+    for (size_t bit = 0; wanted.family != AF_UNSPEC && bit < wanted.prefix_len; bit += CHAR_BIT) {
+        size_t ignored = CHAR_BIT - MIN(wanted.prefix_len - bit, (size_t)CHAR_BIT);
+        if ((read_u8(operand) ^ own.data[bit / CHAR_BIT]) >> ignored)
+            return false;
+    }
+    return true;
+}
+
+/* It is in the last field of a second instruction. */
+static uint16_t read_port(struct reader *operand)
+{
+    return (uint16_t)(read_u32(operand) >> 16);
+}
+
+static int holds(const struct inet_socket *inet, uint8_t condition, struct reader *operand)
+{
+    switch (condition) {
+    case INET_DIAG_BC_NOP:
+        return true;
+    case INET_DIAG_BC_JMP:
+        return false;
+    case INET_DIAG_BC_AUTO:
+        return !inet->port_chosen;
+    case INET_DIAG_BC_S_GE:
+        return inet->local.port >= read_port(operand);
+    case INET_DIAG_BC_S_LE:
+        return inet->local.port <= read_port(operand);
+    case INET_DIAG_BC_D_GE:
+        return inet->remote.port >= read_port(operand);
+    case INET_DIAG_BC_D_LE:
+        return inet->remote.port <= read_port(operand);
+    case INET_DIAG_BC_S_COND:
+        return matches_host(inet->local, operand);
+    case INET_DIAG_BC_D_COND:
+        return matches_host(inet->remote, operand);
+    default:
+        return -EOPNOTSUPP;
+    }
+}
+
+/* Each instruction jumps forward: to the very end to accept, or past it to reject. */
+static int passes_filter(const struct inet_socket *inet, struct bytes rest)
+{
+    while (rest.length) {
+        struct reader reader = reader_make(rest);
+        struct inet_diag_bc_op instruction;
+        read_into(&reader, SPAN_OF(instruction));
+        size_t jump =
+            TRY(holds(inet, instruction.code, &reader)) ? instruction.yes : instruction.no;
+        if (reader.failed || jump < sizeof(instruction))
+            return -EINVAL;
+        if (jump > rest.length)
+            return false;
+        rest = bytes_after(rest, jump);
+    }
+    return true;
+}
+
 static int list_inet(struct exchange *exchange)
 {
     struct inet_diag_req_v2 request;
     TRY(option_read(exchange->payload, SPAN_OF(request)));
+    struct bytes filter = request_attribute(exchange, sizeof(request), INET_DIAG_REQ_BYTECODE);
+    if (filter.length > FILTER_MAX)
+        return -EINVAL;
+    uint32_t protocol = request.sdiag_protocol;
+    span_copy(SPAN_OF(protocol),
+              request_attribute(exchange, sizeof(request), INET_DIAG_REQ_PROTOCOL));
+    if (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP)
+        return -ENOENT;
     LIST_FOR_EACH (struct socket, socket, &exchange->socket->network->sockets, network_link) {
-        if (census_includes(socket, request.sdiag_family, request.sdiag_protocol) &&
-            request.idiag_states & 1U << socket->state)
+        if (census_includes(socket, request.sdiag_family, (int)protocol) &&
+            request.idiag_states & 1U << socket->state &&
+            TRY(passes_filter(inet_of(socket), filter)))
             put_inet(exchange, socket, request.idiag_ext);
     }
     return 0;
@@ -91,9 +173,9 @@ static int list_unix(struct exchange *exchange)
 
 int netlink_answer_diagnosis(struct exchange *exchange)
 {
-    if (exchange->header.nlmsg_type != SOCK_DIAG_BY_FAMILY || !exchange->payload.length)
+    if (!exchange->payload.length)
         return -EINVAL;
-    if (!exchange->is_dump)
+    if (exchange->header.nlmsg_type != SOCK_DIAG_BY_FAMILY || !exchange->is_dump)
         return -EOPNOTSUPP;
     int family = exchange->payload.data[0];
     if (family == AF_INET || family == AF_INET6)

@@ -188,6 +188,12 @@ static int set_generic(struct socket *socket, int name, struct bytes value)
         return set_linger(socket, value);
     case SO_BINDTOIFINDEX:
         return set_device(socket, number);
+    case SO_ATTACH_FILTER:
+    case SO_DETACH_FILTER:
+        /* libudev insists on filtering device events, of which there are none. */
+        return socket->family == AF_NETLINK && socket->protocol == NETLINK_KOBJECT_UEVENT
+                   ? 0
+                   : -ENOPROTOOPT;
     case SO_RCVLOWAT:
         OPTION_OF(socket, SO_RCVLOWAT) = number < 0 ? INT32_MAX : MAX(number, 1);
         socket_wake(socket, socket->ops->poll(socket) & SOCKET_READABLE);

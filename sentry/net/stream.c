@@ -138,6 +138,11 @@ static void publish(struct stream *stream, size_t length, uint32_t flags)
 
 static void announce_urgent(struct stream *stream, struct mark *mark)
 {
+    /* The one before becomes ordinary data, unless TCP's reader is about to pass over it. */
+    struct mark *earlier = stream->urgent;
+    if (earlier && stream->is_tcp && earlier->start == stream->bytes.removed &&
+        stream_skips(stream, earlier))
+        earlier->taken = true;
     stream->urgent = mark;
     socket_wake(stream->reader, POLLPRI);
     if (stream->reader->file)
@@ -228,15 +233,20 @@ int64_t stream_send(struct socket *socket, struct message *message, struct ancil
 /* How many bytes a read would pass over before its first. */
 static size_t skipped_at_front(const struct stream *stream)
 {
-    const struct mark *first = LIST_FRONT(&stream->marks, struct mark, link);
-    return first && first->start == stream->bytes.removed && stream_skips(stream, first);
+    size_t count = 0;
+    LIST_FOR_EACH (struct mark, mark, &stream->marks, link) {
+        if (mark->start != stream->bytes.removed + count || !stream_skips(stream, mark))
+            break;
+        count++;
+    }
+    return count;
 }
 
 static bool is_readable(const struct stream *stream)
 {
-    size_t wanted = 1;
-    if (stream->is_tcp && !unsent(stream))
-        wanted = (size_t)OPTION_OF(stream->reader, SO_RCVLOWAT);
+    if (!stream->is_tcp)
+        return stream_visible(stream);
+    size_t wanted = unsent(stream) ? 1 : (size_t)OPTION_OF(stream->reader, SO_RCVLOWAT);
     return stream_visible(stream) >= wanted + skipped_at_front(stream);
 }
 

@@ -268,14 +268,23 @@ static void close_tcp(struct socket *socket)
     inet_close(inet_of(socket));
 }
 
-/* Nobody will read more, so data is answered with a reset. */
-static void reset_if_unheard(struct socket *socket)
+/* Whether the socket may send although its peer will take no more. */
+static bool is_unheard(const struct socket *socket)
 {
-    struct socket *peer = stream_peer(socket);
-    if (peer && (peer->state != TCP_FIN_WAIT2 || peer->shutdown != SHUT_BOTH))
-        return;
-    receive_reset(peer);
+    const struct socket *peer = stream_peer(socket);
+    if (!socket->outgoing || socket->shutdown & SHUT_SENDING || socket->error)
+        return false;
+    return !peer || (peer->state == TCP_FIN_WAIT2 && peer->shutdown == SHUT_BOTH);
+}
+
+/* The send succeeds, and is answered with a reset. */
+static int64_t send_unheard(struct socket *socket, struct uio *io)
+{
+    size_t length = MIN(io->remaining, (size_t)STREAM_SEGMENT_MAX);
+    uio_skip(io, length);
+    receive_reset(stream_peer(socket));
     receive_reset(socket);
+    return (int64_t)length;
 }
 
 static int check_control(struct bytes rest)
@@ -300,11 +309,11 @@ static int64_t send_tcp(struct socket *socket, struct message *message)
             return -EOPNOTSUPP;
         TRY(connect_tcp(socket, message->address, message->deadline));
     }
+    if (is_unheard(socket) && message->io->remaining)
+        return send_unheard(socket, message->io);
     int64_t sent = TRY(stream_send(socket, message, &(struct ancillary){0}));
-    if (sent && socket->outgoing) {
+    if (sent)
         network_count_traffic(socket->network, (size_t)sent);
-        reset_if_unheard(socket);
-    }
     return sent;
 }
 

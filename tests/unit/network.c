@@ -3,7 +3,7 @@
 #include "sentry/net/inet.h"
 #include "sentry/net/rights.h"
 #include "sentry/vfs/fdtable.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/fiber_test.h"
 
 static struct vfs vfs;
 static struct network *network;
@@ -71,7 +71,7 @@ static int make_chain(int type, size_t length, bool closed)
     return closed ? (int)MIN(send_file(way_in, held), 0) : 0;
 }
 
-static void unwind_chains(void)
+FIBER_TEST(chains_deeper_than_the_stack_unwind)
 {
     start();
     for (int closed = 0; closed < 2; closed++) {
@@ -82,12 +82,6 @@ static void unwind_chains(void)
     }
     finish();
 }
-
-START_TEST(chains_deeper_than_the_stack_unwind)
-{
-    run_in_fiber(unwind_chains);
-}
-END_TEST
 
 static int64_t talk_over_loopback(int type)
 {
@@ -119,7 +113,7 @@ static int64_t use_every_kind(void)
     return make_chain(SOCK_SEQPACKET, 3, true);
 }
 
-static void starve(void)
+FIBER_TEST(running_out_of_memory_is_an_error)
 {
     static struct budget budget;
     start();
@@ -134,11 +128,5 @@ static void starve(void)
     budget_select(original_budget);
     finish();
 }
-
-START_TEST(running_out_of_memory_is_an_error)
-{
-    run_in_fiber(starve);
-}
-END_TEST
 
 UNIT_MAIN("network", chains_deeper_than_the_stack_unwind, running_out_of_memory_is_an_error)
