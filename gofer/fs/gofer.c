@@ -13,6 +13,7 @@
 
 #include "gofer/fs/server.h"
 #include "gofer/fs/view.h"
+#include "platform/base/log.h"
 #include "platform/host/filter.h"
 #include "platform/host/jail.h"
 
@@ -132,6 +133,7 @@ void file_gofer_main(const struct file_gofer_config *config)
 {
     static struct gofer gofer;
     gofer.config = config;
+    log_open(config->log_fd, "file gofer");
     char step[STEP_BYTES];
     int result = set_up(&gofer, SPAN_OF(step));
     char status[2 * STEP_BYTES] = "";

@@ -125,7 +125,7 @@ static int serve_walk(struct request *request)
     struct fid *start = request_fid(request);
     uint32_t number = read_u32(&request->body);
     uint16_t count = read_u16(&request->body);
-    struct bytes names[NINEP_WALK_NAMES];
+    struct bytes names[NINEP_WALK_NAMES] = {0};
     request->body.failed |= count > NINEP_WALK_NAMES;
     for (size_t index = 0; index < count && !request->body.failed; index++)
         names[index] = ninep_read_string(&request->body);

@@ -177,8 +177,11 @@ START_TEST(a_rename_race_leads_nowhere)
     GIVES(symlink("/hidden", "volume/trap"), 0);
     connect_to(scratch_config());
     pid_t swapper = fork();
-    while (swapper == 0)
-        renameat2(AT_FDCWD, "volume/door", AT_FDCWD, "volume/trap", RENAME_EXCHANGE);
+    if (swapper == 0) {
+        while (renameat2(AT_FDCWD, "volume/door", AT_FDCWD, "volume/trap", RENAME_EXCHANGE) == 0)
+            continue;
+        _exit(1);
+    }
     for (int round = 0; round < 2000; round++) {
         GIVES(ASK(NINEP_WALK, "442ss", EXPORT_VOLUME, FILE_FID, 2, "door", "secret"), 0);
         GIVES(read_u16(&reply), 1);
