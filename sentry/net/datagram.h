@@ -1,8 +1,8 @@
 /* Messages that keep their boundaries, and the queues in which every protocol holds them. */
 #pragma once
 
+#include "platform/base/ip.h"
 #include "sentry/net/control.h"
-#include "sentry/net/ip.h"
 
 /* How a UDP datagram travelled. */
 struct journey {

@@ -1,7 +1,7 @@
 /* What TCP and UDP share, over IPv4 and IPv6: addresses, ports, routes and the IP options. */
 #pragma once
 
-#include "sentry/net/ip.h"
+#include "platform/base/ip.h"
 #include "sentry/net/socket.h"
 
 struct inet_socket {
