@@ -1,4 +1,5 @@
 /* The loopback interface as netlink, the ioctls, /proc and /sys show it. */
+#include <linux/filter.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <net/if_arp.h>
@@ -70,7 +71,7 @@ static void interface_list(void)
         struct address address, mask;
         memcpy(&address.in6, each->ifa_addr, sizeof(address.in6));
         memcpy(&mask.in6, each->ifa_netmask, sizeof(mask.in6));
-        (void)snprintf(seen + strlen(seen), 32, "%s/", host_of(address));
+        (void)snprintf(seen + strlen(seen), 32, "%.15s/", host_of(address));
         (void)snprintf(seen + strlen(seen), 32, "%.9s ", host_of(mask));
     }
     EXPECT_TEXT(seen, "127.0.0.1/255.0.0.0 ::1/ffff:ffff ");
@@ -90,6 +91,17 @@ static void netlink_names(void)
     EXPECT_EQUAL(ask(first, RTM_GETLINK, NLM_F_DUMP, (struct request){0})->nlmsg_pid, getpid());
     EXPECT_ERROR(socket(AF_NETLINK, SOCK_STREAM, NETLINK_ROUTE), ESOCKTNOSUPPORT);
     EXPECT_ERROR(listen(first, 1), EOPNOTSUPP);
+}
+
+static void device_events(void)
+{
+    enter_private_network();
+    int fd = MUST(socket(AF_NETLINK, SOCK_RAW, NETLINK_KOBJECT_UEVENT));
+    struct sock_fprog nothing = {1, &(struct sock_filter)BPF_STMT(BPF_RET, 0)};
+    MUST(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &nothing, sizeof(nothing)));
+    struct sockaddr_nl name = {.nl_family = AF_NETLINK, .nl_groups = 2};
+    MUST(bind(fd, (struct sockaddr *)&name, sizeof(name)));
+    EXPECT_ERROR(receive_byte(fd, MSG_DONTWAIT), EAGAIN);
 }
 
 static void links(void)
@@ -198,5 +210,5 @@ static void files(void)
     EXPECT_TEXT(read_file("/sys/class/net/lo/ifindex"), "1\n");
 }
 
-TEST_MAIN(CASE(interface_list), CASE(netlink_names), CASE(links), CASE(routes), CASE(socket_lists),
-          CASE(interface_ioctls), CASE(files))
+TEST_MAIN(CASE(interface_list), CASE(netlink_names), CASE(device_events), CASE(links), CASE(routes),
+          CASE(socket_lists), CASE(interface_ioctls), CASE(files))
