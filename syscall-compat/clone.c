@@ -60,10 +60,10 @@ static void vfork_suspends_the_parent(void)
     pid_t child = clone_to(see_parent_suspended, CLONE_VM | CLONE_VFORK | SIGCHLD);
     EXPECT_EQUAL(shared, 1);
     EXPECT_EXIT(child, 7);
-    child = MUST(vfork());
+    child = vfork();
     if (child == 0)
         _exit(3);
-    EXPECT_EXIT(child, 3);
+    EXPECT_EXIT(MUST(child), 3);
 }
 
 static int change_shared_things(void *unused)

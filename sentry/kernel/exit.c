@@ -173,15 +173,12 @@ void task_announce_death(struct task *task)
     if (tracer) {
         bool own_child = leads && tracer->process == process->parent;
         notify_of_death(tracer->process, task, own_child ? process->exit_signal : SIGCHLD);
-    } else if (!leads) {
-        task_release(task);
-    } else if (!process->parent) {
-        if (process->on_exit)
-            process->on_exit(process->on_exit_argument, process->exit_status);
-        task_release(task);
-    } else if (notify_of_death(process->parent, task, process->exit_signal)) {
-        task_release(task);
+        return;
     }
+    if (leads && process->on_exit)
+        process->on_exit(process->on_exit_argument, process->exit_status);
+    if (!leads || !process->parent || notify_of_death(process->parent, task, process->exit_signal))
+        task_release(task);
 }
 
 static struct task *active_thread(const struct process *process)

@@ -12,6 +12,7 @@ unit_names = [
   'synthetic',
   'privileges',
   'systrap',
+  'tasks',
   'terminal',
   'tmpfs',
   'vfs',
