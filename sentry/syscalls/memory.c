@@ -100,26 +100,38 @@ int64_t sys_munlockall(struct task *task)
     return mm_lock_all(task->mm, task->caller.context, UNLOCKED, true, false);
 }
 
-/* Each command's registration is the next bit up. */
+static void barrier_in_every_space(struct kernel *kernel)
+{
+    const struct task *task = kernel_next_task(kernel, 0);
+    for (int tid = 0; task; task = kernel_next_task(kernel, tid + 1)) {
+        tid = task->tid;
+        OWNED(mm) mm = task->mm ? mm_take(task->mm) : NULL;
+        if (mm)
+            space_barrier(mm_space(mm));
+    }
+}
+
+/* An expedited command's registration is the next bit up. */
 int64_t sys_membarrier(struct task *task, int command, uint32_t flags, int processor)
 {
     enum {
-        BARRIERS = MEMBARRIER_CMD_PRIVATE_EXPEDITED | MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE
+        PRIVATE = MEMBARRIER_CMD_PRIVATE_EXPEDITED | MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE,
+        REGISTRATIONS = (PRIVATE | MEMBARRIER_CMD_GLOBAL_EXPEDITED) << 1,
+        ALL = PRIVATE | REGISTRATIONS | MEMBARRIER_CMD_GLOBAL | MEMBARRIER_CMD_GLOBAL_EXPEDITED,
     };
     (void)processor;
-    if (flags)
+    if (flags || command & ~ALL || __builtin_popcount((unsigned)command) > 1)
         return -EINVAL;
     if (command == MEMBARRIER_CMD_QUERY)
-        return BARRIERS | BARRIERS << 1;
-    if (__builtin_popcount((unsigned)command) != 1 || !(command & (BARRIERS | BARRIERS << 1)))
-        return -EINVAL;
+        return ALL;
     uint32_t *registered = mm_barrier_registrations(task->mm);
-    if (!(command & BARRIERS)) {
+    if (command & REGISTRATIONS)
         *registered |= (uint32_t)command >> 1;
-        return 0;
-    }
-    if (!(*registered & (uint32_t)command))
+    else if (!(command & PRIVATE))
+        barrier_in_every_space(task->kernel);
+    else if (*registered & (uint32_t)command)
+        space_barrier(mm_space(task->mm));
+    else
         return -EPERM;
-    space_barrier(mm_space(task->mm));
     return 0;
 }
