@@ -15,7 +15,7 @@
 enum { REASON_BYTES = 8192, ERROR_TEXT_BYTES = 128 };
 
 static char reason[REASON_BYTES];
-static const char *log_path;
+static int log_fd = -1;
 static bool log_as_json;
 
 __attribute__((format(printf, 2, 0))) static void record(int error, const char *format,
@@ -71,10 +71,16 @@ void failure_forget(void)
     reason[0] = '\0';
 }
 
-void failure_set_log(const char *path, bool as_json)
+int failure_open_log(const char *path, bool as_json)
 {
-    log_path = path;
     log_as_json = as_json;
+    log_fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0644);
+    return log_fd < 0 ? fail_errno("cannot open the log %s", path) : 0;
+}
+
+int failure_log_fd(void)
+{
+    return log_fd;
 }
 
 /* The length of the UTF-8 for a character from U+00A0 on, or zero if `text` starts otherwise. */
@@ -136,14 +142,13 @@ static void report(const char *level, const char *prefix)
     failure_forget();
     dprintf(STDERR_FILENO, "runsc-c: %s%s\n", prefix, message);
 
-    SCOPED_FD log = log_path ? open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644) : -1;
-    if (log < 0)
+    if (log_fd < 0)
         return;
     struct timestamp now = timestamp_now();
     if (log_as_json)
-        write_json_record(log, level, message, now.text);
+        write_json_record(log_fd, level, message, now.text);
     else
-        dprintf(log, "%s %s: %s\n", now.text, level, message);
+        dprintf(log_fd, "%s %s: %s\n", now.text, level, message);
 }
 
 void failure_report(void)

@@ -16,8 +16,9 @@ int failure_status(void);
 const char *failure_text(void);
 void failure_forget(void);
 
-/* Where reports go besides standard error. `path` may be NULL. */
-void failure_set_log(const char *path, bool as_json);
+/* Where reports go besides standard error. The descriptor is -1 without one. */
+int failure_open_log(const char *path, bool as_json);
+int failure_log_fd(void);
 
 /* Both write the recorded reason out, if there is one, and forget it. */
 void failure_report(void);

@@ -12,8 +12,9 @@
 #define DEFAULT_ROOT "/run/runsc-c"
 
 static const struct command *const commands[] = {
-    &spec_command,  &run_command,  &create_command, &start_command,
-    &state_command, &kill_command, &delete_command, &list_command, &exec_command, &ps_command, &pause_command, &resume_command, &update_command, &features_command,
+    &spec_command,  &run_command,    &create_command, &start_command,    &state_command,
+    &kill_command,  &delete_command, &list_command,   &exec_command,     &ps_command,
+    &pause_command, &resume_command, &update_command, &features_command,
 };
 
 struct global_options {
@@ -90,7 +91,9 @@ static int run(char **arguments)
         {"version", 'v', NULL, "print the version", .flag = &given.version},
         {0}};
     int count = TRY(options_parse(&syntax, options, arguments));
-    failure_set_log(given.log, TRY(parse_format(given.log_format, "text")));
+    bool log_as_json = TRY(parse_format(given.log_format, "text"));
+    if (given.log)
+        TRY(failure_open_log(given.log, log_as_json));
     if (given.version)
         return print_version();
     if (given.help || count == 0 || strcmp(arguments[0], "help") == 0)

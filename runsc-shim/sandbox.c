@@ -150,6 +150,17 @@ static int enter_namespaces(const struct config *config)
     return 0;
 }
 
+/*
+ * podman copies a container's files in the mount namespace of its pid, which must therefore not be
+ * the host's. The guest controls these files, so from here on the stand-in opens no path.
+ */
+static int enter_containers_files(const struct sandbox *sandbox)
+{
+    if (setns(sandbox->gofer_handle, CLONE_NEWNS) < 0)
+        return fail_errno("cannot join the Gofer's mount namespace");
+    return 0;
+}
+
 static int describe_container(const struct sandbox *sandbox, struct text *body)
 {
     const struct settings *settings = sandbox->settings;
@@ -176,6 +187,7 @@ static int start(struct sandbox *sandbox, struct container *container,
     for (size_t index = 0; index < streams->count; index++)
         descriptors_add(&descriptors, streams->numbers[index]);
     TRY(await_gofer(sandbox));
+    TRY(enter_containers_files(sandbox));
     TRY(connection_request(sandbox->link, CONTROL_CREATE, &body, &descriptors));
     return sandbox->sentry;
 }

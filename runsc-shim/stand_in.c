@@ -84,6 +84,7 @@ static void become_stand_in(struct stand_in *stand_in)
     if (!stand_in->attachment->detach)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     setsid();
+    stand_in->null = open("/dev/null", O_RDWR | O_CLOEXEC);
     close_fd(&stand_in->terminal.master);
     if (stand_in->terminal.slave >= 0)
         ioctl(stand_in->terminal.slave, TIOCSCTTY, 0);
@@ -178,16 +179,14 @@ bool stand_in_report(struct stand_in *stand_in, int result)
 /* Callers wait for a guest's streams to close, so only the Sentry may hold them. */
 static void let_go(const struct stand_in *stand_in, const struct stand_in_duties *duties)
 {
-    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    dup2(null, STDIN_FILENO);
-    dup2(null, STDOUT_FILENO);
+    dup2(stand_in->null, STDIN_FILENO);
+    dup2(stand_in->null, STDOUT_FILENO);
     if (stand_in->attachment->detach)
-        dup2(null, STDERR_FILENO);
-    int kept[] = {STDIN_FILENO,     STDOUT_FILENO, STDERR_FILENO,  duties->connection,
-                  duties->listener, duties->gofer, duties->log_fd, duties->kept};
+        dup2(stand_in->null, STDERR_FILENO);
+    int kept[] = {STDIN_FILENO,     STDOUT_FILENO,      STDERR_FILENO,
+                  failure_log_fd(), duties->connection, duties->listener,
+                  duties->gofer,    duties->log_fd,     duties->kept};
     jail_keep_descriptors(kept, ARRAY_LENGTH(kept));
-    if (chdir("/") < 0)
-        fail_errno("cannot leave the working directory");
 }
 
 static void forward_signal(const struct stand_in *stand_in, int connection, uint32_t signal)

@@ -128,7 +128,9 @@ static _Noreturn void become_process(struct stand_in *stand_in, int connection,
 {
     SCOPED_TEXT(body);
     process_config_encode(process, &body);
-    int result = connection_request(connection, CONTROL_EXEC, &body, &stand_in->streams);
+    int result = chdir("/") < 0
+                     ? fail_errno("cannot leave the working directory")
+                     : connection_request(connection, CONTROL_EXEC, &body, &stand_in->streams);
     if (!stand_in_report(stand_in, result))
         _exit(EXIT_FAILURE);
     struct stand_in_duties duties = {

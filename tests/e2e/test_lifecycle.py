@@ -93,9 +93,10 @@ class Lifecycle(SandboxTest):
 
     def test_the_pid_has_the_containers_namespaces(self):
         self.create("true")
-        for kind in ("net", "ipc", "uts"):
+        for kind in ("net", "ipc", "uts", "mnt"):
             self.assertNotEqual(os.readlink(f"/proc/{self.state()['pid']}/ns/{kind}"),
                                 os.readlink(f"/proc/self/ns/{kind}"))
+        self.assertTrue(os.path.samefile(f"/proc/{self.state()['pid']}/root/bin", self.bundle.rootfs / "bin"))
 
     def test_one_of_several_racing_commands_wins(self):
         self.set_script(WAIT_FOREVER)
