@@ -2,8 +2,6 @@
 
 #include <errno.h>
 
-enum { X87_INITIAL_CONTROL_WORD = 0x37f, MXCSR_INITIAL = 0x1f80 };
-
 static const struct platform_operations *operations_of(const struct context *context)
 {
     return context->space->platform->operations;
@@ -58,6 +56,7 @@ int context_new_thread(struct context *context, struct context **thread)
 
 void context_release(struct context *context)
 {
+    context->lost = NULL;
     operations_of(context)->release(context);
 }
 
@@ -69,6 +68,11 @@ void context_run(struct context *context, struct stop *stop)
 void context_interrupt(struct context *context)
 {
     operations_of(context)->interrupt(context);
+}
+
+void context_doom(struct context *context)
+{
+    operations_of(context)->doom(context);
 }
 
 void context_rest(struct context *context)

@@ -29,6 +29,10 @@ struct space {
 struct context {
     struct space *space;
     struct cpu_registers registers; /* the Sentry's to read and change while the thread stops */
+
+    /* Optional: told when the host ends the space, whatever the thread is doing. Never blocks. */
+    void (*lost)(void *owner);
+    void *owner;
 };
 
 enum stop_reason {
@@ -84,6 +88,7 @@ struct platform_operations {
     void (*release)(struct context *context);
     void (*run)(struct context *context, struct stop *stop);
     void (*interrupt)(struct context *context);
+    void (*doom)(struct context *context);
     void (*rest)(struct context *context);
     int64_t (*running_time)(struct context *context);
     int (*get_fpu)(struct context *context, struct fpu_state *state);
@@ -127,6 +132,9 @@ void context_run(struct context *context, struct stop *stop);
 
 /* Makes the current context_run return soon, and does nothing at other times. Never blocks. */
 void context_interrupt(struct context *context);
+
+/* Says that the thread is being killed. If it then stops answering, its space is ended. */
+void context_doom(struct context *context);
 
 /* Says that the thread will stay stopped for a while, so that it sleeps rather than spins. */
 void context_rest(struct context *context);

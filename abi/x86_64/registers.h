@@ -29,6 +29,8 @@ enum {
 };
 
 enum {
+    X87_INITIAL_CONTROL_WORD = 0x37f,
+    MXCSR_INITIAL = 0x1f80,
     FPU_LEGACY_BYTES = 512,
     FPU_STATE_MAX_BYTES = 3072, /* through AVX-512 and PKRU; guests are not given AMX */
 };

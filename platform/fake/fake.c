@@ -137,7 +137,8 @@ static void interrupt(struct context *context)
     fake_of(context)->interrupted = fake_of(context)->in_run;
 }
 
-static void rest(struct context *context)
+/* A fake thread neither spins nor fails to answer. */
+static void leave_alone(struct context *context)
 {
     (void)context;
 }
@@ -216,7 +217,8 @@ static const struct platform_operations operations = {
     .release = release,
     .run = run,
     .interrupt = interrupt,
-    .rest = rest,
+    .doom = leave_alone,
+    .rest = leave_alone,
     .running_time = running_time,
     .get_fpu = get_fpu,
     .set_fpu = set_fpu,

@@ -19,7 +19,7 @@ enum duty { DUTY_NONE, DUTY_EVENTS, DUTY_LISTEN, DUTY_POLL, DUTY_COUNT };
 
 enum {
     WORKERS_MAX = 16,
-    WORKERS_BEYOND_PROCESSORS = 4,
+    WORKERS_BEYOND_PROCESSORS = 6,
     WORKERS_KEPT_FROM_HOST_CALLS = 2, /* for events and listening */
     WORKER_STACK_BYTES = 256 * 1024,
 };
@@ -31,6 +31,7 @@ struct worker {
     struct execution home;
     enum duty duty;
     bool in_host_call;
+    enum host_wait wait;
     struct list_link spare;
     _Atomic uint32_t summoned;
 };
@@ -38,6 +39,7 @@ struct worker {
 struct slot_waiter {
     struct list_link link;
     struct fiber *fiber;
+    enum host_wait wait;
 };
 
 static struct {
@@ -48,7 +50,7 @@ static struct {
     const struct call_source *source;
     bool vacant[DUTY_COUNT];
     struct list spares;
-    unsigned host_calls;
+    unsigned host_calls[HOST_LONG + 1];
     struct list slot_waiters;
     struct timer watchdog;
     bool called_host_lately;
@@ -133,10 +135,18 @@ static struct worker *worker_of(const struct fiber *fiber)
     return CONTAINER_OF(fiber_home(fiber), struct worker, home);
 }
 
-static void wait_for_host_call_slot(void)
+/* Long calls get half of the slots at most, so that a slow disk does not hold up guest copies. */
+static bool has_slot_for(enum host_wait wait)
 {
-    struct slot_waiter waiter = {.fiber = fiber_current()};
-    while (scheduler.host_calls >= scheduler.worker_count - WORKERS_KEPT_FROM_HOST_CALLS) {
+    unsigned slots = scheduler.worker_count - WORKERS_KEPT_FROM_HOST_CALLS;
+    return scheduler.host_calls[HOST_BRIEF] + scheduler.host_calls[HOST_LONG] < slots &&
+           (wait == HOST_BRIEF || scheduler.host_calls[HOST_LONG] < slots / 2);
+}
+
+static void wait_for_host_call_slot(enum host_wait wait)
+{
+    struct slot_waiter waiter = {.fiber = fiber_current(), .wait = wait};
+    while (!has_slot_for(wait)) {
         list_append(&scheduler.slot_waiters, &waiter.link);
         fiber_park();
         list_remove(&waiter.link);
@@ -147,9 +157,10 @@ struct fiber *host_call_begin(enum host_wait wait)
 {
     if (!fiber_current() || scheduler.worker_count == 1)
         return NULL;
-    wait_for_host_call_slot();
+    wait_for_host_call_slot(wait);
     struct worker *worker = worker_of(fiber_current());
-    scheduler.host_calls++;
+    scheduler.host_calls[wait]++;
+    worker->wait = wait;
     worker->in_host_call = true;
     if (wait == HOST_LONG || worker->duty == DUTY_EVENTS) {
         relieve(worker);
@@ -171,10 +182,14 @@ void host_call_end(struct fiber *fiber)
     kernel_lock();
     fiber_attach(fiber);
     worker_of(fiber)->in_host_call = false;
-    scheduler.host_calls--;
-    struct slot_waiter *next = LIST_POP(&scheduler.slot_waiters, struct slot_waiter, link);
-    if (next)
-        fiber_wake(next->fiber);
+    scheduler.host_calls[worker_of(fiber)->wait]--;
+    LIST_FOR_EACH (struct slot_waiter, waiter, &scheduler.slot_waiters, link) {
+        if (has_slot_for(waiter->wait)) {
+            list_remove(&waiter->link);
+            fiber_wake(waiter->fiber);
+            break;
+        }
+    }
 }
 
 void fiber_yield(void)

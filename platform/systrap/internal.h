@@ -65,6 +65,8 @@ struct thread {
     bool owes_barrier;
     struct timer interrupt_timer;
     int64_t time_at_interrupt;
+    struct timer patience_timer;
+    unsigned patience;
     uint64_t running_ticks;
     uint64_t resumed_at;
 
@@ -153,6 +155,10 @@ int thread_add(struct context *context, struct context **added);
 void thread_release(struct context *context);
 void thread_run(struct context *context, struct stop *stop);
 void thread_interrupt(struct context *context);
+void thread_doom(struct context *context);
+
+/* Kills the stub once the thread has kept the Sentry waiting for about so long. */
+void thread_set_patience(struct thread *thread, unsigned seconds);
 void stub_barrier(struct space *space);
 int64_t thread_running_time(struct context *context);
 int thread_get_fpu(struct context *context, struct fpu_state *state);

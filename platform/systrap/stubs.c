@@ -12,7 +12,7 @@
 #include "platform/systrap/internal.h"
 
 /* A parent can report a child that does not exist. */
-#define CHECK_IN_PATIENCE (60 * SECOND)
+enum { CHECK_IN_PATIENCE_SECONDS = 60 };
 
 /* Below this the host's ticks are too coarse to tell user from system time. */
 #define TIME_SPLIT_MIN (4 * MILLISECOND)
@@ -73,8 +73,11 @@ static void set_state(struct stub *stub, enum stub_state state)
 static void mark_dead(struct stub *stub)
 {
     set_state(stub, STUB_DEAD);
-    LIST_FOR_EACH (struct thread, thread, &stub->threads, in_stub)
+    LIST_FOR_EACH (struct thread, thread, &stub->threads, in_stub) {
         doorbell_forget(thread);
+        if (thread->context.lost)
+            thread->context.lost(thread->context.owner);
+    }
 }
 
 void stub_kill(struct stub *stub)
@@ -157,19 +160,18 @@ bool stub_is_known(int pid)
 struct thread *stub_check_in(int pid, uint64_t nonce)
 {
     struct stub *stub = TREE_FIND(&expected, nonce, struct stub, by_key);
-    if (!stub || stub_is_known(pid) || !host_child_lives(pid))
+    if (stub_is_known(pid) || !host_child_lives(pid))
         return NULL;
+    if (!stub) { /* its fork was abandoned */
+        HOST_SYSCALL(SYS_kill, pid, SIGKILL);
+        return NULL;
+    }
     tree_remove(&expected, &stub->by_key);
     tree_insert(&living, &stub->by_key, (uint64_t)pid);
     refcount_take(&stub->references);
     stub->pid = pid;
     doorbell_register(stub->first_thread, pid);
     return stub->first_thread;
-}
-
-static void give_up_waiting(struct timer *timer)
-{
-    stub_kill(CONTAINER_OF(timer, struct thread, interrupt_timer)->stub);
 }
 
 /* The other half of check_in in stub/entry.S. */
@@ -190,9 +192,9 @@ static void set_up(void *argument)
 {
     struct stub *stub = argument;
     struct thread *thread = stub->first_thread;
-    timer_start(&thread->interrupt_timer, clock_deadline_after(CHECK_IN_PATIENCE), give_up_waiting);
+    thread_set_patience(thread, CHECK_IN_PATIENCE_SECONDS);
     int result = give_mailboxes(thread);
-    timer_stop(&thread->interrupt_timer);
+    timer_stop(&thread->patience_timer);
     thread->commanded = false;
     if (result < 0)
         stub_kill(stub);

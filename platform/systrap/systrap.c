@@ -22,7 +22,7 @@ enum {
     GUEST_FPU_FEATURES = 0xff | 1 << 19,
 };
 
-struct stub_waiter {
+struct customer {
     struct list_link link;
     struct fiber *fiber;
     struct stub *stub;
@@ -43,7 +43,7 @@ static void breed_one(void)
     struct thread *zygote = systrap.zygote->first_thread;
     struct stub *stub = NULL;
     int error = stub_fork(zygote, &stub);
-    struct stub_waiter *waiter = LIST_POP(&systrap.waiters, struct stub_waiter, link);
+    struct customer *waiter = LIST_POP(&systrap.waiters, struct customer, link);
     if (waiter) {
         waiter->stub = stub;
         waiter->error = error;
@@ -68,7 +68,7 @@ static void keep_pool_warm(void *unused)
 static int new_space(struct platform *platform, struct context **first)
 {
     (void)platform;
-    struct stub_waiter waiter = {.fiber = fiber_current()};
+    struct customer waiter = {.fiber = fiber_current()};
     while ((waiter.stub = LIST_POP(&systrap.warm, struct stub, link)) &&
            waiter.stub->state == STUB_DEAD)
         stub_release(&waiter.stub->space);
@@ -105,6 +105,7 @@ static const struct platform_operations operations = {
     .release = thread_release,
     .run = thread_run,
     .interrupt = thread_interrupt,
+    .doom = thread_doom,
     .rest = thread_rest,
     .running_time = thread_running_time,
     .get_fpu = thread_get_fpu,

@@ -14,7 +14,7 @@
 #define INTERRUPT_CHECK_PERIOD SECOND
 #define INTERRUPT_PATIENCE (10 * SECOND)
 
-enum { MAILBOX_MAPPING_BYTES = SLOT_BYTES - SLOT_STACK_BYTES, MXCSR_INITIAL = 0x1f80 };
+enum { MAILBOX_MAPPING_BYTES = SLOT_BYTES - SLOT_STACK_BYTES, DOOM_PATIENCE_SECONDS = 3 };
 
 static uint64_t mailbox_offset(uint32_t slot)
 {
@@ -43,6 +43,7 @@ struct thread *thread_create(struct stub *stub, uint32_t slot)
 void thread_destroy(struct thread *thread)
 {
     doorbell_forget(thread);
+    timer_stop(&thread->patience_timer);
     list_remove(&thread->in_stub);
     list_remove(&thread->parked);
     HOST_SYSCALL(SYS_munmap, thread->mailbox, MAILBOX_MAPPING_BYTES);
@@ -65,6 +66,7 @@ static int start_host_thread(struct thread *creator, struct thread **started)
         tid = -ESRCH;
     }
     if (tid < 0) {
+        stub->next_slot -= stub->next_slot == thread->slot + 1;
         thread_destroy(thread); /* it was never awake, so the poller has not seen it */
         return (int)tid;
     }
@@ -87,6 +89,8 @@ void thread_release(struct context *context)
 {
     struct thread *thread = thread_of(context);
     struct stub *stub = thread->stub;
+    if (stub->state != STUB_STARTING)
+        timer_stop(&thread->patience_timer);
     thread->can_return = false;
     thread->running_ticks = 0;
     thread->read_count = thread->write_count = 0;
@@ -126,6 +130,29 @@ void thread_interrupt(struct context *context)
     thread->time_at_interrupt = 0;
     timer_start(&thread->interrupt_timer, clock_deadline_after(INTERRUPT_CHECK_PERIOD),
                 check_interrupt_was_heard);
+}
+
+/* A second at a time, so that a sandbox which was frozen has not used it all up. */
+static void lose_patience(struct timer *timer)
+{
+    struct thread *thread = CONTAINER_OF(timer, struct thread, patience_timer);
+    if (thread->commanded && --thread->patience == 0)
+        stub_kill(thread->stub);
+    else
+        thread_set_patience(thread, thread->patience);
+}
+
+void thread_set_patience(struct thread *thread, unsigned seconds)
+{
+    thread->patience = seconds;
+    timer_start(&thread->patience_timer, clock_deadline_after(SECOND), lose_patience);
+}
+
+void thread_doom(struct context *context)
+{
+    struct thread *thread = thread_of(context);
+    if (!timer_is_running(&thread->patience_timer) && thread->stub->state == STUB_READY)
+        thread_set_patience(thread, DOOM_PATIENCE_SECONDS);
 }
 
 void stub_barrier(struct space *space)

@@ -18,6 +18,8 @@ void task_kill(struct task *task, int status)
     task->killed = true;
     task->state = TASK_ALIVE;
     caller_interrupt(&task->caller);
+    if (task->process->exiting && task->caller.context)
+        context_doom(task->caller.context);
     if (task != task_current_or_null())
         task_wake(task);
 }

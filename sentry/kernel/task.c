@@ -106,6 +106,13 @@ void task_put(struct task *task)
     heap_free(task);
 }
 
+/* As when the host's OOM killer takes a process that sleeps in a call. */
+static void lose_memory(void *owner)
+{
+    struct task *task = owner;
+    process_kill(task->process, SIGKILL);
+}
+
 void task_set_memory(struct task *task, struct mm *mm, struct context *context)
 {
     struct context *old_context = task->caller.context;
@@ -113,6 +120,10 @@ void task_set_memory(struct task *task, struct mm *mm, struct context *context)
     task->mm = mm;
     task->caller.context = context;
     task->caller.memory = mm ? mm_user_memory(mm) : NULL;
+    if (context) {
+        context->lost = lose_memory;
+        context->owner = task;
+    }
     if (old_context)
         context_release(old_context);
 }

@@ -12,6 +12,8 @@ enum {
     OPCODE_SHORT_JUMP = 0xeb,
     OPCODE_RETURN = 0xc3,
     OPCODE_BREAKPOINT = 0xcc,
+    PREFIX_THREAD_SEGMENT = 0x64,
+    PREFIX_REGISTERS = 0x40,
     PREFIX_HIGH_REGISTER = 0x41,
     PREFIX_WIDE = 0x48,
     PREFIX_WIDE_HIGH_REGISTER = 0x49,
@@ -63,20 +65,97 @@ static bool follows_move(struct bytes code, size_t call, uint32_t number)
            read_u32(&reader) == number;
 }
 
-static bool is_padding(struct bytes code, uint64_t address, size_t offset)
+static bool is_padding(struct bytes code, uint64_t address)
 {
-    if (code.data[offset - 1] != OPCODE_RETURN)
-        return false;
     for (size_t index = 0; index < ARRAY_LENGTH(paddings); index++) {
         struct bytes padding = paddings[index];
         /* The longest kinds are followed by more padding, rather than by the label. */
         bool may_go_on =
             padding.length > FUNCTION_ALIGNMENT + 1 || padding.data[0] == OPCODE_BREAKPOINT;
-        if (has_at(code, offset, padding) &&
-            (may_go_on || (address + offset + padding.length) % FUNCTION_ALIGNMENT == 0))
+        if (has_at(code, 0, padding) &&
+            (may_go_on || (address + padding.length) % FUNCTION_ALIGNMENT == 0))
             return true;
     }
     return false;
+}
+
+static void skip_operand(struct reader *reader)
+{
+    enum { INDIRECT, NEAR, FAR, REGISTER, WITH_INDEX = 4, WITHOUT_BASE = 5, BASE_MASK = 7 };
+    uint8_t form = read_u8(reader);
+    unsigned mode = form >> 6;
+    unsigned base = form & BASE_MASK;
+    if (mode != REGISTER && base == WITH_INDEX)
+        base = read_u8(reader) & BASE_MASK;
+    if (mode == NEAR)
+        read_u8(reader);
+    else if (mode == FAR || (mode == INDIRECT && base == WITHOUT_BASE))
+        read_u32(reader);
+}
+
+/* Knows only what follows a syscall in a wrapper, and fails on the rest. Gives the opcode. */
+static uint8_t skip_instruction(struct reader *reader)
+{
+    uint8_t opcode = read_u8(reader);
+    if (opcode == PREFIX_THREAD_SEGMENT)
+        opcode = read_u8(reader);
+    bool wide = (opcode & 0xf8) == PREFIX_WIDE;
+    if ((opcode & 0xf0) == PREFIX_REGISTERS)
+        opcode = read_u8(reader);
+    switch (opcode) {
+    case 0x50 ... 0x5f: /* push, pop */
+    case 0xc9:          /* leave */
+    case OPCODE_RETURN:
+        break;
+    case 0x70 ... 0x7f: /* conditional jumps */
+    case OPCODE_SHORT_JUMP:
+        read_u8(reader);
+        break;
+    case 0x3d: /* cmp */
+    case OPCODE_JUMP:
+        read_u32(reader);
+        break;
+    case OPCODE_MOVE_TO_EAX ... 0xbf:
+        read_bytes(reader, wide ? sizeof(uint64_t) : sizeof(uint32_t));
+        break;
+    case 0x0f:
+        reader->failed |= (read_u8(reader) & 0xf0) != 0x80; /* conditional jumps again */
+        read_u32(reader);
+        break;
+    case 0xf7:
+        reader->failed |= (read_u8(reader) & 0xf8) != 0xd8; /* neg */
+        break;
+    case 0x31: /* xor */
+    case 0x85: /* test */
+    case 0x89: /* mov */
+    case 0x8b:
+        skip_operand(reader);
+        break;
+    case 0x83: /* arithmetic with a small constant */
+    case OPCODE_STORE_IMMEDIATE:
+        skip_operand(reader);
+        read_bytes(reader, opcode == OPCODE_STORE_IMMEDIATE ? sizeof(uint32_t) : 1);
+        break;
+    default:
+        reader->failed = true;
+    }
+    return opcode;
+}
+
+/* Decodes from an instruction boundary, as a byte that looks like a return may not be one. */
+static uint64_t find_padding(struct bytes code, uint64_t address)
+{
+    struct reader reader = reader_make(code);
+    for (;;) {
+        uint8_t opcode = skip_instruction(&reader);
+        size_t offset = code.length - reader.rest.length;
+        if (reader.failed || offset > INT8_MAX)
+            return 0;
+        bool ends_flow =
+            opcode == OPCODE_RETURN || opcode == OPCODE_JUMP || opcode == OPCODE_SHORT_JUMP;
+        if (ends_flow && is_padding(reader.rest, address + offset))
+            return address + offset;
+    }
 }
 
 bool site_recognize(struct bytes code, uint64_t address, uint64_t resume, uint64_t number,
@@ -89,13 +168,8 @@ bool site_recognize(struct bytes code, uint64_t address, uint64_t resume, uint64
     if (follows_move(code, call - address, site->number) && fits_one_line(site->start, JUMP_BYTES))
         return true;
     site->start = call;
-    size_t end = MIN(code.length, resume - address + INT8_MAX);
-    for (size_t offset = resume - address + 1; offset < end; offset++) {
-        site->jump = address + offset;
-        if (is_padding(code, address, offset))
-            return fits_one_line(call, SYSCALL_INSTRUCTION_BYTES);
-    }
-    return false;
+    site->jump = find_padding(bytes_after(code, resume - address), resume);
+    return site->jump && fits_one_line(call, SYSCALL_INSTRUCTION_BYTES);
 }
 
 void site_rewrite(const struct site *site, uint64_t trampoline, struct span code, uint64_t address)

@@ -138,6 +138,8 @@ START_TEST(only_safe_sites_are_patched)
     ck_assert_uint_eq(site.start, BASE + 8);
     ck_assert_uint_eq(site.jump, BASE + 11);
     ck_assert(!RECOGNIZE(LEAD "\x0f\x05\x90\x0f\x1f\x44\0\0", 10, 0, &site));
+    /* The c3 here ends `mov %eax, %ebx`, and the padding after it is run. */
+    ck_assert(!RECOGNIZE(LEAD "\x0f\x05\x89\xc3\x66\x2e\x0f\x1f\x84\0\0\0\0\0", 10, 0, &site));
 }
 END_TEST
 

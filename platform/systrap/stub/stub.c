@@ -64,7 +64,7 @@ static bool apply_changes(struct mailbox *mailbox)
         uint32_t before_mxcsr[6];
         uint32_t mxcsr;
         uint8_t rest[548];
-    } initial_fpu = {.mxcsr = 0x1f80};
+    } initial_fpu = {.mxcsr = MXCSR_INITIAL};
     if (mailbox->fpu_change != FPU_KEEP)
         load_fpu(mailbox,
                  mailbox->fpu_change == FPU_LOAD ? (const void *)&mailbox->fpu : &initial_fpu);
