@@ -17,7 +17,6 @@
 #include "abi/wire/ninep.h"
 #include "abi/wire/sentry.h"
 #include "gofer/fs/gofer.h"
-#include "platform/base/log.h"
 #include "platform/host/jail.h"
 #include "runsc-shim/failure.h"
 
@@ -80,7 +79,6 @@ static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *cha
     }
     prctl(PR_SET_NAME, "runsc-c-gofer");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    log_open(sandbox->settings->log_fd, "gofer");
     jail_forget_environment();
     jail_reset_signals();
     const struct process_config *process = &config->process;

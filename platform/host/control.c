@@ -69,7 +69,7 @@ static void keep_descriptors(struct control_message *message, const struct cmsgh
 
 static int receive_some(int connection, struct control_message *message, struct span to, int flags)
 {
-    _Alignas(struct cmsghdr) uint8_t ancillary[CMSG_SPACE(sizeof(message->descriptors))];
+    _Alignas(struct cmsghdr) uint8_t ancillary[CMSG_SPACE(sizeof(message->descriptors))] = {0};
     struct iovec vector = {to.data, to.length};
     struct msghdr envelope = {.msg_iov = &vector,
                               .msg_iovlen = 1,

@@ -65,12 +65,14 @@ static int list(const struct settings *settings, char **arguments)
     TRY(options_parse(&list_command.syntax, options, arguments));
     bool as_json = TRY(parse_format(format, "table"));
     cJSON *states = cJSON_CreateArray();
-    int result = states ? gather_states(states, settings->root) : fail("out of memory");
+    if (!states)
+        return fail("out of memory");
+    int result = gather_states(states, settings->root);
     if (result == 0 && as_json && !quiet)
         return json_print(states, false);
     if (result == 0 && !quiet)
         print_table(states);
-    for (const cJSON *state = states && quiet ? states->child : NULL; state; state = state->next)
+    for (const cJSON *state = quiet ? states->child : NULL; state; state = state->next)
         puts(field(state, "id"));
     cJSON_Delete(states);
     return result;

@@ -67,7 +67,7 @@ int filesystem_create_kind(struct sandbox *sandbox, struct request *request,
     struct mount_settings settings = {tmpfs_default_options(sandbox->budget.limit), {.mode = 0600}};
     while (*options) {
         size_t length = strcspn(options, ",");
-        char option[OPTION_BYTES];
+        char option[OPTION_BYTES] = "";
         bool fits = span_copy_string(SPAN_OF(option), bytes_make(options, length));
         TRY(request_check(request, fits ? parse_option(sandbox, kind, option, &settings) : -EINVAL,
                           "cannot use the mount option \"%s\"", option));

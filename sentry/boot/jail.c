@@ -48,7 +48,7 @@ static int map_identity(pid_t pid, int go_ahead, struct text *error)
 
 pid_t sentry_jail_fork(int *parent, struct text *error)
 {
-    int ends[2];
+    int ends[2] = {-1, -1};
     int result = jail_set_limits();
     if (result == 0)
         result = (int)HOST_SYSCALL(SYS_pipe2, ends, O_CLOEXEC);

@@ -49,7 +49,7 @@ static void index_past_array(void)
         char array[SMALL];
         char after[SMALL];
     } pair;
-    pair.array[too_far] = 1;
+    pair.array[too_far] = pair.after[0];
 }
 
 static __attribute__((noinline)) void smash_stack(void)
