@@ -66,8 +66,10 @@ void jail_reset_signals(void)
 
 int jail_set_limits(void)
 {
-    struct rlimit limit = {0, 0};
-    TRY(JAIL_CALL(SYS_setrlimit, RLIMIT_CORE, &limit));
+    /* One byte is too small for a file, and unlike zero also keeps a dump from the host's handler. */
+    struct rlimit limit = {1, 1};
+    if (JAIL_CALL(SYS_setrlimit, RLIMIT_CORE, &limit) < 0)
+        TRY(JAIL_CALL(SYS_setrlimit, RLIMIT_CORE, &(struct rlimit){0}));
     TRY(JAIL_CALL(SYS_getrlimit, RLIMIT_NOFILE, &limit));
     struct rlimit wanted = {DESCRIPTORS_WANTED, DESCRIPTORS_WANTED};
     if (limit.rlim_max < wanted.rlim_max && JAIL_CALL(SYS_setrlimit, RLIMIT_NOFILE, &wanted) == 0)

@@ -19,6 +19,7 @@ class Jail(SandboxTest):
                                     os.readlink(f"/proc/{self.state()['pid']}/ns/{kind}"))
             self.assertEqual(os.listdir(f"/proc/{pid}/root"), [])
             self.assertTrue(os.statvfs(f"/proc/{pid}/root").f_flag & os.ST_RDONLY)
+            self.assertRegex(Path(f"/proc/{pid}/limits").read_text(), "Max core file size +1 +1 ")
             for thread in os.listdir(f"/proc/{pid}/task"):
                 status = process_status(thread)
                 self.assertEqual((status["Seccomp"], status["NoNewPrivs"]), ("2", "1"))
