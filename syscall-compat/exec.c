@@ -11,7 +11,7 @@
 
 #define SELF "/proc/self/exe"
 
-enum { KEPT_FD = 50, CLOSED_FD = 51, CHECKED = 42, OWNER = 1234 };
+enum { KEPT_FD = 50, CLOSED_FD = 51, COUNTER_FD = 52, CHECKED = 42, OWNER = 1234 };
 
 static void exec_as(const char *path, const char *role)
 {
@@ -56,6 +56,15 @@ static void check_privileges(uid_t user)
     EXPECT_EQUAL(prctl(PR_GET_DUMPABLE) == 1, user == getuid());
 }
 
+/* The position of COUNTER_FD counts the execs. */
+static void read_memory_through_execs(void)
+{
+    char byte = 0;
+    EXPECT_EQUAL(pread(KEPT_FD, &byte, 1, (off_t)&byte), 0);
+    if (MUST(lseek(COUNTER_FD, 1, SEEK_CUR)) < 8)
+        exec_as(SELF, "reader");
+}
+
 __attribute__((constructor)) static void play_role(int argc, char **argv)
 {
     const char *role = getenv("ROLE");
@@ -66,6 +75,8 @@ __attribute__((constructor)) static void play_role(int argc, char **argv)
     } else if (strcmp(role, "alone") == 0) {
         EXPECT_EQUAL(gettid(), getpid());
         EXPECT(strstr(read_file("/proc/self/status"), "Threads:\t1\n"));
+    } else if (strcmp(role, "reader") == 0) {
+        read_memory_through_execs();
     } else if (strcmp(role, "script") == 0) {
         EXPECT_EQUAL(argc, 4);
         EXPECT_TEXT(argv[1], "one two");
@@ -202,7 +213,19 @@ static void setuid_programs_change_user(void)
     expect_role("./copy", "plain");
 }
 
+/* Or a set-user-ID program could be made to write to its own memory. */
+static void an_open_memory_file_reaches_no_later_program(void)
+{
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        MUST(dup2(MUST(open("/proc/self/mem", O_RDWR)), KEPT_FD));
+        MUST(dup2(MUST(open(SELF, O_RDONLY)), COUNTER_FD));
+        exec_as(SELF, "reader");
+    }
+    EXPECT_EXIT(child, CHECKED);
+}
+
 TEST_MAIN(CASE(state_is_kept_or_reset), CASE(exec_ends_other_threads),
           CASE(scripts_run_their_interpreter), CASE(failures_leave_the_caller_running),
           CASE(a_running_program_cannot_be_written), CASE(execveat_takes_descriptors),
-          CASE(setuid_programs_change_user))
+          CASE(setuid_programs_change_user), CASE(an_open_memory_file_reaches_no_later_program))

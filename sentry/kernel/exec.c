@@ -161,7 +161,7 @@ static void image_install(struct image *image, struct task *task, struct bytes n
     task->signals.alternate_stack = (struct linux_stack){.flags = SS_DISABLE};
     task->restart.kind = RESTART_NOTHING;
     process->exit_signal = SIGCHLD;
-    process->has_executed = true;
+    process->execs++;
     process->shares_memory = false;
     process->limits.of[RLIMIT_STACK].soft = stack_limit(task, image);
     if (image->secure) {

@@ -104,7 +104,7 @@ int process_set_group(struct process *caller, struct process *process, int id)
     if (process->parent == caller) {
         if (process->group->session != session)
             return -EPERM;
-        if (process->has_executed)
+        if (process->execs)
             return -EACCES;
     } else if (process != caller) {
         return -ESRCH;

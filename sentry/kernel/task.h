@@ -117,7 +117,7 @@ struct process {
     bool shares_memory;     /* with another process, by CLONE_VM */
     /* Execs that have chosen new privileges and not yet taken them: nobody may get a hold now. */
     size_t privileged_execs;
-    bool has_executed;
+    uint64_t execs; /* how many it has made; its threads have one address space between two */
     bool is_subreaper;
     int oom_score_adj;
     struct limits limits;

@@ -210,13 +210,13 @@ int proc_show_auxv(struct synthetic_node *node, struct text *text)
 
 /*
  * A thread that still has the address space on which `file` was opened, or NULL. The file holds no
- * reference, which would keep a host process alive; `data` is only compared.
+ * reference, which would keep a host process alive; `data` is the count of execs at that time.
  */
 static struct task *thread_in_space(struct file *file)
 {
     const struct process *process = synthetic_node_of(file->inode)->process;
     LIST_FOR_EACH (struct task, task, &process->threads, thread_link) {
-        if (task->mm && task->mm == file->data)
+        if (task->mm && process->execs == (uintptr_t)file->data)
             return task;
     }
     return NULL;
@@ -277,6 +277,6 @@ int proc_open_memory(struct synthetic_node *node, struct file *file)
         .write = write_memory,
     };
     file->ops = &ops;
-    file->data = TASK_OR_FAIL(node)->mm;
+    file->data = (void *)(uintptr_t)TASK_OR_FAIL(node)->process->execs;
     return 0;
 }

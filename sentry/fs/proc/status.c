@@ -35,7 +35,7 @@ static void add_identity(struct text *text, const struct task *task)
     const struct process *process = task->process;
     const struct controlling_terminal *terminal = process->terminal;
     int flags = (task_has_exited(task) ? FLAG_EXITING : 0) |
-                (process->has_executed ? 0 : FLAG_NOT_EXECUTED) |
+                (process->execs ? 0 : FLAG_NOT_EXECUTED) |
                 (task->personality & ADDR_NO_RANDOMIZE ? 0 : FLAG_RANDOMIZED);
     text_printf(text, "%d (%s) %c", task->tid, task->name, task_state_letter(task));
     ADD_FIELDS(text, process_parent_id(process), process->group->id, process->group->session->id,
