@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/pidfd.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -224,8 +225,25 @@ static void pidfds_follow_a_process(void)
     EXPECT_ERROR(pidfd_open(child, 0), ESRCH);
 }
 
+/* Each signal that it raised would make it ready again. */
+static void signalfd_signals_no_owner(void)
+{
+    sigset_t set = only_signal(SIGRTMIN);
+    MUST(sigprocmask(SIG_BLOCK, &set, NULL));
+    int fd = MUST(signalfd(-1, &set, 0));
+    MUST(fcntl(fd, F_SETOWN, getpid()));
+    MUST(fcntl(fd, F_SETSIG, SIGRTMIN));
+    MUST(fcntl(fd, F_SETFL, O_ASYNC));
+    MUST(kill(getpid(), SIGRTMIN));
+    struct signalfd_siginfo records[2];
+    EXPECT_EQUAL(read(fd, records, sizeof(records)), sizeof(records[0]));
+    EXPECT(!(MUST(fcntl(fd, F_GETFL)) & O_ASYNC));
+    EXPECT_ERROR(ioctl(fd, FIOASYNC, &(int){1}), ENOTTY);
+}
+
 TEST_MAIN(CASE(bad_arguments_are_refused), CASE(action_flags_shape_the_handler),
           CASE(only_real_time_signals_queue), CASE(pending_signals_can_be_discarded),
           CASE(temporary_masks_are_restored), CASE(sigtimedwait_takes_or_times_out),
           CASE(a_thread_that_does_not_block_gets_it), CASE(signalfd_reads_pending_signals),
-          CASE(signalfd_wakes_epoll_and_readers), CASE(pidfds_follow_a_process))
+          CASE(signalfd_wakes_epoll_and_readers), CASE(pidfds_follow_a_process),
+          CASE(signalfd_signals_no_owner))

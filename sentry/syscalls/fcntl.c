@@ -191,7 +191,7 @@ static int switch_flag(struct file *file, int fd, uint32_t flag, uaddr argument)
 {
     int32_t on = 0;
     TRY(COPY_IN(on, argument));
-    if (flag == O_ASYNC && on && !file_queue(file))
+    if (flag == O_ASYNC && on && !file_can_be_async(file))
         return -ENOTTY;
     return set_status_flags(file, fd, on ? file->flags | flag : file->flags & ~flag);
 }

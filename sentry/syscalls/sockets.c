@@ -71,18 +71,7 @@ int64_t sys_socketpair(struct task *task, int family, int type, int protocol, ua
     TRY(create(task, family, type, protocol, &first));
     TRY(create(task, family, type, protocol, &second));
     TRY(SOCKET_CALL(socket_of(first), pair, socket_of(second)));
-    int32_t fds[2] = {TRY(fdtable_reserve(task->fds))};
-    fds[1] = fdtable_reserve(task->fds);
-    int result = fds[1] < 0 ? fds[1] : COPY_OUT(to, fds);
-    if (result < 0) {
-        fdtable_cancel(task->fds, fds[0]);
-        if (fds[1] >= 0)
-            fdtable_cancel(task->fds, fds[1]);
-        return result;
-    }
-    fdtable_fill(task->fds, fds[0], first, type & SOCK_CLOEXEC);
-    fdtable_fill(task->fds, fds[1], second, type & SOCK_CLOEXEC);
-    return 0;
+    return fdtable_install_pair(task->fds, first, second, type & SOCK_CLOEXEC, to);
 }
 
 int64_t sys_bind(struct task *task, int fd, uaddr from, int length)

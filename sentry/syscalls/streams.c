@@ -17,18 +17,7 @@ int64_t sys_pipe2(struct task *task, uaddr to, uint32_t flags)
     OWNED(file) reader = NULL;
     OWNED(file) writer = NULL;
     TRY(pipe_create(task->kernel->vfs, flags & ~(uint32_t)O_CLOEXEC, &reader, &writer));
-    int32_t fds[2] = {TRY(fdtable_reserve(task->fds))};
-    fds[1] = fdtable_reserve(task->fds);
-    int result = fds[1] < 0 ? fds[1] : COPY_OUT(to, fds);
-    if (result < 0) {
-        fdtable_cancel(task->fds, fds[0]);
-        if (fds[1] >= 0)
-            fdtable_cancel(task->fds, fds[1]);
-        return result;
-    }
-    fdtable_fill(task->fds, fds[0], reader, flags & O_CLOEXEC);
-    fdtable_fill(task->fds, fds[1], writer, flags & O_CLOEXEC);
-    return 0;
+    return fdtable_install_pair(task->fds, reader, writer, flags & O_CLOEXEC, to);
 }
 
 int64_t sys_pipe(struct task *task, uaddr to)

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "sentry/core/usercopy.h"
 #include "sentry/vfs/lock.h"
 
 enum { GROUP_SIZE = 64 };
@@ -196,6 +197,23 @@ int fdtable_install_from(struct fdtable *table, int lowest, struct file *file, b
 int fdtable_install(struct fdtable *table, struct file *file, bool close_on_exec)
 {
     return fdtable_install_from(table, 0, file, close_on_exec);
+}
+
+int fdtable_install_pair(struct fdtable *table, struct file *first, struct file *second,
+                         bool close_on_exec, uaddr to)
+{
+    int32_t fds[2] = {TRY(fdtable_reserve(table))};
+    fds[1] = fdtable_reserve(table);
+    int result = fds[1] < 0 ? fds[1] : COPY_OUT(to, fds);
+    if (result < 0) {
+        fdtable_cancel(table, fds[0]);
+        if (fds[1] >= 0)
+            fdtable_cancel(table, fds[1]);
+        return result;
+    }
+    fdtable_fill(table, fds[0], first, close_on_exec);
+    fdtable_fill(table, fds[1], second, close_on_exec);
+    return 0;
 }
 
 /* Takes over the reference that the table had. */

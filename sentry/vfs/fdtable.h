@@ -30,6 +30,10 @@ struct file *fdtable_peek(const struct fdtable *table, int fd);
 int fdtable_install(struct fdtable *table, struct file *file, bool close_on_exec);
 int fdtable_install_from(struct fdtable *table, int lowest, struct file *file, bool close_on_exec);
 
+/* Installs both or neither, and stores their two numbers at the caller's `to`. May block. */
+int fdtable_install_pair(struct fdtable *table, struct file *first, struct file *second,
+                         bool close_on_exec, uaddr to);
+
 /* As dup2: closes what was there. Gives `fd`. */
 int fdtable_install_at(struct fdtable *table, int fd, struct file *file, bool close_on_exec);
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "sentry/vfs/dnotify.h"
+#include "sentry/vfs/inotify.h"
 #include "sentry/vfs/lease.h"
 #include "sentry/vfs/lock.h"
 #include "sentry/vfs/notify.h"
@@ -93,10 +94,15 @@ static void signal_readiness(struct waiter *waiter, uint32_t events)
         file_signal_owner(file, SIGIO, ready);
 }
 
+/* A signalfd, or an epoll instance that watches one, would be woken by its own signal endlessly. */
+bool file_can_be_async(struct file *file)
+{
+    return file_queue(file) && (file->inode->attributes.mode & S_IFMT || file_is_inotify(file));
+}
+
 void file_set_async(struct file *file, bool on, int fd)
 {
-    struct wait_queue *queue = file_queue(file);
-    if (!queue)
+    if (!file_can_be_async(file))
         return;
     wait_queue_remove(&file->async_waiter);
     file->flags &= ~O_ASYNC;
@@ -104,7 +110,7 @@ void file_set_async(struct file *file, bool on, int fd)
         return;
     file->flags |= O_ASYNC;
     file->owner.fd = fd;
-    wait_queue_add(queue, &file->async_waiter, EVENTS_ALL, signal_readiness);
+    wait_queue_add(file_queue(file), &file->async_waiter, EVENTS_ALL, signal_readiness);
 }
 
 void file_describe(struct file *file, bool close_on_exec, struct text *text)

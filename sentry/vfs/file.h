@@ -182,6 +182,9 @@ void file_unmap(struct file *file, bool shared, bool may_write);
 /* For a filesystem in memory: inode_mark_accessed, unless the file or its mount says not to. */
 void file_mark_accessed(struct file *file);
 
+/* As on Linux, not event counters and their like, whose inodes have no type. */
+bool file_can_be_async(struct file *file);
+
 /* Turns O_ASYNC on or off: the owner is then signalled whenever the file's queue is woken. */
 void file_set_async(struct file *file, bool on, int fd);
 
