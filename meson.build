@@ -31,7 +31,6 @@ endif
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 if compiler.get_id() == 'clang' and get_option('b_lto')
   hardening += ['-fsanitize=cfi-icall', '-fvisibility=hidden']
-  add_project_link_arguments('-fsanitize=cfi-icall', '-fvisibility=hidden', language: 'c')
 endif
 
 threads = dependency('threads')
