@@ -11,6 +11,9 @@
 
 void task_kill(struct task *task, int status)
 {
+    /* One that has begun to exit still has its thread mark robust futexes. */
+    if (task->process->exiting && task->caller.context)
+        context_doom(task->caller.context);
     if (task_has_exited(task))
         return;
     if (!task->killed)
@@ -18,8 +21,6 @@ void task_kill(struct task *task, int status)
     task->killed = true;
     task->state = TASK_ALIVE;
     caller_interrupt(&task->caller);
-    if (task->process->exiting && task->caller.context)
-        context_doom(task->caller.context);
     if (task != task_current_or_null())
         task_wake(task);
 }
