@@ -23,9 +23,9 @@ def introspect(build, what):
 
 # A job runs some tests, and gives how many passed, how many failed, and what they printed.
 
-def unit_job(test):
+def unit_job(build, test):
     done = subprocess.run(["timeout", "--signal=KILL", str(TIMEOUT_SECONDS), *test["cmd"]],
-                          env=os.environ | test["env"], cwd=test["workdir"], stdin=subprocess.DEVNULL,
+                          env=os.environ | test["env"], cwd=build, stdin=subprocess.DEVNULL,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
                           errors="replace", check=False)
     counts = re.search(r"Checks: (\d+), Failures: (\d+), Errors: (\d+)", done.stdout)
@@ -54,8 +54,8 @@ def cases_of(suite):
 
 
 def compat_programs(build):
-    return [Path(target["filename"][0]) for target in introspect(build, "targets")
-            if target["type"] == "executable" and Path(target["defined_in"]).parent.name == "syscall-compat"]
+    sources = (TESTS.parent / "syscall-compat").glob("*.c")
+    return sorted(build / "syscall-compat" / path.stem for path in sources if "\nTEST_MAIN(" in path.read_text())
 
 
 def jobs_of(builds):
@@ -63,7 +63,7 @@ def jobs_of(builds):
     for build in builds:
         runtime = build / "runsc-c"
         for test in introspect(build, "tests"):
-            yield f"{build.name} unit {test['name']}", functools.partial(unit_job, test)
+            yield f"{build.name} unit {test['name']}", functools.partial(unit_job, build, test)
         for program in compat_programs(builds[0]):
             for place in compat.PLACES[build != builds[0]:]:
                 yield (f"{build.name} compat {program.name} {place}",
