@@ -54,8 +54,9 @@ def cases_of(suite):
 
 
 def compat_programs(build):
-    sources = (TESTS.parent / "syscall-compat").glob("*.c")
-    return sorted(build / "syscall-compat" / path.stem for path in sources if "\nTEST_MAIN(" in path.read_text())
+    """Every source that uses the harness, so one that is not built fails rather than being forgotten."""
+    return sorted(build / "syscall-compat" / path.stem for path in (TESTS.parent / "syscall-compat").glob("*.c")
+                  if path.stem != "harness" and "syscall-compat/harness.h" in path.read_text())
 
 
 def jobs_of(builds):
