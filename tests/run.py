@@ -54,9 +54,10 @@ def cases_of(suite):
 
 
 def compat_programs(build):
-    """Every source that uses the harness, so one that is not built fails rather than being forgotten."""
-    return sorted(build / "syscall-compat" / path.stem for path in (TESTS.parent / "syscall-compat").glob("*.c")
-                  if path.stem != "harness" and "syscall-compat/harness.h" in path.read_text())
+    """All that syscall-compat/ builds, but for the tool that writes the support table."""
+    return [Path(target["filename"][0]) for target in introspect(build, "targets")
+            if target["type"] == "executable" and target["name"] != "support_table"
+            and Path(target["defined_in"]).parent.name == "syscall-compat"]
 
 
 def jobs_of(builds):
