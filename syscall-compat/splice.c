@@ -157,6 +157,23 @@ static void sendfile_fills_a_pipe_and_returns(void)
     EXPECT_EQUAL(lseek(fd, 0, SEEK_CUR), PIPE_CAPACITY);
 }
 
+static void sendfile_that_feeds_itself_can_be_killed(void)
+{
+    int source = digits_file();
+    int target = MUST(open("digits", O_WRONLY));
+    MUST(lseek(target, 0, SEEK_END));
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        MUST(sendfile(target, source, &(off_t){0}, 1 << 30));
+        pause();
+    }
+    while (MUST(lseek(source, 0, SEEK_END)) == 10)
+        usleep(1000);
+    MUST(kill(child, SIGKILL));
+    EXPECT_KILLED(child, SIGKILL);
+    EXPECT(MUST(lseek(source, 0, SEEK_END)) < 1 << 24);
+}
+
 static void copies_ranges(void)
 {
     int from = large_file();
@@ -180,4 +197,5 @@ static void copies_ranges(void)
 TEST_MAIN(CASE(splices_files_through_a_pipe), CASE(splices_and_tees_pipes), CASE(splices_sockets),
           CASE(splice_rejects_bad_arguments), CASE(vmsplice_goes_both_ways),
           CASE(sendfile_tracks_offsets), CASE(sendfile_loses_nothing_when_cut_short),
-          CASE(sendfile_fills_a_pipe_and_returns), CASE(copies_ranges))
+          CASE(sendfile_fills_a_pipe_and_returns), CASE(sendfile_that_feeds_itself_can_be_killed),
+          CASE(copies_ranges))

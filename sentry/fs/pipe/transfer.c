@@ -79,8 +79,8 @@ int64_t transfer_tee(struct file *source, struct file *target, size_t length, bo
     TRY(check_access(source, target));
     if (!file_is_pipe(source) || !is_fifo(target))
         return -EINVAL;
-    return move_through_pipe((struct transfer_end){source, NULL}, (struct transfer_end){target, NULL},
-                             length, nonblocking, true);
+    return move_through_pipe((struct transfer_end){source, NULL},
+                             (struct transfer_end){target, NULL}, length, nonblocking, true);
 }
 
 static int64_t position_of(struct transfer_end end)
@@ -103,10 +103,9 @@ static int64_t copy_stored(struct transfer_end source, struct transfer_end targe
         struct uio from = uio_from_bytes(span_bytes(span_up_to(buffer, (size_t)got)));
         count = file_write(target.file, &from, target.offset, 0);
         total += (size_t)MAX(count, 0);
-        if (count < got)
+        if (count < BOUNCE_BYTES) /* the end of the source, the length or the target's room */
             break;
-        if (got == BOUNCE_BYTES)
-            fiber_yield();
+        fiber_yield();
     }
     if (source.offset)
         *source.offset += (int64_t)total;
