@@ -45,8 +45,7 @@ class Cgroups(SandboxTest):
 
     def test_a_process_over_the_memory_limit_dies_alone(self):
         self.resources["memory"] = {"limit": 256 * MEBIBYTE, "swap": 256 * MEBIBYTE}
-        self.assertEqual(self.output_of("exec 2>&-; dd if=/dev/zero of=/dev/null bs=512M count=1; echo $?"),
-                         "137\n")
+        self.assertEqual(self.output_of("""exec 2>&-; awk 'BEGIN { for (s = "x";;) s = s s }'; echo $?"""), "137\n")
 
     def test_the_task_limit_counts_only_the_guests(self):
         self.resources["pids"] = {"limit": 4}
