@@ -15,7 +15,12 @@
 
 #define HIERARCHIES "/sys/fs/cgroup"
 
-enum { CONTROL_FILE_MAX = 65536, RETRY_MICROSECONDS = 2000, FREEZE_TRIES = 5000, REMOVE_TRIES = 50 };
+enum {
+    CONTROL_FILE_MAX = 65536,
+    RETRY_MICROSECONDS = 2000,
+    FREEZE_TRIES = 5000,
+    REMOVE_TRIES = 50
+};
 
 static int add_folder(struct cgroup *cgroup, const char *controller, const char *path)
 {
@@ -81,7 +86,8 @@ static int locate_separate(struct cgroup *cgroup, const char *memberships, const
                        {"freezer", "freezer"}, {"unified", ""},  {"systemd", "name=systemd"}};
     for (size_t index = 0; index < ARRAY_LENGTH(hierarchies); index++) {
         char mount_point[64];
-        (void)snprintf(mount_point, sizeof(mount_point), HIERARCHIES "/%s", hierarchies[index].folder);
+        (void)snprintf(mount_point, sizeof(mount_point), HIERARCHIES "/%s",
+                       hierarchies[index].folder);
         struct bytes own = own_cgroup(memberships, hierarchies[index].name);
         long magic = hierarchies[index].name[0] ? CGROUP_SUPER_MAGIC : CGROUP2_SUPER_MAGIC;
         if (own.length && is_filesystem(mount_point, magic))
@@ -95,7 +101,8 @@ int cgroup_locate(struct cgroup *cgroup, const char *path)
     SCOPED_TEXT(framed);
     text_printf(&framed, "/%s/", path);
     if (framed.failed || strstr(framed.data, "/../") || !path[strspn(path, "/.")])
-        return fail("linux.cgroupsPath \"%s\" must lead below the root cgroup, without \"..\"", path);
+        return fail("linux.cgroupsPath \"%s\" must lead below the root cgroup, without \"..\"",
+                    path);
     SCOPED_TEXT(memberships);
     int result = read_whole_file(AT_FDCWD, "/proc/self/cgroup", CONTROL_FILE_MAX, &memberships);
     if (result < 0 || !memberships.length)
@@ -139,7 +146,8 @@ bool cgroup_is_unified(const struct cgroup *cgroup)
 static int open_controller(const struct cgroup *cgroup, const char *controller)
 {
     for (size_t index = 0; index < cgroup->count; index++) {
-        if (cgroup_is_unified(cgroup) || strcmp(cgroup->folders[index].controller, controller) == 0) {
+        if (cgroup_is_unified(cgroup) ||
+            strcmp(cgroup->folders[index].controller, controller) == 0) {
             int fd = open(cgroup->folders[index].path, O_PATH | O_DIRECTORY | O_CLOEXEC);
             return fd < 0 ? -errno : fd;
         }

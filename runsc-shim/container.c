@@ -168,7 +168,8 @@ int container_claim(struct container *container, const char *root, const char *i
                                     .bundle = config->bundle,
                                     .rootfs = config->rootfs,
                                     .created = timestamp_now(),
-                                    .annotations = config->annotations, .hooks = config->hooks};
+                                    .annotations = config->annotations,
+                                    .hooks = config->hooks};
     if (open_folder(container, path) == 0 && lock_folder(container) == 0)
         return 0;
     rmdir(path);

@@ -18,7 +18,8 @@ void close_fd(int *fd)
 
 int read_whole_file(int directory, const char *path, size_t limit, struct text *content)
 {
-    SCOPED_FD fd = path ? openat(directory, path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : dup(STDIN_FILENO);
+    SCOPED_FD fd =
+        path ? openat(directory, path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : dup(STDIN_FILENO);
     if (fd < 0)
         return -errno;
     for (ssize_t length = 1; length > 0;) {

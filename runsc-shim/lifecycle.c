@@ -17,7 +17,8 @@ static int make_cgroup(struct container *container, const struct settings *setti
         return 0;
     if (settings->systemd_cgroup)
         return fail("--systemd-cgroup is not supported: use the cgroupfs driver");
-    TRY(cgroup_locate(&container->cgroup, config->cgroup_path[0] ? config->cgroup_path : container->id));
+    TRY(cgroup_locate(&container->cgroup,
+                      config->cgroup_path[0] ? config->cgroup_path : container->id));
     TRY(container_save(container));
     TRY(cgroup_make(&container->cgroup));
     return resources_apply(&config->resources, &container->cgroup);

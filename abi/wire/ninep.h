@@ -77,9 +77,10 @@ enum ninep_type {
     NINEP_X_REMOVEXATTR = 174, /* fid name[s] -> */
     NINEP_X_MEMORY = 176,      /* -> FD FD of a new memfd: read-write, then read-only */
     NINEP_X_UNWATCH = 178,     /* watch[4] -> */
-    NINEP_X_SYNC = 180, /* fid -> ; makes its whole filesystem durable */
-    NINEP_X_READERS = 182, /* fid (newfid name[s] device[8] inode[8])... -> (opened[1] stat? FD?)...;
-                              NINEP_X_REFIND and a read-only NINEP_X_DONATE for each name */
+    NINEP_X_SYNC = 180,        /* fid -> ; makes its whole filesystem durable */
+    NINEP_X_READERS =
+        182, /* fid (newfid name[s] device[8] inode[8])... -> (opened[1] stat? FD?)...;
+                NINEP_X_REFIND and a read-only NINEP_X_DONATE for each name */
 };
 
 /* NINEP_X_LOOKUP's flags. */

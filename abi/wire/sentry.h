@@ -4,9 +4,9 @@
 struct text;
 
 struct sentry_options {
-    int link;              /* the first control connection */
-    int log_fd;            /* the debug log, or -1 */
-    int error_fd;          /* becomes its standard error, for its last words */
+    int link;     /* the first control connection */
+    int log_fd;   /* the debug log, or -1 */
+    int error_fd; /* becomes its standard error, for its last words */
 };
 
 /*

@@ -66,7 +66,8 @@ void jail_reset_signals(void)
 
 int jail_set_limits(void)
 {
-    /* One byte is too small for a file, and unlike zero also keeps a dump from the host's handler. */
+    /* One byte is too small for a file, and unlike zero also keeps a dump from the host's handler.
+     */
     struct rlimit limit = {1, 1};
     if (JAIL_CALL(SYS_setrlimit, RLIMIT_CORE, &limit) < 0)
         TRY(JAIL_CALL(SYS_setrlimit, RLIMIT_CORE, &(struct rlimit){0}));

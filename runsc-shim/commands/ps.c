@@ -58,10 +58,10 @@ static int print_guest_processes(const struct container *container)
 static int ps(const struct settings *settings, char **arguments)
 {
     const char *format = "table";
-    const struct option options[] = {
-        {"format", 'f', "FORMAT", "table (default) of the guest's, or json of the host's pids",
-         .value = &format},
-        {0}};
+    const struct option options[] = {{"format", 'f', "FORMAT",
+                                      "table (default) of the guest's, or json of the host's pids",
+                                      .value = &format},
+                                     {0}};
     TRY(options_parse(&ps_command.syntax, options, arguments));
     bool as_json = TRY(parse_format(format, "table"));
     SCOPED_CONTAINER(container);

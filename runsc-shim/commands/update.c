@@ -17,16 +17,17 @@ static int tell_sentry(const struct container *container, const struct resources
 static int update(const struct settings *settings, char **arguments)
 {
     const char *path = NULL;
-    const struct option options[] = {
-        {"resources", 'r', "FILE", "a JSON object like linux.resources; - for standard input",
-         .value = &path},
-        {0}};
+    const struct option options[] = {{"resources", 'r', "FILE",
+                                      "a JSON object like linux.resources; - for standard input",
+                                      .value = &path},
+                                     {0}};
     TRY(options_parse(&update_command.syntax, options, arguments));
     if (!path)
         return fail("update needs --resources FILE");
     __attribute__((cleanup(json_file_free))) struct json_file file = {0};
     bool is_input = strcmp(path, "-") == 0;
-    TRY(json_file_load(&file, AT_FDCWD, is_input ? NULL : path, is_input ? "standard input" : path));
+    TRY(json_file_load(&file, AT_FDCWD, is_input ? NULL : path,
+                       is_input ? "standard input" : path));
     struct resources resources;
     resources_parse(&resources, json_root(&file));
     TRY(failure_status());

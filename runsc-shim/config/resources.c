@@ -42,7 +42,8 @@ static void parse_memory(struct resources *resources, struct json object)
     resources->tcp_memory = parse_amount(resources, object, "kernelTCP");
     uint64_t swappiness = json_unsigned(json_member(object, "swappiness"), UINT64_MAX, UINT64_MAX);
     resources->swappiness = swappiness > INT64_MAX ? -1 : (int64_t)swappiness;
-    resources->spares_from_oom_killer = json_boolean(json_member(object, "disableOOMKiller"), false);
+    resources->spares_from_oom_killer =
+        json_boolean(json_member(object, "disableOOMKiller"), false);
     resources->needs_cgroup |= resources->swappiness >= 0;
 }
 

@@ -153,8 +153,8 @@ int config_compile_seccomp(const struct config *config, struct text *program)
     struct json object = config->seccomp;
     if (!json_is_set(object))
         return 0;
-    struct profile profile = {
-        .default_action = parse_action(object, "defaultAction", "defaultErrnoRet")};
+    struct profile profile = {.default_action =
+                                  parse_action(object, "defaultAction", "defaultErrnoRet")};
     TRY(failure_status());
     profile.context = seccomp_init(profile.default_action);
     if (!profile.context)

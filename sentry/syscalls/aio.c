@@ -13,8 +13,8 @@
 static struct file *find_context(struct task *task, uaddr id)
 {
     struct mapping_view view;
-    bool found = mm_next_mapping(task->mm, id.va, &view) && view.range.start == id.va && view.file &&
-                 aio_is_context_of(view.file, task->mm);
+    bool found = mm_next_mapping(task->mm, id.va, &view) && view.range.start == id.va &&
+                 view.file && aio_is_context_of(view.file, task->mm);
     return found ? file_take(view.file) : NULL;
 }
 
@@ -62,7 +62,8 @@ int64_t sys_io_submit(struct task *task, uaddr id, int64_t count, uaddr pointers
         return -EINVAL;
     count = MIN(count, AIO_EVENTS_MAX);
     for (int64_t index = 0; index < count; index++) {
-        int result = submit_one(task, context, uaddr_add(pointers, (uint64_t)index * sizeof(uaddr)));
+        int result =
+            submit_one(task, context, uaddr_add(pointers, (uint64_t)index * sizeof(uaddr)));
         if (result < 0)
             return index ? index : result;
     }

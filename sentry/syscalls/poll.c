@@ -201,7 +201,8 @@ static int64_t deadline_from_timeval(uaddr address)
     struct linux_timeval timeout;
     TRY(COPY_IN(timeout, address));
     const int64_t per_second = SECOND / MICROSECOND;
-    if (__builtin_add_overflow(timeout.seconds, timeout.microseconds / per_second, &timeout.seconds))
+    if (__builtin_add_overflow(timeout.seconds, timeout.microseconds / per_second,
+                               &timeout.seconds))
         return -EINVAL;
     timeout.microseconds %= per_second;
     return deadline_from_duration(TRY(timeval_to_nanoseconds(timeout)));

@@ -20,7 +20,7 @@ static void end_argument_free(struct end_argument *argument)
         file_put(argument->end.file);
 }
 
-#define SCOPED_END(name, descriptor, offset_address)                      \
+#define SCOPED_END(name, descriptor, offset_address)                         \
     __attribute__((cleanup(end_argument_free))) struct end_argument name = { \
         .fd = (descriptor), .address = (offset_address)}
 
@@ -46,7 +46,8 @@ static int store_offset(const struct end_argument *argument)
 
 static bool is_pipe_with_offset(const struct end_argument *argument)
 {
-    return S_ISFIFO(argument->end.file->inode->attributes.mode) && !uaddr_is_null(argument->address);
+    return S_ISFIFO(argument->end.file->inode->attributes.mode) &&
+           !uaddr_is_null(argument->address);
 }
 
 int64_t sys_splice(struct task *task, int source_fd, uaddr source_offset, int target_fd,

@@ -415,5 +415,6 @@ SCENARIO(a_dead_gofer_is_reported)
 UNIT_MAIN("gofer client", host_changes_are_seen_at_once, host_changes_are_seen_without_watches,
           changes_without_events_are_seen_on_volumes, lost_events_drop_the_cache,
           own_changes_keep_the_cache, a_large_tree_needs_few_descriptors,
-          files_opened_ahead_are_the_right_ones, an_overlay_copies_up_the_link_that_was_used, an_open_file_outlives_its_name, locks_on_a_volume_are_held_on_the_host,
+          files_opened_ahead_are_the_right_ones, an_overlay_copies_up_the_link_that_was_used,
+          an_open_file_outlives_its_name, locks_on_a_volume_are_held_on_the_host,
           a_guest_hears_each_change_once, a_dead_gofer_is_reported)

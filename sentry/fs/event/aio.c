@@ -99,7 +99,8 @@ static void finish_poll(struct timer *timer)
 static void note_event(struct waiter *waiter, uint32_t events)
 {
     (void)events;
-    timer_start(&CONTAINER_OF(waiter, struct operation, waiter)->soon, clock_monotonic(), finish_poll);
+    timer_start(&CONTAINER_OF(waiter, struct operation, waiter)->soon, clock_monotonic(),
+                finish_poll);
 }
 
 static int start_poll(struct operation *operation, struct file *file,

@@ -243,8 +243,8 @@ static int64_t report_ready(struct epoll *epoll, uaddr to, size_t limit)
         fill_batch(epoll, &batch, MIN(limit - total, (size_t)BATCH_MAX), &unseen);
         if (batch.count == 0)
             break;
-        int64_t copied =
-            copy_out_partly(uaddr_add(to, total * size), bytes_make(batch.events, batch.count * size));
+        int64_t copied = copy_out_partly(uaddr_add(to, total * size),
+                                         bytes_make(batch.events, batch.count * size));
         size_t delivered = (size_t)MAX(copied, 0) / size;
         total += delivered;
         if (delivered < batch.count) {
@@ -293,11 +293,11 @@ static void epoll_describe(struct file *file, struct text *text)
     TREE_FOR_EACH (struct interest, interest, &((struct epoll *)file->data)->interests, link) {
         const struct inode *inode = interest->file->inode;
         text_printf(text,
-                    "tfd: %8" PRIu64 " events: %8x data: %16" PRIx64 "  pos:%" PRId64 " ino:%" PRIx64
-                    " sdev:%x\n",
-                    interest->link.key, interest->events & (interest->spent ? MODE_BITS : EVENTS_ALL),
-                    interest->data, interest->file->position, inode->attributes.number,
-                    inode->filesystem->device);
+                    "tfd: %8" PRIu64 " events: %8x data: %16" PRIx64 "  pos:%" PRId64
+                    " ino:%" PRIx64 " sdev:%x\n",
+                    interest->link.key,
+                    interest->events & (interest->spent ? MODE_BITS : EVENTS_ALL), interest->data,
+                    interest->file->position, inode->attributes.number, inode->filesystem->device);
     }
 }
 

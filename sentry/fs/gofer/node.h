@@ -60,9 +60,9 @@ struct node {
     uint64_t host_device, host_inode;
     struct table_link identity_link;
     struct list_link share_link;
-    bool has_identity; /* whether lookups can find it */
+    bool has_identity;    /* whether lookups can find it */
     bool is_plainly_ours; /* made here, and given no extended attribute that chown would remove */
-    bool came_linked;  /* it had several links when first seen */
+    bool came_linked;     /* it had several links when first seen */
 
     struct fid *fid;
     struct list_link idle_link;
@@ -74,7 +74,7 @@ struct node {
 
     bool stale;          /* the attributes may have changed */
     uint64_t staled_at;  /* the Gofer's `stalings` when that was last noticed */
-    int64_t touched_at; /* when a change of ours last set its change time */
+    int64_t touched_at;  /* when a change of ours last set its change time */
     uint64_t read_in;    /* the walk in which they were read */
     bool owner_in_doubt; /* IN_ATTRIB came */
     bool was_read;       /* since it last changed */

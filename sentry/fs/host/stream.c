@@ -77,7 +77,8 @@ static int await_change(struct inherited *stream, uint64_t seen, uint32_t events
 {
     if (flags & IO_NONBLOCK)
         return -EAGAIN;
-    return stream->changes == seen ? wait_on(&stream->changed, events | POLLERR | POLLHUP, NEVER) : 0;
+    return stream->changes == seen ? wait_on(&stream->changed, events | POLLERR | POLLHUP, NEVER)
+                                   : 0;
 }
 
 static int64_t read_some(struct file *file, struct span to, int64_t *offset, uint32_t flags)

@@ -10,7 +10,8 @@ struct tmpfs_options tmpfs_default_options(uint64_t memory)
 static bool take_number(struct bytes *text, unsigned base, uint64_t *value)
 {
     size_t length = 0;
-    for (*value = 0; length < text->length && (unsigned)(text->data[length] - '0') < base; length++) {
+    for (*value = 0; length < text->length && (unsigned)(text->data[length] - '0') < base;
+         length++) {
         if (__builtin_mul_overflow(*value, base, value) ||
             __builtin_add_overflow(*value, text->data[length] - '0', value))
             return false;
