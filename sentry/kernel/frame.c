@@ -3,12 +3,11 @@
 #include "sentry/core/usercopy.h"
 #include "sentry/kernel/delivery.h"
 
-#define SAVED_REGISTERS(EACH)                                                                 \
-    EACH(r8)                                                                                  \
-    EACH(r9)                                                                                  \
-    EACH(r10)                                                                                 \
-    EACH(r11) EACH(r12) EACH(r13) EACH(r14) EACH(r15) EACH(rdi) EACH(rsi) EACH(rbp) EACH(rbx) \
-        EACH(rdx) EACH(rax) EACH(rcx) EACH(rsp) EACH(rip)
+// clang-format off
+#define SAVED_REGISTERS(EACH) \
+    EACH(r8) EACH(r9) EACH(r10) EACH(r11) EACH(r12) EACH(r13) EACH(r14) EACH(r15) EACH(rdi) \
+    EACH(rsi) EACH(rbp) EACH(rbx) EACH(rdx) EACH(rax) EACH(rcx) EACH(rsp) EACH(rip)
+// clang-format on
 
 /* A frame and the state above it, as they lie on the stack, so that one copy moves both. */
 struct stack_image {
