@@ -2,6 +2,7 @@
 #   make          the release binary, build/runsc-c
 #   make run      runs COMMAND in a sandbox with a busybox rootfs
 #   make test     every test, of the release build and of one with ASan and UBSan; ONLY=pattern
+#   make gallery  real programs from Debian at work in the sandbox; gallery-quick runs half of them
 #   make lint     formatting, static analysis, the direction of includes, and a build with gcc
 
 BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config check libcjson-dev \
@@ -10,11 +11,12 @@ TEST_PACKAGES = busybox-static diod python3
 LINT_PACKAGES = clang-format clang-tidy gcc pycodestyle pyflakes3 python3 shellcheck
 
 COMMAND = echo "Hello from $(uname -sr)"; ps
+GALLERY_CACHE = /var/cache/runsc-c-gallery
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
 
-.PHONY: all run test lint format syscall-table clean build-packages
+.PHONY: all run test gallery gallery-quick lint format syscall-table clean build-packages
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -43,15 +45,22 @@ test: build/build.ninja build-sanitize/build.ninja
 	ninja -C build-sanitize
 	@$(AS_ROOT) python3 -B tests/run.py --only '$(ONLY)' build build-sanitize
 
+gallery-quick: GALLERY_OPTIONS = --quick
+gallery gallery-quick: all
+	@.ci/install-packages mmdebstrap python3
+	@$(AS_ROOT) python3 -B tests/run_gallery.py build/runsc-c --cache '$(GALLERY_CACHE)' \
+		--only '$(ONLY)' $(GALLERY_OPTIONS)
+
 lint: build/build.ninja build-gcc/build.ninja
 	@.ci/install-packages $(LINT_PACKAGES)
 	find $(SOURCE_FOLDERS) -name '*.[ch]' | xargs clang-format --dry-run --Werror
 	python3 -B tests/check_includes.py
 	pyflakes3 tests
 	pycodestyle --max-line-length=120 tests
-	shellcheck .ci/*
+	shellcheck .ci/* tests/gallery/*.sh tests/gallery/*/*.sh
 	ninja -C build-gcc
-	find $(SOURCE_FOLDERS) -name '*.c' | xargs -P "$$(nproc)" -n 8 clang-tidy --quiet -p build
+	find $(SOURCE_FOLDERS) -name '*.c' -not -path 'tests/gallery/*' | \
+		xargs -P "$$(nproc)" -n 8 clang-tidy --quiet -p build
 
 format:
 	find $(SOURCE_FOLDERS) -name '*.[ch]' | xargs clang-format -i
