@@ -21,6 +21,7 @@ struct global_options {
     const char *log;
     const char *log_format;
     const char *debug_log;
+    const char *network;
     bool no_patching;
     bool help;
     bool version;
@@ -71,7 +72,7 @@ static int run(char **arguments)
 {
     static const struct syntax syntax = {"", "COMMAND", "", 0, SIZE_MAX, true};
     struct settings settings = {.root = DEFAULT_ROOT, .log_fd = -1};
-    struct global_options given = {.log_format = "text"};
+    struct global_options given = {.log_format = "text", .network = "sandbox"};
     const struct option options[] = {
         {"root", 0, "DIR", "keep state in DIR (default: " DEFAULT_ROOT ")",
          .value = &settings.root},
@@ -83,6 +84,8 @@ static int run(char **arguments)
         {"strace", 0, NULL, "put every guest call in the debug log", .flag = &settings.trace_calls},
         {"no-patching", 0, NULL, "trap every guest call, never rewriting its code",
          .flag = &given.no_patching},
+        {"network", 0, "MODE", "sandbox (default), or none for only the sandbox's own loopback",
+         .value = &given.network},
         {"systemd-cgroup", 0, NULL, "take linux.cgroupsPath as SLICE:PREFIX:NAME",
          .flag = &settings.systemd_cgroup},
         {"debug", 0, NULL, "ignored; see --debug-log", .flag = &given.ignored_flag},
@@ -99,6 +102,9 @@ static int run(char **arguments)
     if (given.help || count == 0 || strcmp(arguments[0], "help") == 0)
         return print_help(options);
     settings.patch_calls = !given.no_patching;
+    settings.no_network = strcmp(given.network, "none") == 0;
+    if (!settings.no_network && strcmp(given.network, "sandbox") != 0)
+        return fail("--network must be sandbox or none, not \"%s\"", given.network);
     TRY(open_debug_log(&settings, given.debug_log));
     return run_named(&settings, arguments);
 }

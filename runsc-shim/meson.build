@@ -28,6 +28,7 @@ command_sources = files(
   'json.c',
   'lifecycle.c',
   'main.c',
+  'network.c',
   'options.c',
   'sandbox.c',
   'stand_in.c',

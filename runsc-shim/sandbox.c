@@ -36,6 +36,8 @@ struct sandbox {
     int gofer_status;
     int last_words;              /* the Sentry's standard error */
     struct descriptors channels; /* the Sentry's ends */
+    struct sandbox_network network;
+    struct sysctls inherited;
 };
 
 static int set_oom_score(const struct process_config *process)
@@ -58,7 +60,7 @@ static int start_sentry(struct sandbox *sandbox)
     if (sandbox->last_words < 0)
         return fail_errno("cannot make a memory file");
     struct sentry_options options = {
-        .link = sentry_end, .log_fd = sandbox->settings->log_fd, .error_fd = sandbox->last_words};
+        .link = sentry_end, .log_fd = sandbox->settings->log_fd, .error_fd = sandbox->last_words, .network = sandbox->network.sentry_end};
     SCOPED_TEXT(error);
     sandbox->sentry = sentry_spawn(&options, &error);
     return sandbox->sentry < 0 ? fail("%s", error.failed ? "out of memory" : error.data) : 0;
@@ -164,7 +166,7 @@ static int describe_container(const struct sandbox *sandbox, struct text *body)
     const struct settings *settings = sandbox->settings;
     uint32_t flags = (settings->trace_calls ? CONTROL_CONTAINER_TRACE_CALLS : 0) |
                      (settings->patch_calls ? CONTROL_CONTAINER_PATCH_CALLS : 0);
-    TRY(config_encode(sandbox->config, flags, body));
+    TRY(config_encode(sandbox->config, flags, &sandbox->inherited, body));
     process_config_encode(&sandbox->config->process, body);
     return 0;
 }
@@ -175,16 +177,19 @@ static int start(struct sandbox *sandbox, struct container *container,
 {
     TRY(cgroup_join(&container->cgroup));
     TRY(set_oom_score(&sandbox->config->process));
+    TRY(network_prepare(&sandbox->network, sandbox->settings));
     TRY(start_sentry(sandbox));
     TRY(start_gofer(sandbox));
     sandbox->listener = TRY(container_listen(container));
     TRY(enter_namespaces(sandbox->config));
+    TRY(network_begin(&sandbox->network, sandbox->config, NULL, &sandbox->inherited));
     SCOPED_TEXT(body);
     TRY(describe_container(sandbox, &body));
     struct descriptors descriptors = sandbox->channels;
     for (size_t index = 0; index < streams->count; index++)
         descriptors_add(&descriptors, streams->numbers[index]);
     TRY(await_gofer(sandbox));
+    TRY(network_await(&sandbox->network));
     TRY(enter_containers_files(sandbox));
     TRY(connection_request(sandbox->link, CONTROL_CREATE, &body, &descriptors));
     return sandbox->sentry;
@@ -231,12 +236,19 @@ static bool is_crash(int status)
     return WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL;
 }
 
-static int explain_loss(const struct sandbox *sandbox, int sentry_status, int gofer_status)
+static bool is_failure(int status)
+{
+    return is_crash(status) || (WIFEXITED(status) && WEXITSTATUS(status));
+}
+
+static int explain_loss(const struct sandbox *sandbox, int sentry_status, int gofer_status, int network_status)
 {
     if (report_last_words(sandbox) || is_crash(sentry_status))
         fail_with_status("Sentry", sentry_status);
-    else if (is_crash(gofer_status) || (WIFEXITED(gofer_status) && WEXITSTATUS(gofer_status)))
+    else if (is_failure(gofer_status))
         fail_with_status("Gofer", gofer_status);
+    else if (is_failure(network_status))
+        fail_with_status("network Gofer", network_status);
     else
         return exit_code_of(SIGKILL);
     failure_report();
@@ -254,13 +266,14 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
                                                                   .listener = sandbox.listener,
                                                                   .gofer = sandbox.gofer_handle,
                                                                   .log_fd = settings->log_fd,
-                                                                  .kept = sandbox.last_words});
+                                                                  .kept = sandbox.last_words, .network = &sandbox.network});
     }
     int sentry_status = end_child(&sandbox.sentry);
     int gofer_status = end_child(&sandbox.gofer);
+    int network_status = network_end(&sandbox.network);
     if (code < 0 && (released || is_crash(sentry_status) || is_crash(gofer_status))) {
         failure_forget();
-        code = explain_loss(&sandbox, sentry_status, gofer_status);
+        code = explain_loss(&sandbox, sentry_status, gofer_status, network_status);
     }
     _exit(code < 0 ? EXIT_FAILURE : code);
 }

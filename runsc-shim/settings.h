@@ -9,4 +9,5 @@ struct settings {
     bool trace_calls;
     bool patch_calls;
     bool systemd_cgroup;
+    bool no_network;
 };

@@ -10,6 +10,7 @@
 
 #include "runsc-shim/config/config.h"
 #include "runsc-shim/connection.h"
+#include "runsc-shim/network.h"
 #include "runsc-shim/terminal.h"
 
 /* How the caller is attached to the process: the options that create, run and exec share. */
@@ -61,6 +62,7 @@ struct stand_in_duties {
     int gofer;      /* a pidfd, whose end is the end of the sandbox; or -1 */
     int log_fd;     /* or -1 */
     int kept;       /* another descriptor to leave open; or -1 */
+    struct sandbox_network *network; /* or NULL */
 };
 
 /*

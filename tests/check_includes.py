@@ -12,7 +12,7 @@ SENTRY = ["sentry/" + layer for layer in "core vfs mm loader kernel fs net sysca
 CHAINS = [SHARED + SENTRY, SHARED + ["gofer"], SHARED + ["runsc-shim"], ["abi", "syscall-compat"]]
 
 # The formats in abi/ are built from the base types; the command starts the Gofer.
-EXCEPTIONS = [("abi", "platform/base"), ("runsc-shim", "gofer/fs/gofer.h")]
+EXCEPTIONS = [("abi", "platform/base"), ("runsc-shim", "gofer/fs/gofer.h"), ("runsc-shim", "gofer/net")]
 
 
 def is_within(path, place):

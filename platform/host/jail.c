@@ -124,3 +124,13 @@ int jail_drop_capabilities(uint64_t kept)
     TRY(JAIL_CALL(SYS_capset, &header, halves));
     return JAIL_CALL(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
 }
+
+int jail_drop_capabilities_as(uint32_t user, uint32_t group, uint64_t kept)
+{
+    int secure_bits = TRY(JAIL_CALL(SYS_prctl, PR_GET_SECUREBITS));
+    TRY(JAIL_CALL(SYS_prctl, PR_SET_SECUREBITS, secure_bits | SECBIT_NO_SETUID_FIXUP));
+    TRY(JAIL_CALL(SYS_setgroups, 0, NULL));
+    TRY(JAIL_CALL(SYS_setresgid, group, group, group));
+    TRY(JAIL_CALL(SYS_setresuid, user, user, user));
+    return jail_drop_capabilities(kept);
+}

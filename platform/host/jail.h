@@ -37,3 +37,6 @@ int jail_empty_root(void);
  * no_new_privs is on and user 0 is not special.
  */
 int jail_drop_capabilities(uint64_t kept);
+
+/* The same, as another user and group, with no further groups. */
+int jail_drop_capabilities_as(uint32_t user, uint32_t group, uint64_t kept);

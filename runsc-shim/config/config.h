@@ -69,8 +69,14 @@ int config_load(struct config *config, const char *bundle);
 void config_free(struct config *config);
 #define SCOPED_CONFIG(name) __attribute__((cleanup(config_free))) struct config name = {0}
 
+/* Beyond those that config.json sets, as the control protocol has them. */
+struct sysctls {
+    uint32_t count;
+    struct text encoded;
+};
+
 /* These append the control protocol's `container`, with more of its flags, and `process`. */
-int config_encode(const struct config *config, uint32_t flags, struct text *body);
+int config_encode(const struct config *config, uint32_t flags, const struct sysctls *more, struct text *body);
 void process_config_encode(const struct process_config *process, struct text *body);
 
 /* Appends the instructions, if there is a profile. It takes a while, so config_load does not. */

@@ -52,7 +52,7 @@ void resources_encode(const struct resources *resources, struct text *body)
     control_add_u64(body, resources->tasks);
 }
 
-int config_encode(const struct config *config, uint32_t flags, struct text *body)
+int config_encode(const struct config *config, uint32_t flags, const struct sysctls *more, struct text *body)
 {
     SCOPED_TEXT(seccomp);
     TRY(config_compile_seccomp(config, &seccomp));
@@ -72,7 +72,8 @@ int config_encode(const struct config *config, uint32_t flags, struct text *body
     }
     add_strings(body, config->masked_paths);
     add_strings(body, config->read_only_paths);
-    control_add_u32(body, cJSON_GetArraySize(config->sysctls.item));
+    control_add_u32(body, more->count + cJSON_GetArraySize(config->sysctls.item));
+    text_append(body, text_bytes(&more->encoded));
     JSON_FOR_EACH_MEMBER (sysctl, config->sysctls) {
         control_add_string(body, sysctl.item->string);
         control_add_string(body, json_string(sysctl, ""));
