@@ -1,9 +1,13 @@
 /* Puts the kernel's parts together for a container. */
+#include <stdlib.h>
+
+#include "platform/base/log.h"
 #include "sentry/boot/mounts.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/net/network.h"
+#include "sentry/net/uplink.h"
 #include "sentry/syscalls/dispatch.h"
 
 static int build_vfs(struct sandbox *sandbox)
@@ -44,6 +48,12 @@ static int read_seccomp(struct reader *body, struct bpf_program *program)
     return 0;
 }
 
+static void network_lost(void)
+{
+    log_debug("the network Gofer was lost");
+    sandbox_exit(EXIT_FAILURE);
+}
+
 int container_create(struct sandbox *sandbox, struct request *request)
 {
     struct kernel *kernel = &sandbox->kernel;
@@ -63,6 +73,8 @@ int container_create(struct sandbox *sandbox, struct request *request)
     kernel->network = network_create();
     if (!kernel->network)
         return -ENOMEM;
+    if (sandbox->network_link >= 0)
+        TRY(uplink_create(kernel->network, sandbox->network_link, network_lost));
     TRY(mounts_build(sandbox, request, flags & CONTROL_CONTAINER_READ_ONLY));
     return mounts_apply_sysctls(sandbox, request);
 }

@@ -81,7 +81,7 @@ int filesystem_create_kind(struct sandbox *sandbox, struct request *request,
     case CONTROL_PROC:
         return proc_create(&sandbox->kernel, &network, filesystem);
     case CONTROL_SYSFS:
-        return sysfs_create(&sandbox->kernel, network_interface_entries, filesystem);
+        return sysfs_create(&sandbox->kernel, &network_interface_folder, filesystem);
     case CONTROL_DEVPTS:
         return devpts_create(&sandbox->vfs, &settings.devpts, filesystem);
     case CONTROL_CGROUP:

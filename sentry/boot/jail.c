@@ -17,7 +17,7 @@
 /* The namespace's only user and group stand for the host's nobody. */
 #define IDENTITY_MAP "0 65534 1"
 
-extern const struct filter sentry_filter;
+extern const struct filter sentry_filter, sentry_network_filter;
 
 static int write_map(pid_t pid, const char *name)
 {
@@ -104,9 +104,9 @@ int sentry_jail_enter(int parent, const char **step)
     return (int)HOST_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 1);
 }
 
-int sentry_jail_seal(const char **step)
+int sentry_jail_seal(bool has_network, const char **step)
 {
     *step = "installing the Sentry's seccomp filter (the host needs CONFIG_SECCOMP_FILTER)";
     TRY(HOST_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 0));
-    return filter_install(&sentry_filter);
+    return filter_install(has_network ? &sentry_network_filter : &sentry_filter);
 }

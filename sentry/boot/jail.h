@@ -18,4 +18,4 @@ pid_t sentry_jail_fork(int *parent, struct text *error);
 int sentry_jail_enter(int parent, const char **step);
 
 /* Installs the filter on every thread. */
-int sentry_jail_seal(const char **step);
+int sentry_jail_seal(bool has_network, const char **step);

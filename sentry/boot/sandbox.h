@@ -13,6 +13,7 @@ struct sandbox {
     struct platform *platform;
     uint64_t host_memory;
     uint64_t descriptor_limit;
+    int network_link; /* -1 for no network */
 
     struct budget budget; /* the container's; its limit is all the memory that it sees */
     struct bpf_program seccomp;

@@ -53,9 +53,12 @@ static int start_up(struct start *start, const struct sentry_options *options, i
 {
     *step = "closing the Sentry's descriptors";
     TRY(HOST_SYSCALL(SYS_dup2, options->error_fd, STDERR_FILENO));
-    int kept[] = {STDERR_FILENO, options->link, options->log_fd, parent};
+    int kept[] = {STDERR_FILENO, options->link, options->log_fd, options->network, parent};
     TRY(jail_keep_descriptors(kept, ARRAY_LENGTH(kept)));
     TRY(HOST_SYSCALL(SYS_fcntl, options->link, F_SETFL, O_NONBLOCK));
+    start->sandbox.network_link = options->network;
+    if (options->network >= 0)
+        TRY(HOST_SYSCALL(SYS_fcntl, options->network, F_SETFL, O_NONBLOCK));
     learn_about_host(&start->sandbox, options);
     TRY(sentry_jail_enter(parent, step));
 
@@ -66,7 +69,7 @@ static int start_up(struct start *start, const struct sentry_options *options, i
     TRY(systrap_start(&start->sandbox.platform, step));
     *step = "starting the Sentry's threads";
     TRY(sched_start_workers());
-    TRY(sentry_jail_seal(step));
+    TRY(sentry_jail_seal(options->network >= 0, step));
     return fiber_spawn(serve, start) ? 0 : -ENOMEM;
 }
 

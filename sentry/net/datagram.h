@@ -8,6 +8,10 @@
 struct journey {
     struct endpoint from, to;
     uint8_t hops, traffic_class;
+    bool leaves;       /* for an address that is not the sandbox's */
+    int32_t interface; /* zero if it is not known */
+    int32_t error;     /* why it was refused, if it was */
+    uint32_t cause;    /* a NETWORK_CAUSE; `from` is then who refused it */
 };
 
 struct datagram {

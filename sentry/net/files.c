@@ -1,11 +1,9 @@
 #include "sentry/net/files.h"
 
 #include <inttypes.h>
-#include <net/if_arp.h>
 
 #include "sentry/kernel/kernel.h"
 #include "sentry/net/census.h"
-#include "sentry/net/interfaces.h"
 #include "sentry/net/udp.h"
 #include "sentry/net/unix.h"
 
@@ -132,36 +130,16 @@ static int show_protocols(struct synthetic_node *node, struct text *text)
     return 0;
 }
 
-static int show_devices(struct synthetic_node *node, struct text *text)
-{
-    const struct network *network = node->kernel->network;
-    text_printf(text,
-                "Inter-|   Receive                                                |  Transmit\n"
-                " face |bytes    packets errs drop fifo frame compressed multicast|"
-                "bytes    packets errs drop fifo colls carrier compressed\n");
-    text_printf(text,
-                "%6s: %7" PRIu64 " %7" PRIu64 "    0    0    0     0          0         0 %8" PRIu64
-                " %7" PRIu64 "    0    0    0     0       0          0\n",
-                loopback_interface.name, network->loopback_bytes, network->loopback_packets,
-                network->loopback_bytes, network->loopback_packets);
-    return 0;
-}
-
 const struct synthetic_entry network_table_entries[] = {
     SYNTHETIC_TEXT(
         "arp", "IP address       HW type     Flags       HW address            Mask     Device\n"),
     SYNTHETIC_FILE("dev", show_devices),
-    SYNTHETIC_TEXT("if_inet6", "00000000000000000000000000000001 01 80 10 80       lo\n"),
-    SYNTHETIC_TEXT(
-        "ipv6_route",
-        "00000000000000000000000000000001 80 00000000000000000000000000000000 00 "
-        "00000000000000000000000000000000 00000000 00000002 00000000 80200001       lo\n"),
+    SYNTHETIC_FILE("if_inet6", show_addresses_six),
+    SYNTHETIC_FILE("ipv6_route", show_routes_six),
     SYNTHETIC_FILE("netlink", show_netlink),
     SYNTHETIC_VARIANT("raw", show_inet, KIND(AF_INET, IPPROTO_RAW)),
     SYNTHETIC_VARIANT("raw6", show_inet, KIND(AF_INET6, IPPROTO_RAW)),
-    SYNTHETIC_TEXT(
-        "route",
-        "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n"),
+    SYNTHETIC_FILE("route", show_routes_four),
     SYNTHETIC_FILE("snmp", show_protocols),
     SYNTHETIC_VARIANT("sockstat", show_counts, AF_INET),
     SYNTHETIC_VARIANT("sockstat6", show_counts, AF_INET6),
@@ -170,49 +148,5 @@ const struct synthetic_entry network_table_entries[] = {
     SYNTHETIC_VARIANT("udp", show_inet, KIND(AF_INET, IPPROTO_UDP)),
     SYNTHETIC_VARIANT("udp6", show_inet, KIND(AF_INET6, IPPROTO_UDP)),
     SYNTHETIC_FILE("unix", show_unix),
-    {0},
-};
-
-static int show_bytes(struct synthetic_node *node, struct text *text)
-{
-    text_printf(text, "%" PRIu64 "\n", node->kernel->network->loopback_bytes);
-    return 0;
-}
-
-static int show_packets(struct synthetic_node *node, struct text *text)
-{
-    text_printf(text, "%" PRIu64 "\n", node->kernel->network->loopback_packets);
-    return 0;
-}
-
-static const struct synthetic_entry statistics_entries[] = {
-    SYNTHETIC_FILE("rx_bytes", show_bytes),
-    SYNTHETIC_NUMBER("rx_dropped", 0),
-    SYNTHETIC_NUMBER("rx_errors", 0),
-    SYNTHETIC_FILE("rx_packets", show_packets),
-    SYNTHETIC_FILE("tx_bytes", show_bytes),
-    SYNTHETIC_NUMBER("tx_dropped", 0),
-    SYNTHETIC_NUMBER("tx_errors", 0),
-    SYNTHETIC_FILE("tx_packets", show_packets),
-    {0},
-};
-
-static const struct synthetic_entry loopback_entries[] = {
-    SYNTHETIC_NUMBER("addr_len", HARDWARE_ADDRESS_BYTES),
-    SYNTHETIC_TEXT("address", "00:00:00:00:00:00\n"),
-    SYNTHETIC_TEXT("broadcast", "00:00:00:00:00:00\n"),
-    SYNTHETIC_NUMBER("carrier", 1),
-    SYNTHETIC_TEXT("flags", "0x9\n"),
-    SYNTHETIC_NUMBER("ifindex", LOOPBACK_INDEX),
-    SYNTHETIC_NUMBER("iflink", LOOPBACK_INDEX),
-    SYNTHETIC_NUMBER("mtu", LOOPBACK_MTU),
-    SYNTHETIC_TEXT("operstate", "unknown\n"),
-    SYNTHETIC_DIRECTORY("statistics", statistics_entries),
-    SYNTHETIC_NUMBER("type", ARPHRD_LOOPBACK),
-    {0},
-};
-
-const struct synthetic_entry network_interface_entries[] = {
-    SYNTHETIC_DIRECTORY("lo", loopback_entries),
     {0},
 };

@@ -10,8 +10,11 @@ struct inet_socket {
     bool address_chosen, port_chosen; /* by bind, so that they outlast a connection */
     struct tree_link bound_link, receiving_link;
 
+    uint32_t scope;        /* the interface of a link-local address */
+    struct mutex changing; /* held to bind, listen, connect or send a datagram */
+
     struct list memberships;
-    bool multicast_on_loopback; /* IP_MULTICAST_IF has named it */
+    int32_t multicast_interface;
     struct ip_address multicast_source;
 };
 
@@ -30,10 +33,16 @@ static inline struct inet_socket *inet_of(struct socket *socket)
 /* Reads an address that must be of `family`. */
 int inet_parse_address(int family, const struct socket_address *address, struct endpoint *endpoint);
 struct socket_address inet_format_address(int family, struct endpoint endpoint);
+struct socket_address inet_format_scoped(int family, struct endpoint endpoint, uint32_t scope);
+
+/* The same, and keeps the scope of a link-local address. */
+int inet_parse_scoped(struct inet_socket *self, int family, const struct socket_address *address, struct endpoint *endpoint);
+
+enum { ROUTE_INSIDE, ROUTE_OUTSIDE };
 
 /*
- * Fills in what is unspecified in `to`, and gives the address to send from. Gives -ENETUNREACH for
- * whatever is not the sandbox itself.
+ * Fills in what is unspecified in `to`, gives the address to send from, and says whether `to` is the
+ * sandbox itself. For the outside, `from` may be left to the host. May block.
  */
 int inet_route(const struct inet_socket *self, struct ip_address *to, struct ip_address *from);
 
@@ -50,6 +59,12 @@ int inet_take_port(struct inet_socket *self, uint16_t port);
 
 /* Takes an ephemeral port unless it has a port. */
 int inet_ensure_port(struct inet_socket *self);
+
+/*
+ * The same, and holds the port in the container's namespace too, if there is one that has the
+ * address. The caller holds `changing`. May block.
+ */
+int inet_reserve_port(struct inet_socket *self);
 
 /* For a new connection of `listener`. */
 void inet_share_port(struct inet_socket *self, struct inet_socket *listener);
@@ -74,4 +89,7 @@ struct inet_socket *inet_next_receiver(struct ports *ports, struct inet_socket *
 int inet_set_option(struct socket *socket, int level, int name, struct bytes value);
 int inet_get_option(struct socket *socket, int level, int name, struct option_reply *reply);
 bool inet_is_member(const struct inet_socket *self, struct ip_address group);
+
+/* For a socket that has just been bound outside. */
+void inet_join_outside(struct inet_socket *self);
 void inet_leave_groups(struct inet_socket *self);

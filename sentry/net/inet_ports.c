@@ -1,9 +1,15 @@
 /* Who may have a port, and who gets what is sent to it. */
-#include "sentry/net/inet.h"
+#include "sentry/net/ping.h"
+#include "sentry/net/tcp.h"
+
+/* How many ephemeral ports in a row the host may turn out to be using. */
+enum { RESERVATION_TRIES = 1024 };
 
 static struct ports *ports_of(const struct inet_socket *self)
 {
     struct network *network = self->socket.network;
+    if (ping_is_socket(&self->socket))
+        return &network->ping;
     return self->socket.type == SOCK_STREAM ? &network->tcp : &network->udp;
 }
 
@@ -77,7 +83,7 @@ int inet_take_port(struct inet_socket *self, uint16_t port)
     else
         port = (uint16_t)TRY(find_ephemeral(self));
     occupy(self, port);
-    if (self->socket.type == SOCK_DGRAM)
+    if (self->socket.type != SOCK_STREAM)
         tree_insert(&ports_of(self)->receiving, &self->receiving_link, port);
     return 0;
 }
@@ -87,6 +93,38 @@ int inet_ensure_port(struct inet_socket *self)
     return tree_is_linked(&self->bound_link) ? 0 : inet_take_port(self, 0);
 }
 
+static int bind_outside(struct inet_socket *self)
+{
+    struct socket *socket = &self->socket;
+    struct ip_address address = self->address_chosen ? self->local.address : ip_any(socket->family);
+    outside_open(socket, 0, socket->type == SOCK_STREAM ? tcp_hear : udp_hear);
+    struct outside_options options;
+    struct network_message request = outside_message(socket, NETWORK_BIND);
+    request.local = (struct network_endpoint){address, self->local.port};
+    request.interface = self->scope;
+    int result = uplink_call(socket->network, request, outside_options(socket, &options), NULL, NULL);
+    if (result < 0)
+        outside_close(socket, true);
+    else if (outside_exists(&socket->outside))
+        inet_join_outside(self);
+    /* The sandbox's loopback works even where the namespace's is down or has no IPv6. */
+    bool lacks_address = result == -EAFNOSUPPORT || result == -EADDRNOTAVAIL;
+    return lacks_address && (ip_is_any(address) || ip_is_local(address) || ip_is_broadcast(address)) ? 0 : result;
+}
+
+int inet_reserve_port(struct inet_socket *self)
+{
+    for (int tries = 1;; tries++) {
+        TRY(inet_ensure_port(self));
+        if (!self->socket.network->uplink || outside_exists(&self->socket.outside))
+            return 0;
+        int result = bind_outside(self);
+        if (result != -EADDRINUSE || self->port_chosen || tries == RESERVATION_TRIES)
+            return result;
+        inet_release_port(self);
+    }
+}
+
 void inet_share_port(struct inet_socket *self, struct inet_socket *listener)
 {
     occupy(self, listener->local.port);
@@ -94,6 +132,7 @@ void inet_share_port(struct inet_socket *self, struct inet_socket *listener)
 
 void inet_release_port(struct inet_socket *self)
 {
+    outside_close(&self->socket, false);
     inet_stop_receiving(self);
     if (tree_is_linked(&self->bound_link))
         tree_remove(&ports_of(self)->bound, &self->bound_link);

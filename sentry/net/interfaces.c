@@ -2,12 +2,12 @@
 
 #include <net/if_arp.h>
 
+#include "sentry/net/socket.h"
+
 #include <linux/if.h>
-#include <linux/sockios.h>
+#include <linux/rtnetlink.h>
 
-#include "sentry/net/inet.h"
-
-const struct interface loopback_interface = {
+static const struct network_link loopback_link = {
     .index = LOOPBACK_INDEX,
     .name = "lo",
     .flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING | IFF_LOWER_UP,
@@ -16,112 +16,159 @@ const struct interface loopback_interface = {
     .hardware_type = ARPHRD_LOOPBACK,
 };
 
-const struct interface *interface_numbered(int index)
+#define FOUR_ANY IPV4_INITIALIZER(0, 0, 0, 0)
+#define FOUR_LOOPBACK IPV4_INITIALIZER(127, 0, 0, 1)
+
+static const struct network_address loopback_addresses[] = {
+    {FOUR_LOOPBACK, FOUR_ANY, LOOPBACK_INDEX, 8, IFA_F_PERMANENT, RT_SCOPE_HOST, 0},
+    {IPV6_LOOPBACK_INITIALIZER, {{0}}, LOOPBACK_INDEX, 128, IFA_F_PERMANENT, RT_SCOPE_HOST, 0},
+};
+
+#define LOCAL_ROUTE .interface = LOOPBACK_INDEX, .table = RT_TABLE_LOCAL, .origin = RTPROT_KERNEL
+#define LOCAL_FOUR .gateway = FOUR_ANY, .source = FOUR_LOOPBACK, LOCAL_ROUTE
+
+static const struct network_route loopback_routes[] = {
+    {IPV4_INITIALIZER(127, 0, 0, 0), LOCAL_FOUR, .prefix = 8, .type = RTN_LOCAL, .scope = RT_SCOPE_HOST},
+    {FOUR_LOOPBACK, LOCAL_FOUR, .prefix = 32, .type = RTN_LOCAL, .scope = RT_SCOPE_HOST},
+    {IPV4_INITIALIZER(127, 255, 255, 255), LOCAL_FOUR, .prefix = 32, .type = RTN_BROADCAST, .scope = RT_SCOPE_LINK},
+    {IPV6_LOOPBACK_INITIALIZER, LOCAL_ROUTE, .prefix = 128, .type = RTN_LOCAL},
+};
+
+static void free_records(struct topology *topology)
 {
-    return index == LOOPBACK_INDEX ? &loopback_interface : NULL;
+    heap_free(topology->links);
+    heap_free(topology->addresses);
+    heap_free(topology->routes);
 }
 
-const struct interface *interface_named(struct bytes name)
+/* The Sentry's own loopback takes the place of the namespace's. */
+static void read_records(struct topology *made, struct network_census census, struct reader *records)
 {
-    name = bytes_up_to(name, bytes_find(name, 0));
-    return bytes_equal_string(name, loopback_interface.name) ? &loopback_interface : NULL;
-}
-
-static void set_address(struct linux_ifreq *request, struct ip_address address)
-{
-    request->address = inet_format_address(AF_INET, (struct endpoint){address, 0}).in;
-}
-
-static void set_name(struct linux_ifreq *request, const struct interface *interface)
-{
-    span_copy_string(SPAN_OF(request->name), bytes_of_string(interface->name));
-}
-
-static int list_addresses(uaddr argument)
-{
-    struct linux_ifconf list;
-    TRY(COPY_IN(list, argument));
-    struct linux_ifreq request = {0};
-    set_name(&request, &loopback_interface);
-    set_address(&request, ip_loopback(AF_INET));
-    bool fits = list.length >= (int32_t)sizeof(request);
-    if (fits && !uaddr_is_null(list.requests))
-        TRY(COPY_OUT(list.requests, request));
-    list.length = fits || uaddr_is_null(list.requests) ? sizeof(request) : 0;
-    return COPY_OUT(argument, list.length);
-}
-
-static bool is_ipv4_query(uint32_t command)
-{
-    return command == SIOCGIFADDR || command == SIOCGIFDSTADDR || command == SIOCGIFNETMASK ||
-           command == SIOCGIFBRDADDR;
-}
-
-static int answer(const struct interface *interface, uint32_t command, struct linux_ifreq *request)
-{
-    switch (command) {
-    case SIOCGIFNAME:
-        set_name(request, interface);
-        return 0;
-    case SIOCGIFFLAGS:
-        request->flags = (int16_t)interface->flags;
-        return 0;
-    case SIOCGIFINDEX:
-        request->number = interface->index;
-        return 0;
-    case SIOCGIFMTU:
-        request->number = (int32_t)interface->mtu;
-        return 0;
-    case SIOCGIFTXQLEN:
-        request->number = (int32_t)interface->queue_length;
-        return 0;
-    case SIOCGIFMETRIC:
-    case SIOCGIFMAP:
-        span_zero(SPAN_OF(request->bytes));
-        return 0;
-    case SIOCGIFHWADDR:
-        request->address = (struct linux_sockaddr_in){.family = interface->hardware_type};
-        span_copy(span_after(SPAN_OF(request->bytes), sizeof(request->address.family)),
-                  BYTES_OF(interface->hardware_address));
-        return 0;
-    case SIOCGIFADDR:
-    case SIOCGIFDSTADDR:
-        set_address(request, ip_loopback(AF_INET));
-        return 0;
-    case SIOCGIFNETMASK:
-        set_address(request, IPV4(255, 0, 0, 0));
-        return 0;
-    case SIOCGIFBRDADDR:
-        set_address(request, ip_any(AF_INET));
-        return 0;
-    case SIOCETHTOOL:
-        return -EOPNOTSUPP;
-    case SIOCSIFFLAGS:
-        if (caller_capable(CAP_NET_ADMIN) &&
-            !((request->flags ^ interface->flags) & (UINT16_MAX & ~(IFF_LOOPBACK | IFF_RUNNING))))
-            return 0;
-        __attribute__((fallthrough));
-    default:
-        return caller_capable(CAP_NET_ADMIN) ? -EOPNOTSUPP : -EPERM;
+    made->links[made->link_count++] = loopback_link;
+    for (; census.links > 0; census.links--) {
+        struct network_link *link = &made->links[made->link_count];
+        read_into(records, SPAN_OF(*link));
+        link->name[sizeof(link->name) - 1] = '\0';
+        made->link_count += link->index != LOOPBACK_INDEX;
     }
+    for (; made->address_count < ARRAY_LENGTH(loopback_addresses); made->address_count++)
+        made->addresses[made->address_count] = loopback_addresses[made->address_count];
+    for (; census.addresses > 0; census.addresses--) {
+        struct network_address *address = &made->addresses[made->address_count];
+        read_into(records, SPAN_OF(*address));
+        made->address_count += !ip_is_local(address->address);
+    }
+    for (; census.routes > 0; census.routes--) {
+        struct network_route *route = &made->routes[made->route_count];
+        read_into(records, SPAN_OF(*route));
+        made->route_count += !ip_is_local(route->destination) && !ip_equal(route->destination, IPV4(127, 255, 255, 255));
+    }
+    for (size_t index = 0; index < ARRAY_LENGTH(loopback_routes); index++)
+        made->routes[made->route_count++] = loopback_routes[index];
 }
 
-int interface_ioctl(int family, uint32_t command, uaddr argument)
+static int replace(struct topology *topology, struct bytes description)
 {
-    if (command == SIOCGIFCONF)
-        return list_addresses(argument);
-    if (command < SIOCADDRT || command > SIOCETHTOOL ||
-        (is_ipv4_query(command) && family != AF_INET))
-        return -ENOTTY;
-    if (command < SIOCGIFNAME)
-        return caller_capable(CAP_NET_ADMIN) ? -EOPNOTSUPP : -EPERM;
-    struct linux_ifreq request;
-    TRY(COPY_IN(request, argument));
-    const struct interface *interface = command == SIOCGIFNAME
-                                            ? interface_numbered(request.number)
-                                            : interface_named(BYTES_OF(request.name));
-    if (!interface)
-        return -ENODEV;
-    TRY(answer(interface, command, &request));
-    return COPY_OUT(argument, request);
+    struct reader records = reader_make(description);
+    struct network_census census;
+    read_into(&records, SPAN_OF(census));
+    struct topology made = {
+        NEW_ARRAY(struct network_link, (size_t)census.links + 1),
+        NEW_ARRAY(struct network_address, census.addresses + ARRAY_LENGTH(loopback_addresses)),
+        NEW_ARRAY(struct network_route, census.routes + ARRAY_LENGTH(loopback_routes)),
+        .changes = topology->changes};
+    if (!made.links || !made.addresses || !made.routes) {
+        free_records(&made);
+        return -ENOMEM;
+    }
+    read_records(&made, census, &records);
+    free_records(topology);
+    *topology = made;
+    return 0;
+}
+
+int interfaces_init(struct network *network)
+{
+    return replace(&network->topology, (struct bytes){0});
+}
+
+void interfaces_free(struct network *network)
+{
+    free_records(&network->topology);
+}
+
+/* After a failure, what was known stands. */
+void interfaces_read_afresh(struct network *network)
+{
+    struct topology *topology = &network->topology;
+    uint64_t changes = topology->changes;
+    struct network_message request = {.type = NETWORK_DESCRIBE};
+    SCOPED_TEXT(answer);
+    if (network->uplink && uplink_call(network, request, (struct bytes){0}, NULL, &answer) == 0 &&
+        !answer.failed && replace(topology, text_bytes(&answer)) == 0)
+        topology->is_current = topology->changes == changes;
+    struct network_link *loopback = &topology->links[0];
+    loopback->received_packets = loopback->sent_packets = network->loopback_packets;
+    loopback->received_bytes = loopback->sent_bytes = network->loopback_bytes;
+}
+
+void interfaces_update(struct network *network)
+{
+    if (!network->topology.is_current)
+        interfaces_read_afresh(network);
+}
+
+void interfaces_note_change(struct network *network)
+{
+    network->topology.is_current = false;
+    network->topology.changes++;
+}
+
+const struct network_link *interface_numbered(const struct network *network, int index)
+{
+    TOPOLOGY_FOR_EACH(link, link, links, network) {
+        if (link->index == index)
+            return link;
+    }
+    return NULL;
+}
+
+const struct network_link *interface_named(const struct network *network, struct bytes name)
+{
+    TOPOLOGY_FOR_EACH(link, link, links, network) {
+        if (bytes_equal_string(bytes_up_to(name, bytes_find(name, 0)), link->name))
+            return link;
+    }
+    return NULL;
+}
+
+int interface_holding(const struct network *network, struct ip_address address)
+{
+    if (ip_is_local(address))
+        return LOOPBACK_INDEX;
+    TOPOLOGY_FOR_EACH(address, own, addresses, network) {
+        if (ip_equal(own->address, address))
+            return own->interface;
+    }
+    return 0;
+}
+
+static bool leads_to(const struct network_route *route, struct ip_address address)
+{
+    struct ip_address mask = ip_mask(ip_family(address), route->prefix);
+    for (size_t index = 0; index < sizeof(mask.bytes); index++)
+        mask.bytes[index] &= address.bytes[index];
+    return ip_family(route->destination) == ip_family(address) && ip_equal(mask, route->destination);
+}
+
+const struct network_route *route_to(const struct network *network, struct ip_address address)
+{
+    const struct network_route *best = NULL;
+    TOPOLOGY_FOR_EACH(route, route, routes, network) {
+        if (leads_to(route, address) &&
+            (!best || route->prefix > best->prefix ||
+             (route->prefix == best->prefix && route->metric < best->metric)))
+            best = route;
+    }
+    return best;
 }

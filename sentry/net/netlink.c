@@ -2,6 +2,8 @@
 
 #include "sentry/kernel/task.h"
 
+#include <linux/rtnetlink.h>
+
 /* A batch fits the one page that the most frugal programs read into. */
 enum { BATCH_MAX = 3776, REPLY_MAX = 1024, FIRST_AUTOMATIC_PORT = -4097 };
 
@@ -237,6 +239,12 @@ static int64_t send_netlink(struct socket *socket, struct message *message)
         return -EPERM;
     OWNED(datagram) requests = NULL;
     TRY(datagram_create((struct bytes){0}, message->io, &requests));
+    struct nlmsghdr first = {0};
+    span_copy(SPAN_OF(first), datagram_bytes(requests));
+    if (socket->protocol == NETLINK_ROUTE && first.nlmsg_type == RTM_GETLINK)
+        interfaces_read_afresh(socket->network);
+    else if (socket->protocol == NETLINK_ROUTE)
+        interfaces_update(socket->network);
     TRY(answer_all(socket, datagram_bytes(requests)));
     return (int64_t)length;
 }

@@ -1,6 +1,6 @@
 /*
  * Netlink sockets, which can only ask the kernel. A request is answered in full as it is sent, and
- * since nothing here changes, no group ever hears of an event.
+ * no group ever hears of an event.
  */
 #pragma once
 

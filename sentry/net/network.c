@@ -9,9 +9,14 @@ struct network *network_create(void)
     struct network *network = NEW(struct network);
     if (!network)
         return NULL;
+    if (interfaces_init(network) < 0) {
+        heap_free(network);
+        return NULL;
+    }
     network->settings = default_network_settings;
     network->tcp.next_ephemeral = (uint32_t)random_u64();
     network->udp.next_ephemeral = (uint32_t)random_u64();
+    network->ping.next_ephemeral = (uint32_t)random_u64();
     return network;
 }
 
@@ -19,5 +24,7 @@ void network_destroy(struct network *network)
 {
     rights_collect(network);
     CHECK(list_is_empty(&network->sockets));
+    interfaces_free(network);
+    heap_free(network->folders);
     heap_free(network);
 }

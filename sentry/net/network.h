@@ -1,12 +1,14 @@
 /*
- * The sandbox's network: its sockets, their names and ports, and its settings. Everything here
- * stays inside the Sentry. A connection is a pair of buffers, and there are no packets.
+ * The sandbox's network: its sockets, their names and ports, and its settings. Between two
+ * guest sockets a connection is a pair of buffers, and there are no packets. The rest of the
+ * traffic uses the host's sockets, by way of sentry/net/uplink.h.
  */
 #pragma once
 
 #include "platform/base/table.h"
 #include "platform/base/text.h"
 #include "platform/base/tree.h"
+#include "sentry/net/interfaces.h"
 
 /* The sysctls, in a form that sentry/net/settings.c can list. */
 struct network_settings {
@@ -43,9 +45,12 @@ struct network {
     uint64_t last_cookie;
     struct table abstract_names;
     struct flights flights;
-    struct ports tcp, udp;
+    struct ports tcp, udp, ping;
     struct tree netlink_ports;
     uint64_t loopback_bytes, loopback_packets;
+    struct topology topology;
+    struct interface_folders *folders; /* of /sys/class/net, once it is read */
+    struct uplink *uplink; /* NULL if there is only loopback */
 };
 
 /* NULL without memory. Needs no caller. */

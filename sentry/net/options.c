@@ -5,8 +5,7 @@
 #include <netinet/udp.h>
 
 #include "sentry/core/duration.h"
-#include "sentry/net/interfaces.h"
-#include "sentry/net/socket.h"
+#include "sentry/net/host_stream.h"
 
 enum { SEND_BUFFER_MIN = 4608, RECEIVE_BUFFER_MIN = 2304, PRIORITY_UNPRIVILEGED_MAX = 6 };
 
@@ -131,7 +130,9 @@ static int set_device(struct socket *socket, int32_t index)
 {
     if (OPTION_OF(socket, SO_BINDTOIFINDEX) && !caller_capable(CAP_NET_RAW))
         return -EPERM;
-    if (index && !interface_numbered(index))
+    if (index > LOOPBACK_INDEX)
+        interfaces_update(socket->network);
+    if (index && !interface_numbered(socket->network, index))
         return index < 0 ? -EINVAL : -ENODEV;
     OPTION_OF(socket, SO_BINDTOIFINDEX) = index;
     return 0;
@@ -141,13 +142,14 @@ static int set_device_by_name(struct socket *socket, struct bytes name)
 {
     if (!name.length || !name.data[0])
         return set_device(socket, 0);
-    const struct interface *interface = interface_named(name);
+    interfaces_update(socket->network);
+    const struct network_link *interface = interface_named(socket->network, name);
     return interface ? set_device(socket, interface->index) : -ENODEV;
 }
 
 static int get_device_name(struct socket *socket, struct option_reply *reply)
 {
-    const struct interface *interface = interface_numbered(OPTION_OF(socket, SO_BINDTOIFINDEX));
+    const struct network_link *interface = interface_numbered(socket->network, OPTION_OF(socket, SO_BINDTOIFINDEX));
     if (!interface)
         return 0;
     if (reply->room.length < LINUX_INTERFACE_NAME_MAX)
@@ -236,7 +238,7 @@ static int get_generic(struct socket *socket, int name, struct option_reply *rep
     case SO_PROTOCOL:
         return option_reply_int(reply, socket->protocol);
     case SO_ERROR:
-        return option_reply_int(reply, -socket_take_error(socket));
+        return option_reply_int(reply, -(socket_take_error(socket) ?: host_stream_take_error(socket)));
     case SO_ACCEPTCONN:
         return option_reply_int(reply, socket->state == TCP_LISTEN);
     case SO_RCVTIMEO:
@@ -264,9 +266,10 @@ static int get_generic(struct socket *socket, int name, struct option_reply *rep
 
 int socket_set_option(struct socket *socket, int level, int name, struct bytes value)
 {
-    if (level == SOL_SOCKET)
-        return set_generic(socket, name, value);
-    return SOCKET_CALL(socket, set_option, level, name, value);
+    TRY(level == SOL_SOCKET ? set_generic(socket, name, value) : SOCKET_CALL(socket, set_option, level, name, value));
+    outside_note_option(socket, level, name);
+    uplink_drain(socket->network);
+    return 0;
 }
 
 int socket_get_option(struct socket *socket, int level, int name, struct option_reply *reply)

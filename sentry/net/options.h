@@ -32,7 +32,7 @@ struct option_reply {
 
 void options_init(struct options *options);
 
-/* For any level. Neither blocks. */
+/* For any level. The first may block. */
 int socket_set_option(struct socket *socket, int level, int name, struct bytes value);
 int socket_get_option(struct socket *socket, int level, int name, struct option_reply *reply);
 

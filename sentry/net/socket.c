@@ -199,7 +199,7 @@ static int64_t control_socket(struct file *file, uint32_t command, uaddr argumen
     struct socket *socket = file->data;
     if (command != FIONREAD && command != SIOCOUTQ && command != SIOCOUTQNSD &&
         command != SIOCATMARK)
-        return interface_ioctl(socket->family, command, argument);
+        return interface_ioctl(socket->network, socket->family, command, argument);
     if (!socket->ops->measure)
         return -ENOTTY;
     int32_t value = (int32_t)MIN(TRY(socket->ops->measure(socket, command)), INT32_MAX);

@@ -10,6 +10,7 @@
 
 #include "sentry/net/network.h"
 #include "sentry/net/options.h"
+#include "sentry/net/uplink.h"
 #include "sentry/vfs/vfs.h"
 
 /* The bytes past `length` are zero. */
@@ -50,7 +51,7 @@ enum { MESSAGE_OVERHEAD = 768 };
 
 struct socket;
 
-/* The first four may block. A missing one gives -EOPNOTSUPP; `poll` and `close` are required. */
+/* The first five, `shutdown` and `set_option` may block. A missing one gives -EOPNOTSUPP; `poll` and `close` are required. */
 struct socket_ops {
     int (*bind)(struct socket *socket, const struct socket_address *address);
     int (*connect)(struct socket *socket, const struct socket_address *address, int64_t deadline);
@@ -101,6 +102,8 @@ struct socket {
 
     /* A connected stream socket has both. */
     struct stream *incoming, *outgoing;
+
+    struct outside outside;
 
     /* A listener owns the connections that wait to be accepted. */
     struct list pending;

@@ -1,5 +1,7 @@
 #include "sentry/net/stream.h"
 
+#include "sentry/net/host_stream.h"
+
 #include <linux/sockios.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -252,6 +254,8 @@ static bool is_readable(const struct stream *stream)
 
 uint32_t stream_poll(struct socket *socket)
 {
+    if (host_stream_exists(socket))
+        return host_stream_poll(socket);
     uint32_t events = socket_common_events(socket);
     struct stream *incoming = socket->incoming;
     struct stream *outgoing = socket->outgoing;
@@ -279,6 +283,8 @@ static size_t unread(const struct stream *stream)
 
 int64_t stream_measure(struct socket *socket, uint32_t command)
 {
+    if (host_stream_exists(socket))
+        return host_stream_measure(socket, command);
     const struct stream *incoming = socket->incoming;
     if (socket->state == TCP_LISTEN && command != SIOCATMARK)
         return -EINVAL;

@@ -1,5 +1,6 @@
 #include "sentry/net/tcp.h"
 
+#include "sentry/net/host_stream.h"
 #include "sentry/net/stream.h"
 
 /* About what Linux's tuning gives a connection on loopback. */
@@ -84,15 +85,24 @@ static void establish(struct socket *socket)
     socket_wake(socket, SOCKET_WRITABLE);
 }
 
-static int admit(struct inet_socket *listener, struct inet_socket *client)
+static struct tcp_socket *make_child(struct inet_socket *listener)
 {
     struct tcp_socket *child = NEW(struct tcp_socket);
     if (!child)
-        return -ENOBUFS;
+        return NULL;
     struct socket *socket = &child->inet.socket;
     socket_init_child(socket, &listener->socket);
     inet_init(&child->inet);
     socket->options = listener->socket.options;
+    return child;
+}
+
+static int admit(struct inet_socket *listener, struct inet_socket *client)
+{
+    struct tcp_socket *child = make_child(listener);
+    if (!child)
+        return -ENOBUFS;
+    struct socket *socket = &child->inet.socket;
     if (stream_connect(&client->socket, socket) < 0) {
         socket_close(socket);
         return -ENOBUFS;
@@ -105,6 +115,46 @@ static int admit(struct inet_socket *listener, struct inet_socket *client)
     establish(&client->socket);
     socket_offer(&listener->socket, socket);
     return 0;
+}
+
+static void admit_outsider(struct inet_socket *listener, struct notice *notice)
+{
+    struct tcp_socket *child = make_child(listener);
+    if (!child)
+        return;
+    struct socket *socket = &child->inet.socket;
+    outside_open(socket, notice->message.accepted, tcp_hear);
+    if (host_stream_start(socket, notice) < 0) {
+        socket_close(socket);
+        return;
+    }
+    child->attempt = ATTEMPT_SUCCEEDED;
+    child->inet.local = endpoint_of_network(notice->message.local);
+    child->inet.remote = endpoint_of_network(notice->message.peer);
+    child->inet.scope = notice->message.interface;
+    inet_share_port(&child->inet, listener);
+    outside_pass_options(socket, &listener->socket);
+    socket_offer(&listener->socket, socket);
+}
+
+void tcp_hear(struct socket *socket, struct notice *notice)
+{
+    if (notice->message.type == NETWORK_ACCEPTED) {
+        socket->outside.owed++;
+        if (socket->state == TCP_LISTEN)
+            admit_outsider(inet_of(socket), notice);
+        outside_offer_room(socket);
+    } else if (notice->message.type == NETWORK_CONNECTED && socket->state == TCP_SYN_SENT) {
+        int result = host_stream_start(socket, notice);
+        if (result < 0) {
+            outside_close(socket, true);
+            finish(socket, -result);
+            return;
+        }
+        if (notice->message.local.port)
+            inet_of(socket)->local = endpoint_of_network(notice->message.local);
+        outside_pass_options(socket, socket);
+    }
 }
 
 static void give_up(struct timer *timer)
@@ -134,11 +184,13 @@ static void admit_waiting(struct socket *listener)
     struct list *knocking = &tcp_of(listener)->knocking;
     while (!list_is_empty(knocking) && !socket_backlog_is_full(listener))
         knock(LIST_FRONT(knocking, struct tcp_socket, knocking_link));
+    outside_offer_room(listener);
 }
 
 static void stop_listening(struct socket *listener)
 {
     inet_stop_receiving(inet_of(listener));
+    outside_close(listener, true);
     while (!list_is_empty(&listener->pending)) {
         struct socket *child = LIST_POP(&listener->pending, struct socket, pending_link);
         child->options.linger = (struct linux_linger){.enabled = true};
@@ -156,6 +208,7 @@ static void disconnect(struct socket *socket)
         receive_reset(stream_peer(socket));
         socket->error = ECONNRESET;
     }
+    outside_close(socket, true);
     stop_knocking(tcp_of(socket));
     stream_disconnect(socket);
     inet_disconnect(inet_of(socket));
@@ -165,23 +218,61 @@ static void disconnect(struct socket *socket)
     socket_wake(socket, SOCKET_CHANGED);
 }
 
-static int start_connecting(struct socket *socket, const struct socket_address *address)
+static void begin_attempt(struct socket *socket, struct endpoint to)
 {
-    struct inet_socket *inet = inet_of(socket);
-    if (socket->state != TCP_CLOSE)
-        return -EISCONN;
-    struct endpoint to;
-    struct ip_address from;
-    TRY(inet_parse_address(socket->family, address, &to));
-    TRY(inet_route(inet, &to.address, &from));
-    if (inet_ensure_port(inet) < 0 || inet_connection_exists(inet, from, to))
-        return -EADDRNOTAVAIL;
-    inet->local.address = from;
-    inet->remote = to;
+    inet_of(socket)->remote = to;
     socket->error = 0;
     socket->shutdown = 0;
     socket->state = TCP_SYN_SENT;
     tcp_of(socket)->attempt = ATTEMPT_UNREPORTED;
+}
+
+/* May block, but not for the peer. */
+static int connect_outside(struct socket *socket, struct endpoint to)
+{
+    struct inet_socket *inet = inet_of(socket);
+    if (inet->address_chosen || tree_is_linked(&inet->bound_link))
+        TRY(inet_reserve_port(inet));
+    if (!outside_exists(&socket->outside))
+        outside_open(socket, 0, tcp_hear);
+    struct outside_options options;
+    struct network_message request = outside_message(socket, NETWORK_CONNECT);
+    request.peer = network_endpoint_of(to);
+    request.interface = inet->scope;
+    begin_attempt(socket, to);
+    struct network_message reply;
+    int result = uplink_call(socket->network, request, outside_options(socket, &options), &reply, NULL);
+    if (socket->state != TCP_SYN_SENT)
+        return 0;
+    if (result == 0) {
+        inet->local = endpoint_of_network(reply.local);
+    } else if (ip_is_local(to.address)) {
+        outside_close(socket, true);
+        finish(socket, ECONNREFUSED);
+    } else {
+        disconnect(socket);
+        socket->error = 0;
+        return result;
+    }
+    return 0;
+}
+
+static int start_connecting(struct socket *socket, const struct socket_address *address)
+{
+    struct inet_socket *inet = inet_of(socket);
+    SCOPED_LOCK(&inet->changing);
+    if (socket->state != TCP_CLOSE)
+        return -EISCONN;
+    struct endpoint to;
+    struct ip_address from;
+    TRY(inet_parse_scoped(inet, socket->family, address, &to));
+    if (TRY(inet_route(inet, &to.address, &from)) == ROUTE_OUTSIDE ||
+        (socket->network->uplink && !inet_next_receiver(&socket->network->tcp, NULL, inet->local, to)))
+        return connect_outside(socket, to);
+    if (inet_ensure_port(inet) < 0 || inet_connection_exists(inet, from, to))
+        return -EADDRNOTAVAIL;
+    inet->local.address = from;
+    begin_attempt(socket, to);
     knock(tcp_of(socket));
     return 0;
 }
@@ -202,6 +293,7 @@ static int connect_tcp(struct socket *socket, const struct socket_address *addre
     if (address->length < sizeof(address->family))
         return -EINVAL;
     if (address->family == AF_UNSPEC) {
+        SCOPED_LOCK(&inet_of(socket)->changing);
         disconnect(socket);
         return 0;
     }
@@ -224,21 +316,28 @@ static int connect_tcp(struct socket *socket, const struct socket_address *addre
 
 static int start_listening(struct socket *socket)
 {
+    SCOPED_LOCK(&inet_of(socket)->changing);
     if (socket->state == TCP_LISTEN) {
         admit_waiting(socket);
-        return 0;
+        return outside_listen(socket);
     }
     if (tcp_of(socket)->attempt != NO_ATTEMPT)
         return -EINVAL;
-    TRY(inet_ensure_port(inet_of(socket)));
+    TRY(inet_reserve_port(inet_of(socket)));
     TRY(inet_start_receiving(inet_of(socket)));
     socket->state = TCP_LISTEN;
     socket->shutdown = 0;
-    return 0;
+    int result = outside_listen(socket);
+    if (result < 0)
+        disconnect(socket);
+    return result;
 }
 
 static int shut_down(struct socket *socket, uint32_t directions)
 {
+    SCOPED_LOCK(&inet_of(socket)->changing);
+    if (host_stream_exists(socket))
+        return host_stream_shut_down(socket, directions);
     if (socket->state == TCP_SYN_SENT ||
         (socket->state == TCP_LISTEN && directions & SHUT_RECEIVING))
         disconnect(socket);
@@ -258,7 +357,10 @@ static void close_tcp(struct socket *socket)
     struct linux_linger linger = socket->options.linger;
     bool unread = socket->incoming && stream_visible(socket->incoming);
     bool corked = socket->incoming && socket->incoming->corked;
-    if (!unread && !(linger.enabled && !linger.seconds)) {
+    bool abrupt = linger.enabled && !linger.seconds;
+    if (host_stream_exists(socket)) {
+        outside_close(socket, abrupt);
+    } else if (!unread && !abrupt) {
         send_end(socket);
         /* What the peer holds back will meet a reset, but only after it has seen the end. */
         if (!corked && socket->state != TCP_LISTEN)
@@ -298,6 +400,14 @@ static int check_control(struct bytes rest)
     return 0;
 }
 
+/* Until the Gofer has connected, it is not known where bytes go. */
+static int await_outside(struct socket *socket, int64_t deadline)
+{
+    while (socket->state == TCP_SYN_SENT && outside_exists(&socket->outside))
+        TRY(socket_wait(&socket->changed, POLLOUT, deadline));
+    return 0;
+}
+
 static int64_t send_tcp(struct socket *socket, struct message *message)
 {
     if (message->control_sent.length)
@@ -309,6 +419,9 @@ static int64_t send_tcp(struct socket *socket, struct message *message)
             return -EOPNOTSUPP;
         TRY(connect_tcp(socket, message->address, message->deadline));
     }
+    TRY(await_outside(socket, message->deadline));
+    if (host_stream_exists(socket))
+        return host_stream_send(socket, message);
     if (is_unheard(socket) && message->io->remaining)
         return send_unheard(socket, message->io);
     int64_t sent = TRY(stream_send(socket, message, &(struct ancillary){0}));
@@ -319,7 +432,10 @@ static int64_t send_tcp(struct socket *socket, struct message *message)
 
 static int64_t receive_tcp(struct socket *socket, struct message *message)
 {
-    return message->flags & MSG_ERRQUEUE ? -EAGAIN : stream_receive(socket, message);
+    if (message->flags & MSG_ERRQUEUE)
+        return -EAGAIN;
+    TRY(await_outside(socket, message->deadline));
+    return host_stream_exists(socket) ? host_stream_receive(socket, message) : stream_receive(socket, message);
 }
 
 static const struct socket_ops tcp_ops = {

@@ -1,7 +1,7 @@
 /* The options of the level SOL_TCP. */
 #include <linux/sockios.h>
 
-#include "sentry/net/interfaces.h"
+#include "sentry/net/host_stream.h"
 #include "sentry/net/stream.h"
 #include "sentry/net/tcp.h"
 
@@ -58,6 +58,8 @@ struct linux_tcp_info tcp_describe(struct socket *socket)
         .pacing_rate = UINT64_MAX,
         .pacing_rate_max = UINT64_MAX,
     };
+    if (host_stream_describe(socket, &info))
+        return info;
     if (socket->state == TCP_LISTEN) {
         info.unacknowledged = (uint32_t)socket->pending.length;
         info.selectively_acknowledged = (uint32_t)socket->backlog;
@@ -87,7 +89,7 @@ int tcp_get_option(struct socket *socket, int level, int name, struct option_rep
     if (name == TCP_CONGESTION)
         return option_reply_bytes(reply, BYTES_OF(congestion_control));
     if (name == TCP_MAXSEG)
-        return option_reply_int(reply, (int32_t)segment_size(socket));
+        return option_reply_int(reply, (int32_t)(host_stream_exists(socket) ? tcp_describe(socket).send_segment_size : segment_size(socket)));
     if (name != TCP_INFO)
         return options_get_listed(socket, level, name, reply);
     struct linux_tcp_info info = tcp_describe(socket);

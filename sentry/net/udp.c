@@ -1,19 +1,18 @@
 #include "sentry/net/udp.h"
 
 #include <linux/sockios.h>
+#include <netinet/icmp6.h>
 #include <netinet/udp.h>
 #include <sys/ioctl.h>
-
-#include "sentry/net/interfaces.h"
 
 static void put_arrival_four(struct socket *socket, const struct journey *journey,
                              struct message *message)
 {
     const struct ip_address *to = &journey->to.address;
     if (OPTION_OF(socket, IP_PKTINFO)) {
-        struct linux_in_pktinfo info = {.interface = LOOPBACK_INDEX};
+        struct linux_in_pktinfo info = {.interface = journey->interface ?: LOOPBACK_INDEX};
         span_copy(SPAN_OF(info.local),
-                  ip_bytes(ip_is_local(*to) ? to : &IPV4(127, 0, 0, 1), AF_INET));
+                  ip_bytes(interface_holding(socket->network, *to) ? to : &IPV4(127, 0, 0, 1), AF_INET));
         span_copy(SPAN_OF(info.destination), ip_bytes(to, AF_INET));
         control_put(message, SOL_IP, IP_PKTINFO, BYTES_OF(info));
     }
@@ -46,7 +45,7 @@ static void put_arrival(struct socket *socket, const struct journey *journey,
     if (OPTION_OF(socket, SO_RXQ_OVFL) && udp_of(socket)->drops)
         control_put_int(message, SOL_SOCKET, SO_RXQ_OVFL, (int32_t)udp_of(socket)->drops);
     if (OPTION_OF(socket, IPV6_RECVPKTINFO)) {
-        struct linux_in6_pktinfo info = {.interface = LOOPBACK_INDEX};
+        struct linux_in6_pktinfo info = {.interface = journey->interface ?: LOOPBACK_INDEX};
         span_copy(SPAN_OF(info.address), BYTES_OF(journey->to.address));
         control_put(message, SOL_IPV6, IPV6_PKTINFO, BYTES_OF(info));
     }
@@ -56,17 +55,14 @@ static void put_arrival(struct socket *socket, const struct journey *journey,
         put_arrival_six(socket, journey, message);
 }
 
-static void put_refusal(struct socket *socket, struct ip_address refuser, struct message *message)
+static void put_refusal(struct socket *socket, const struct journey *journey, struct message *message)
 {
-    static const struct linux_extended_error by_icmp = {ECONNREFUSED, .origin = 2, .type = 3,
-                                                        .code = 3};
-    static const struct linux_extended_error by_icmp6 = {ECONNREFUSED, .origin = 3, .type = 1,
-                                                         .code = 4};
-    struct socket_address offender =
-        inet_format_address(socket->family, (struct endpoint){refuser, 0});
-    uint8_t data[sizeof(by_icmp) + sizeof(offender.in6)];
+    struct linux_extended_error error = {(uint32_t)journey->error, .origin = (uint8_t)journey->cause,
+                                         .type = (uint8_t)(journey->cause >> 8), .code = (uint8_t)(journey->cause >> 16)};
+    struct socket_address offender = inet_format_address(socket->family, (struct endpoint){journey->from.address, 0});
+    uint8_t data[sizeof(error) + sizeof(offender.in6)];
     struct writer writer = writer_make(SPAN_OF(data));
-    write_bytes(&writer, ip_is_four(refuser) ? BYTES_OF(by_icmp) : BYTES_OF(by_icmp6));
+    write_bytes(&writer, BYTES_OF(error));
     write_bytes(&writer, bytes_make(offender.storage, offender.length));
     if (socket->family == AF_INET)
         control_put(message, SOL_IP, IP_RECVERR, writer_bytes(&writer));
@@ -80,9 +76,10 @@ static int64_t receive_error(struct socket *socket, struct message *message)
     OWNED(datagram) datagram = datagram_dequeue(errors);
     if (!datagram)
         return -EAGAIN;
-    socket->error = list_is_empty(&errors->datagrams) ? 0 : ECONNREFUSED;
+    const struct datagram *next = LIST_FRONT(&errors->datagrams, struct datagram, link);
+    socket->error = next ? next->journey.error : 0;
     int64_t length = TRY(datagram_copy_out(socket, (struct arrival){datagram, 0}, message));
-    put_refusal(socket, datagram->journey.to.address, message);
+    put_refusal(socket, &datagram->journey, message);
     message->result_flags |= MSG_ERRQUEUE;
     return length;
 }
@@ -111,13 +108,18 @@ static int shut_down(struct socket *socket, uint32_t directions)
 
 static int set_option(struct socket *socket, int level, int name, struct bytes value)
 {
+    /* Echo replies are all that a raw socket hears, so there is nothing for a filter to remove. */
+    if (socket->type == SOCK_RAW && name == ICMP6_FILTER && level == (socket->family == AF_INET ? SOL_RAW : SOL_ICMPV6))
+        return 0;
     if (level != SOL_UDP)
         return inet_set_option(socket, level, name, value);
     int32_t number;
     TRY(option_read(value, SPAN_OF(number)));
     TRY(options_set_listed(socket, level, name, number));
-    if (name == UDP_CORK && !number)
+    if (name == UDP_CORK && !number) {
+        SCOPED_LOCK(&inet_of(socket)->changing);
         udp_uncork(udp_of(socket));
+    }
     return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "sentry/net/unix.h"
 
 #include "sentry/kernel/task.h"
+#include "sentry/net/host_stream.h"
 #include "sentry/net/stream.h"
 
 void unix_set_peer(struct unix_socket *self, struct unix_socket *peer)
@@ -42,22 +43,26 @@ static int pair(struct socket *first, struct socket *second)
 static void announce_room(struct socket *socket)
 {
     wait_queue_wake(&unix_of(socket)->room, SOCKET_WRITABLE);
+    outside_offer_room(socket);
 }
 
 static int start_listening(struct socket *socket)
 {
+    SCOPED_LOCK(&unix_of(socket)->binding);
     if (!unix_of(socket)->name.length || socket->state == TCP_ESTABLISHED)
         return -EINVAL;
     socket->state = TCP_LISTEN;
     set_peer_identity(socket, callers_identity());
     announce_room(socket);
-    return 0;
+    return outside_listen(socket);
 }
 
 static int join_listener(struct socket *socket, struct socket *listener)
 {
     if (socket->state != TCP_CLOSE)
         return socket->state == TCP_ESTABLISHED ? -EISCONN : -EINVAL;
+    if (unix_of(socket)->binding.held && outside_exists(&socket->outside))
+        return -EALREADY;
     struct unix_socket *child = NEW(struct unix_socket);
     if (!child)
         return -ENOMEM;
@@ -81,7 +86,10 @@ static int connect_to_listener(struct socket *socket, const struct socket_addres
     TRY(unix_bind_for_credentials(socket));
     for (;;) {
         OWNED(socket) listener = NULL;
-        TRY(unix_find(socket, address, &listener));
+        int result = unix_find(socket, address, &listener);
+        if (result == -ECONNREFUSED)
+            return unix_connect_outside(socket, address);
+        TRY(result);
         if (listener->state != TCP_LISTEN || listener->shutdown & SHUT_RECEIVING)
             return -ECONNREFUSED;
         if (!socket_backlog_is_full(listener))
@@ -99,6 +107,8 @@ static void stop(struct socket *socket, uint32_t directions)
 
 static int shut_down(struct socket *socket, uint32_t directions)
 {
+    if (host_stream_exists(socket))
+        return host_stream_shut_down(socket, directions);
     struct unix_socket *peer = unix_of(socket)->peer;
     stop(socket, directions);
     if (peer && socket->type != SOCK_DGRAM)
@@ -113,6 +123,7 @@ static void close_unix(struct socket *socket)
     bool unread = socket->incoming ? socket->incoming->bytes.length : self->queue.datagrams.length;
     if (self->peer && socket->type != SOCK_DGRAM && unread)
         self->peer->socket.error = ECONNRESET;
+    outside_close(socket, false);
     unix_unbind(self);
     stream_disconnect(socket);
     unix_discard_datagrams(self);
@@ -120,7 +131,8 @@ static void close_unix(struct socket *socket)
     unix_set_peer(self, NULL);
     while (!list_is_empty(&socket->pending)) {
         struct socket *child = LIST_POP(&socket->pending, struct socket, pending_link);
-        unix_of(child)->peer->socket.error = ECONNRESET;
+        if (unix_of(child)->peer)
+            unix_of(child)->peer->socket.error = ECONNRESET;
         socket_close(child);
     }
 }
@@ -137,6 +149,8 @@ static int64_t send_stream(struct socket *socket, struct message *message)
         return -ENOTCONN;
     if (socket->shutdown & SHUT_SENDING)
         return -EPIPE;
+    if (host_stream_exists(socket))
+        return ancillary.rights ? -EOPNOTSUPP : host_stream_send(socket, message);
     return stream_send(socket, message, &ancillary);
 }
 
@@ -144,6 +158,8 @@ static int64_t receive_stream(struct socket *socket, struct message *message)
 {
     if (socket->state != TCP_ESTABLISHED)
         return -EINVAL;
+    if (host_stream_exists(socket))
+        return host_stream_receive(socket, message);
     int64_t length = TRY(stream_receive(socket, message));
     if (length && message->address)
         *message->address = unix_of(socket)->peer->name;

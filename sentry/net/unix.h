@@ -12,6 +12,7 @@ struct unix_socket {
     struct mutex binding;
 
     struct unix_socket *peer; /* referenced; it may have closed */
+    struct socket_address outside_peer; /* the host's socket that it connected to */
     struct wait_queue room;   /* in its backlog or its queue of datagrams */
 
     struct datagram_queue queue;
@@ -41,6 +42,13 @@ int unix_peer_name(struct socket *socket, struct socket_address *address, bool a
 
 /* The name without its family; a path has no terminator. */
 struct bytes unix_name_bytes(const struct socket_address *address);
+
+/*
+ * In unix_outside.c; both may block. The first has the Gofer make the file, if it is in a bind
+ * mount, and gives whether it did. The second is for a file that no guest socket is bound to.
+ */
+int unix_create_outside(struct socket *socket, const char *text, struct path *created);
+int unix_connect_outside(struct socket *socket, const struct socket_address *address);
 
 /* In unix_datagram.c, for SOCK_DGRAM and SOCK_SEQPACKET. */
 int unix_datagram_connect(struct socket *socket, const struct socket_address *address,

@@ -3,6 +3,7 @@
 
 #include "platform/base/random.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/host_stream.h"
 #include "sentry/net/unix.h"
 #include "sentry/vfs/names.h"
 
@@ -81,12 +82,16 @@ static int bind_path(struct unix_socket *self, const struct socket_address *addr
 {
     struct pathname name = pathname_make(task_current()->fs, path_of(address));
     SCOPED_PATH(created);
-    int result = name_create(&name, self->socket.file->inode->attributes.mode, 0, &created);
+    int result = unix_create_outside(&self->socket, path_of(address), &created);
+    if (result == 0)
+        result = name_create(&name, self->socket.file->inode->attributes.mode, 0, &created);
+    if (result >= 0 && path_inode(&created)->bound_socket)
+        result = -EEXIST;
+    if (result < 0 && self->socket.state == TCP_CLOSE)
+        outside_close(&self->socket, true);
     if (result < 0)
         return result == -EEXIST ? -EADDRINUSE : result;
     struct inode *inode = path_inode(&created);
-    if (inode->bound_socket)
-        return -EADDRINUSE;
     inode->bound_socket = &self->socket;
     self->inode = inode_take(inode);
     struct bytes path = unix_name_bytes(address);
@@ -162,6 +167,12 @@ int unix_name(struct socket *socket, struct socket_address *address)
 int unix_peer_name(struct socket *socket, struct socket_address *address, bool accepting)
 {
     (void)accepting;
+    if (host_stream_exists(socket)) {
+        *address = unix_of(socket)->outside_peer;
+        address->family = AF_UNIX;
+        address->length = MAX(address->length, (size_t)PATH_OFFSET);
+        return 0;
+    }
     struct unix_socket *peer = unix_of(socket)->peer;
     return peer ? unix_name(&peer->socket, address) : -ENOTCONN;
 }

@@ -231,6 +231,11 @@ static int attach(struct share *share, uint32_t number, struct inode **root)
     return 0;
 }
 
+uint32_t gofer_export_number(struct filesystem *filesystem)
+{
+    return filesystem->ops == &share_ops ? CONTAINER_OF(filesystem, struct share, filesystem)->export_number : 0;
+}
+
 int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export_number,
                             struct filesystem **filesystem)
 {
@@ -243,6 +248,7 @@ int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t expor
     made->filesystem.unused_limit = MIN(memory / BUDGET_PER_NAME, (uint64_t)UNUSED_NAMES_MOST);
     refcount_take(&gofer->references);
     made->gofer = gofer;
+    made->export_number = export_number;
     made->is_volume = export_number != 0;
     list_append(&gofer->shares, &made->link);
 

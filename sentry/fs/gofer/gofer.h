@@ -32,6 +32,9 @@ DEFINE_OWNED(gofer, gofer_put);
 int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export_number,
                             struct filesystem **filesystem);
 
+/* Zero for the root, and for a filesystem of another kind. */
+uint32_t gofer_export_number(struct filesystem *filesystem);
+
 /* Two descriptors of a new, empty memfd that can be sealed. The second cannot write. May block. */
 int gofer_memory_file(struct gofer *gofer, struct host_file **writable,
                       struct host_file **readable);

@@ -38,6 +38,7 @@ struct share {
     struct table nodes; /* by host device and inode */
     struct list all_nodes;
     struct node *root;
+    uint32_t export_number;
     bool is_volume; /* a bind mount, which others are expected to share */
     uint64_t host_device;
 };

@@ -35,7 +35,8 @@ struct synthetic_entry {
     int (*open)(struct synthetic_node *node, struct file *file);   /* as inode_ops.open */
     synthetic_store *store;
 
-    /* A directory has a table that ends with a zeroed entry, or a hook that gives one or NULL. */
+    /* A directory has a table that ends with a zeroed entry, or a hook that gives one or NULL.
+     * That hook may block. */
     const struct synthetic_entry *children;
     const struct synthetic_entry *(*find_children)(const struct synthetic_node *node);
 

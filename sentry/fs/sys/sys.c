@@ -129,7 +129,8 @@ static const struct synthetic_entry device_entries[] = {
 
 static const struct synthetic_entry *interfaces_of(const struct synthetic_node *node)
 {
-    return synthetic_data(node);
+    const struct synthetic_entry *folder = synthetic_data(node);
+    return folder ? folder->find_children(node) : NULL;
 }
 
 static const struct synthetic_entry class_entries[] = {
@@ -166,7 +167,7 @@ int sysfs_create(struct kernel *kernel, const struct synthetic_entry *interfaces
 {
     static const struct synthetic_entry root = SYNTHETIC_DIRECTORY("", root_entries);
     static const struct synthetic_type type = {
-        .name = "sysfs", .magic = SYSFS_MAGIC, .root = &root};
+        .name = "sysfs", .magic = SYSFS_MAGIC, .root = &root, .changes = true};
     return synthetic_create(&type, kernel, interfaces, filesystem);
 }
 

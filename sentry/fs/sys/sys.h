@@ -3,7 +3,7 @@
 
 #include "sentry/fs/synthetic/synthetic.h"
 
-/* `interfaces` is the table of /sys/class/net, or NULL. */
+/* `interfaces` has the `find_children` of /sys/class/net, or NULL. */
 int sysfs_create(struct kernel *kernel, const struct synthetic_entry *interfaces,
                  struct filesystem **filesystem);
 

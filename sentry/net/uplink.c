@@ -1,0 +1,245 @@
+#include "sentry/net/uplink.h"
+
+#include "platform/base/log.h"
+#include "platform/base/syscall.h"
+#include "sentry/kernel/task.h"
+#include "sentry/net/datagram.h"
+#include "sentry/net/host_stream.h"
+#include "sentry/net/interfaces.h"
+
+enum { MESSAGES_PER_TURN = 32 };
+
+struct uplink {
+    struct network *network;
+    struct watch watch;
+    int fd;
+    void (*lost)(void);
+    struct fiber *reader; /* from the first call on */
+    uint64_t last_number;
+    struct tree sockets, calls;
+    struct list unsent;        /* of struct datagram */
+    struct wait_queue drained; /* of those */
+};
+
+struct call {
+    struct tree_link link; /* until it is answered */
+    struct wait_queue answered;
+    struct network_message reply;
+    struct text *answer;
+};
+
+int uplink_create(struct network *network, int fd, void (*lost)(void))
+{
+    network->uplink = NEW(struct uplink);
+    if (!network->uplink)
+        return -ENOMEM;
+    *network->uplink = (struct uplink){.network = network, .fd = fd, .lost = lost};
+    return 0;
+}
+
+/* Gives false if the link is full. */
+static bool transmit(struct uplink *uplink, struct bytes head, struct bytes rest)
+{
+    struct iovec parts[] = {{(void *)head.data, head.length}, {(void *)rest.data, rest.length}};
+    int64_t result =
+        HOST_SYSCALL(SYS_pwritev2, uplink->fd, parts, ARRAY_LENGTH(parts), HOST_OWN_POSITION, 0, 0);
+    if (result < 0 && result != -EAGAIN)
+        uplink->lost();
+    return result >= 0;
+}
+
+static void flush(struct uplink *uplink)
+{
+    LIST_FOR_EACH (struct datagram, message, &uplink->unsent, link) {
+        if (!transmit(uplink, datagram_bytes(message), (struct bytes){0}))
+            return;
+        list_remove(&message->link);
+        datagram_put(message);
+    }
+    wait_queue_wake(&uplink->drained, EVENTS_ALL);
+}
+
+/*
+ * What waits is charged to nobody, since a close cannot be allowed to fail. It is bounded: each
+ * task leaves one request or datagram at a time, and each socket a few notices.
+ */
+void uplink_post(struct network *network, const struct network_message *message,
+                 struct bytes payload)
+{
+    struct uplink *uplink = network->uplink;
+    if (list_is_empty(&uplink->unsent) && transmit(uplink, BYTES_OF(*message), payload))
+        return;
+    struct uio rest = uio_from_bytes(payload);
+    struct datagram *kept = NULL;
+    struct budget *budget = budget_current();
+    budget_select(NULL);
+    if (datagram_create(BYTES_OF(*message), &rest, &kept) < 0)
+        uplink->lost();
+    budget_select(budget);
+    list_append(&uplink->unsent, &kept->link);
+}
+
+void uplink_drain(struct network *network)
+{
+    while (network->uplink && !list_is_empty(&network->uplink->unsent))
+        wait_on_uninterruptibly(&network->uplink->drained);
+}
+
+static void finish_call(struct uplink *uplink, const struct notice *notice)
+{
+    struct call *call = TREE_FIND(&uplink->calls, notice->message.tag, struct call, link);
+    if (!call)
+        return;
+    tree_remove(&uplink->calls, &call->link);
+    call->reply = notice->message;
+    if (call->answer)
+        text_append(call->answer, notice->payload);
+    wait_queue_wake(&call->answered, EVENTS_ALL);
+}
+
+static void dispatch(struct uplink *uplink, struct notice *notice)
+{
+    const struct network_message *message = &notice->message;
+    struct socket *socket =
+        TREE_FIND(&uplink->sockets, message->socket, struct socket, outside.link);
+    if (message->type == NETWORK_REPLY)
+        finish_call(uplink, notice);
+    else if (message->type == NETWORK_CHANGED)
+        interfaces_note_change(uplink->network);
+    else if (socket)
+        socket->outside.heard(socket, notice);
+    if (message->type == NETWORK_ACCEPTED && !tree_find(&uplink->sockets, message->accepted))
+        uplink_post(uplink->network,
+                    &(struct network_message){
+                        .type = NETWORK_CLOSE, .socket = message->accepted, .number = true},
+                    (struct bytes){0});
+    if (notice->fd >= 0)
+        host_close(notice->fd);
+}
+
+/* Gives whether there was a message. */
+static bool receive(struct uplink *uplink, struct span room)
+{
+    struct notice notice = {0};
+    struct {
+        struct linux_cmsghdr header;
+        int fd, padding;
+    } rights = {.fd = -1};
+    struct iovec parts[] = {{&notice.message, sizeof(notice.message)}, {room.data, room.length}};
+    struct msghdr header = {NULL, 0, parts, ARRAY_LENGTH(parts), &rights, sizeof(rights), 0};
+    int64_t length = HOST_SYSCALL(SYS_recvmsg, uplink->fd, &header, MSG_CMSG_CLOEXEC);
+    if (length == -EAGAIN)
+        return false;
+    if (length < (int64_t)sizeof(notice.message))
+        uplink->lost();
+    notice.payload = bytes_make(room.data, (size_t)length - sizeof(notice.message));
+    notice.fd = rights.fd;
+    dispatch(uplink, &notice);
+    return true;
+}
+
+static void read_link(void *argument)
+{
+    struct uplink *uplink = argument;
+    uint8_t room[NETWORK_PAYLOAD_MAX];
+    for (size_t count = 1;; count++) {
+        if (!receive(uplink, SPAN_OF(room)))
+            fiber_park();
+        else if (count % MESSAGES_PER_TURN == 0)
+            fiber_yield();
+    }
+}
+
+static void note_ready(struct watch *watch, uint32_t events)
+{
+    struct uplink *uplink = CONTAINER_OF(watch, struct uplink, watch);
+    if (events & POLLOUT)
+        flush(uplink);
+    if (events & ~POLLOUT)
+        fiber_wake(uplink->reader);
+}
+
+static int start_reading(struct uplink *uplink)
+{
+    if (!uplink->reader)
+        uplink->reader = fiber_spawn(read_link, uplink);
+    if (!uplink->reader)
+        return -ENOBUFS;
+    return tree_is_linked(&uplink->watch.link)
+               ? 0
+               : watch_start(&uplink->watch, uplink->fd, POLLIN | POLLOUT, note_ready);
+}
+
+int uplink_call(struct network *network, struct network_message request, struct bytes payload,
+                struct network_message *reply, struct text *answer)
+{
+    struct uplink *uplink = network->uplink;
+    TRY(start_reading(uplink));
+    struct call call = {.answer = answer};
+    request.tag = ++uplink->last_number;
+    tree_insert(&uplink->calls, &call.link, request.tag);
+    uplink_post(network, &request, payload);
+    while (tree_is_linked(&call.link))
+        wait_on_uninterruptibly(&call.answered);
+    if (reply)
+        *reply = call.reply;
+    return -(int)call.reply.error;
+}
+
+void outside_open(struct socket *socket, uint64_t number, notice_heard *heard)
+{
+    struct uplink *uplink = socket->network->uplink;
+    tree_insert(&uplink->sockets, &socket->outside.link, number ?: ++uplink->last_number);
+    socket->outside.heard = heard;
+}
+
+struct network_message outside_message(const struct socket *socket, enum network_type type)
+{
+    struct network_message message = {
+        .type = type,
+        .socket = socket->outside.link.key,
+        .family = (uint8_t)socket->family,
+        .protocol = (uint8_t)(socket->protocol == IPPROTO_ICMPV6 ? IPPROTO_ICMP : socket->protocol)};
+    struct task *task = task_current_or_null();
+    if (task) {
+        message.pid = (uint32_t)task->process->pid;
+        span_copy(SPAN_OF(message.command), BYTES_OF(task->name));
+    }
+    return message;
+}
+
+void outside_close(struct socket *socket, bool reset)
+{
+    struct outside *outside = &socket->outside;
+    if (!outside_exists(outside))
+        return;
+    struct network_message message = {
+        .type = NETWORK_CLOSE, .socket = outside->link.key, .number = reset};
+    host_stream_stop(socket);
+    tree_remove(&socket->network->uplink->sockets, &outside->link);
+    outside->owed = 0;
+    if (socket->network->uplink->reader)
+        uplink_post(socket->network, &message, (struct bytes){0});
+}
+
+int outside_listen(struct socket *listener)
+{
+    if (!outside_exists(&listener->outside))
+        return 0;
+    struct outside_options options;
+    struct network_message request = outside_message(listener, NETWORK_LISTEN);
+    request.number = (uint32_t)listener->backlog;
+    return uplink_call(listener->network, request, outside_options(listener, &options), NULL, NULL);
+}
+
+void outside_offer_room(struct socket *listener)
+{
+    struct outside *outside = &listener->outside;
+    if (outside->owed < NETWORK_ACCEPT_WINDOW / 2 || socket_backlog_is_full(listener))
+        return;
+    uplink_post(listener->network,
+                &(struct network_message){
+                    .type = NETWORK_ROOM, .socket = outside->link.key, .number = outside->owed},
+                (struct bytes){0});
+    outside->owed = 0;
+}
