@@ -180,9 +180,8 @@ int network_begin(struct sandbox_network *network, const struct config *config,
     network->host_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     if (network->host_mounts < 0)
         return fail_errno("cannot open /proc/self/ns/mnt");
-    bool has_duties = guard && (guard->policy.length || guard->audit >= 0);
     bool crowded = config->resources.tasks > 0 && config->resources.tasks < AMPLE_TASKS;
-    return network->is_own && !has_duties && !crowded ? 0 : start_gofer(network);
+    return network->is_own && !guard && !crowded ? 0 : start_gofer(network);
 }
 
 int network_await(struct sandbox_network *network)

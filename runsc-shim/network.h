@@ -40,7 +40,8 @@ int network_await(struct sandbox_network *network);
 int network_ensure(struct sandbox_network *network);
 
 /* Those that the stand-in must keep open. Gives their count. */
-size_t network_descriptors(const struct sandbox_network *network, int kept[NETWORK_DESCRIPTORS_MAX]);
+size_t network_descriptors(const struct sandbox_network *network,
+                           int kept[NETWORK_DESCRIPTORS_MAX]);
 
 /* When this is readable, call network_attend, which gives false if the sandbox must end. */
 int network_alarm(const struct sandbox_network *network);

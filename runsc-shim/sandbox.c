@@ -59,8 +59,10 @@ static int start_sentry(struct sandbox *sandbox)
     sandbox->last_words = memfd_create("last-words", MFD_CLOEXEC);
     if (sandbox->last_words < 0)
         return fail_errno("cannot make a memory file");
-    struct sentry_options options = {
-        .link = sentry_end, .log_fd = sandbox->settings->log_fd, .error_fd = sandbox->last_words, .network = sandbox->network.sentry_end};
+    struct sentry_options options = {.link = sentry_end,
+                                     .log_fd = sandbox->settings->log_fd,
+                                     .error_fd = sandbox->last_words,
+                                     .network = sandbox->network.sentry_end};
     SCOPED_TEXT(error);
     sandbox->sentry = sentry_spawn(&options, &error);
     return sandbox->sentry < 0 ? fail("%s", error.failed ? "out of memory" : error.data) : 0;
@@ -241,7 +243,8 @@ static bool is_failure(int status)
     return is_crash(status) || (WIFEXITED(status) && WEXITSTATUS(status));
 }
 
-static int explain_loss(const struct sandbox *sandbox, int sentry_status, int gofer_status, int network_status)
+static int explain_loss(const struct sandbox *sandbox, int sentry_status, int gofer_status,
+                        int network_status)
 {
     if (report_last_words(sandbox) || is_crash(sentry_status))
         fail_with_status("Sentry", sentry_status);
@@ -266,7 +269,8 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
                                                                   .listener = sandbox.listener,
                                                                   .gofer = sandbox.gofer_handle,
                                                                   .log_fd = settings->log_fd,
-                                                                  .kept = sandbox.last_words, .network = &sandbox.network});
+                                                                  .kept = sandbox.last_words,
+                                                                  .network = &sandbox.network});
     }
     int sentry_status = end_child(&sandbox.sentry);
     int gofer_status = end_child(&sandbox.gofer);

@@ -184,10 +184,11 @@ static void let_go(const struct stand_in *stand_in, const struct stand_in_duties
     if (stand_in->attachment->detach)
         dup2(stand_in->null, STDERR_FILENO);
     enum { OWN = 9 };
-    int kept[OWN + NETWORK_DESCRIPTORS_MAX] = {STDIN_FILENO,     STDOUT_FILENO,      STDERR_FILENO,
-                  failure_log_fd(), duties->connection, duties->listener,
-                  duties->gofer,    duties->log_fd,     duties->kept};
-    jail_keep_descriptors(kept, OWN + (duties->network ? network_descriptors(duties->network, &kept[OWN]) : 0));
+    int kept[OWN + NETWORK_DESCRIPTORS_MAX] = {
+        STDIN_FILENO,     STDOUT_FILENO, STDERR_FILENO,  failure_log_fd(), duties->connection,
+        duties->listener, duties->gofer, duties->log_fd, duties->kept};
+    jail_keep_descriptors(
+        kept, OWN + (duties->network ? network_descriptors(duties->network, &kept[OWN]) : 0));
 }
 
 static void forward_signal(const struct stand_in *stand_in, int connection, uint32_t signal)
@@ -226,11 +227,12 @@ int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duti
         struct pollfd polls[] = {[CONNECTION] = {duties->connection, POLLIN, 0},
                                  [GOFER] = {duties->gofer, POLLIN, 0},
                                  [NETWORK] = {alarm, POLLIN, 0},
- [SIGNALS] = {signals, POLLIN, 0},
+                                 [SIGNALS] = {signals, POLLIN, 0},
                                  [LISTENER] = {duties->listener, POLLIN, 0}};
         poll(polls, ARRAY_LENGTH(polls), -1);
         /* A Gofer ends with the sandbox, perhaps just after the connection was looked at. */
-        bool lost = polls[GOFER].revents || (polls[NETWORK].revents && !network_attend(duties->network));
+        bool lost =
+            polls[GOFER].revents || (polls[NETWORK].revents && !network_attend(duties->network));
         if (lost && poll(&polls[CONNECTION], 1, 0) != 1)
             return -1;
         if (polls[CONNECTION].revents)

@@ -57,11 +57,11 @@ bool stand_in_report(struct stand_in *stand_in, int result);
 
 /* What a stand-in attends to. */
 struct stand_in_duties {
-    int connection; /* the one that made the guest process */
-    int listener;   /* whose connections it passes to the Sentry; or -1 */
-    int gofer;      /* a pidfd, whose end is the end of the sandbox; or -1 */
-    int log_fd;     /* or -1 */
-    int kept;       /* another descriptor to leave open; or -1 */
+    int connection;                  /* the one that made the guest process */
+    int listener;                    /* whose connections it passes to the Sentry; or -1 */
+    int gofer;                       /* a pidfd, whose end is the end of the sandbox; or -1 */
+    int log_fd;                      /* or -1 */
+    int kept;                        /* another descriptor to leave open; or -1 */
     struct sandbox_network *network; /* or NULL */
 };
 

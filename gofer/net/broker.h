@@ -36,7 +36,14 @@ struct broker {
     bool described;        /* since the last change */
 };
 
-enum held_state { HELD_FRESH, HELD_BOUND, HELD_LISTENING, HELD_CONNECTING, HELD_DONATED, HELD_ENDED };
+enum held_state {
+    HELD_FRESH,
+    HELD_BOUND,
+    HELD_LISTENING,
+    HELD_CONNECTING,
+    HELD_DONATED,
+    HELD_ENDED
+};
 
 /* A host socket. The Gofer keeps a donated one too, so that it can end the connection. */
 struct held {

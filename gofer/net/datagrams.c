@@ -20,7 +20,8 @@ static void read_error(struct network_message *message, struct bytes data)
 {
     struct sock_extended_err error = {0};
     struct host_address sender = {0};
-    span_copy(span_make(&sender, sizeof(sender.in6)), bytes_after(data, span_copy(SPAN_OF(error), data)));
+    span_copy(span_make(&sender, sizeof(sender.in6)),
+              bytes_after(data, span_copy(SPAN_OF(error), data)));
     message->error = error.ee_errno;
     message->number = NETWORK_CAUSE(error.ee_origin, error.ee_type, error.ee_code);
     message->local = (struct network_endpoint){host_address_endpoint(&sender).address, 0};
@@ -146,7 +147,8 @@ int datagrams_route(struct request *request)
 
 static void put_control(struct writer *control, int level, int type, struct bytes data)
 {
-    struct cmsghdr header = {.cmsg_len = CMSG_LEN(data.length), .cmsg_level = level, .cmsg_type = type};
+    struct cmsghdr header = {
+        .cmsg_len = CMSG_LEN(data.length), .cmsg_level = level, .cmsg_type = type};
     write_bytes(control, BYTES_OF(header));
     write_bytes(control, data);
     write_padding(control, sizeof(size_t));

@@ -24,7 +24,8 @@ struct endpoint host_address_endpoint(const struct host_address *address)
 {
     struct endpoint endpoint = {ip_any(address->any.sa_family), ntohs(address->in.sin_port)};
     if (address->any.sa_family == AF_INET)
-        span_copy(span_after(SPAN_OF(endpoint.address), IPV4_OFFSET), BYTES_OF(address->in.sin_addr));
+        span_copy(span_after(SPAN_OF(endpoint.address), IPV4_OFFSET),
+                  BYTES_OF(address->in.sin_addr));
     else
         span_copy(SPAN_OF(endpoint.address), BYTES_OF(address->in6.sin6_addr));
     return endpoint;

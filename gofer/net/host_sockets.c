@@ -21,13 +21,14 @@ static int attach_mount(const struct socket_mount *mount, int root)
 {
     char name[NUMBER_BYTES];
     (void)snprintf(name, sizeof(name), "%u", mount->export);
-    int tree = NETWORK_CALL(SYS_open_tree, AT_FDCWD, mount->source,
-                            OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (mount->recursive ? AT_RECURSIVE : 0));
+    int tree =
+        NETWORK_CALL(SYS_open_tree, AT_FDCWD, mount->source,
+                     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (mount->recursive ? AT_RECURSIVE : 0));
     if (tree < 0)
         return 0;
     struct stat source = {0};
-    struct mount_attr inert = {.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC |
-                                           MOUNT_ATTR_NOSYMFOLLOW |
+    struct mount_attr inert = {.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                                           MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSYMFOLLOW |
                                            (mount->read_only ? MOUNT_ATTR_RDONLY : 0)};
     int result = NETWORK_CALL(SYS_fstat, tree, &source);
     if (result == 0 && source.st_dev == mount->device && source.st_ino == mount->inode &&
@@ -35,7 +36,8 @@ static int attach_mount(const struct socket_mount *mount, int root)
                      sizeof(inert)) == 0) {
         result = mount->is_folder ? NETWORK_CALL(SYS_mkdirat, root, name, 0555)
                                   : NETWORK_CALL(SYS_mknodat, root, name, S_IFREG, 0);
-        result = result ?: NETWORK_CALL(SYS_move_mount, tree, "", root, name, MOVE_MOUNT_F_EMPTY_PATH);
+        result =
+            result ?: NETWORK_CALL(SYS_move_mount, tree, "", root, name, MOVE_MOUNT_F_EMPTY_PATH);
     }
     host_close(tree);
     return result;
@@ -144,11 +146,8 @@ int host_sockets_bind(struct broker *broker, const struct request *request)
 static bool is_admitted(struct held *held)
 {
     SCOPED_TEXT(inside);
-    SCOPED_TEXT(outside);
     join(&inside, held->mount->destination, held->path);
-    join(&outside, held->mount->source, held->path);
-    return !inside.failed && !outside.failed &&
-           guard_admit_host_socket(held->broker->guard, &held->flow, inside.data, outside.data);
+    return !inside.failed && guard_admit_host_socket(held->broker->guard, &held->flow, inside.data);
 }
 
 bool host_sockets_still_allow(struct held *held)

@@ -1,4 +1,5 @@
-/* The Gofer's end of the link. It never waits for the Sentry, which could keep it from its guard. */
+/* The Gofer's end of the link. It never waits for the Sentry, which could keep it from its guard.
+ */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -99,7 +100,8 @@ static void take_request(struct broker *broker)
 {
     static uint8_t payload[NETWORK_PAYLOAD_MAX];
     struct request request = {.reply.type = NETWORK_REPLY};
-    struct iovec parts[] = {{&request.message, sizeof(request.message)}, {payload, sizeof(payload)}};
+    struct iovec parts[] = {{&request.message, sizeof(request.message)},
+                            {payload, sizeof(payload)}};
     struct msghdr header = {.msg_iov = parts, .msg_iovlen = ARRAY_LENGTH(parts)};
     int length = NETWORK_CALL(SYS_recvmsg, broker->link.fd, &header, MSG_DONTWAIT);
     if (length == -EAGAIN || length == -ECONNRESET)

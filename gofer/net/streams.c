@@ -33,7 +33,8 @@ static void revoke_copies(const struct held *held, bool reset)
         NETWORK_CALL(SYS_ioctl, fd, FIONREAD, &unread);
     }
     struct sockaddr nobody = {.sa_family = AF_UNSPEC};
-    if (!is_tcp || (!reset && !unread) || NETWORK_CALL(SYS_connect, fd, &nobody, sizeof(nobody)) < 0)
+    if (!is_tcp || (!reset && !unread) ||
+        NETWORK_CALL(SYS_connect, fd, &nobody, sizeof(nobody)) < 0)
         NETWORK_CALL(SYS_shutdown, fd, SHUT_RDWR);
 }
 
@@ -142,7 +143,8 @@ static bool pass_in(struct held *listener, int fd, const struct host_address *pe
     struct broker *broker = listener->broker;
     struct network_message message = {.type = NETWORK_ACCEPTED,
                                       .socket = listener->link.key,
-                                      .accepted = NETWORK_FIRST_ACCEPTED + broker->accepted_count++};
+                                      .accepted =
+                                          NETWORK_FIRST_ACCEPTED + broker->accepted_count++};
     OWNED(held) held = NULL;
     if (held_adopt(broker, message.accepted, fd, &held) < 0)
         return false;
@@ -170,8 +172,8 @@ static void accept_one(struct source *source, uint32_t events)
     (void)events;
     struct held *listener = held_of(source);
     struct host_address peer = {.length = sizeof(peer.in6)};
-    int fd =
-        NETWORK_CALL(SYS_accept4, source->fd, &peer.any, &peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = NETWORK_CALL(SYS_accept4, source->fd, &peer.any, &peer.length,
+                          SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0 && pass_in(listener, fd, &peer) && --listener->room == 0)
         loop_forget(&listener->broker->loop, source);
 }
@@ -203,8 +205,9 @@ void stream_review(struct held *held)
 {
     if (held->state != HELD_CONNECTING && held->state != HELD_DONATED)
         return;
-    if (held->family == AF_UNIX ? host_sockets_still_allow(held)
-                                : guard_still_allows(held->broker->guard, &held->flow, held->passage))
+    if (held->family == AF_UNIX
+            ? host_sockets_still_allow(held)
+            : guard_still_allows(held->broker->guard, &held->flow, held->passage))
         return;
     if (held->state == HELD_CONNECTING)
         conclude(held, flow_denial(&held->flow));

@@ -51,8 +51,8 @@ static bool put_address(struct writer *records, const struct entry *entry)
     if (family != AF_INET && family != AF_INET6)
         return false;
     struct network_address address = {
-        .address =
-            address_of(entry, family, entry->attributes[IFA_LOCAL].length ? IFA_LOCAL : IFA_ADDRESS),
+        .address = address_of(entry, family,
+                              entry->attributes[IFA_LOCAL].length ? IFA_LOCAL : IFA_ADDRESS),
         .broadcast = address_of(entry, family, IFA_BROADCAST),
         .interface = (int32_t)entry->address.ifa_index,
         .prefix = entry->address.ifa_prefixlen,
@@ -124,7 +124,8 @@ static int read_dump(int fd, const struct dump *dump, struct writer *records)
     struct {
         struct nlmsghdr header;
         struct ifinfomsg nothing;
-    } question = {{NLMSG_LENGTH(dump->fixed_length), dump->type, NLM_F_REQUEST | NLM_F_DUMP, 0, 0}, {0}};
+    } question = {{NLMSG_LENGTH(dump->fixed_length), dump->type, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
+                  {0}};
     TRY(host_write(fd, bytes_make(&question, question.header.nlmsg_len), HOST_OWN_POSITION, 0));
     for (int count = 0;;) {
         size_t length = (size_t)TRY(host_read(fd, SPAN_OF(batch), HOST_OWN_POSITION, 0));
@@ -164,14 +165,15 @@ static void note_change(struct source *source, uint32_t events)
     uint8_t unread;
     host_read(source->fd, SPAN_OF(unread), HOST_OWN_POSITION, 0);
     if (broker->described)
-        link_send(broker, &(struct network_message){.type = NETWORK_CHANGED}, (struct bytes){0}, -1);
+        link_send(broker, &(struct network_message){.type = NETWORK_CHANGED}, (struct bytes){0},
+                  -1);
     broker->described = false;
 }
 
 static int open_routing(uint32_t groups)
 {
-    int fd = TRY(
-        NETWORK_CALL(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+    int fd = TRY(NETWORK_CALL(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC,
+                              NETLINK_ROUTE));
     struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = groups};
     return NETWORK_CALL(SYS_bind, fd, &address, sizeof(address)) ?: fd;
 }

@@ -76,7 +76,8 @@ struct sysctls {
 };
 
 /* These append the control protocol's `container`, with more of its flags, and `process`. */
-int config_encode(const struct config *config, uint32_t flags, const struct sysctls *more, struct text *body);
+int config_encode(const struct config *config, uint32_t flags, const struct sysctls *more,
+                  struct text *body);
 void process_config_encode(const struct process_config *process, struct text *body);
 
 /* Appends the instructions, if there is a profile. It takes a while, so config_load does not. */

@@ -52,7 +52,8 @@ void resources_encode(const struct resources *resources, struct text *body)
     control_add_u64(body, resources->tasks);
 }
 
-int config_encode(const struct config *config, uint32_t flags, const struct sysctls *more, struct text *body)
+int config_encode(const struct config *config, uint32_t flags, const struct sysctls *more,
+                  struct text *body)
 {
     SCOPED_TEXT(seccomp);
     TRY(config_compile_seccomp(config, &seccomp));

@@ -91,10 +91,13 @@ static void allow_donated_sockets(struct allowlist *list)
     ALLOW(list, sendto, "sends on a donated connection, with no address and no MSG_FASTOPEN",
           ARGUMENT_WITHIN(3, MSG_NOSIGNAL | MSG_MORE | MSG_OOB), ARGUMENT_IS_NULL(4));
     ALLOW(list, shutdown, "ends one direction of a donated connection");
-    ALLOW(list, getsockopt, "takes a connection's error", ARGUMENT_IS(1, SOL_SOCKET), ARGUMENT_IS(2, SO_ERROR));
-    ALLOW(list, getsockopt, "describes a connection", ARGUMENT_IS(1, SOL_TCP), ARGUMENT_IS(2, TCP_INFO));
+    ALLOW(list, getsockopt, "takes a connection's error", ARGUMENT_IS(1, SOL_SOCKET),
+          ARGUMENT_IS(2, SO_ERROR));
+    ALLOW(list, getsockopt, "describes a connection", ARGUMENT_IS(1, SOL_TCP),
+          ARGUMENT_IS(2, TCP_INFO));
 #define GOFER_OPTION(level, name)
-#define STREAM_OPTION(level, name) ALLOW(list, setsockopt, "sets " #name, ARGUMENT_IS(1, level), ARGUMENT_IS(2, name));
+#define STREAM_OPTION(level, name) \
+    ALLOW(list, setsockopt, "sets " #name, ARGUMENT_IS(1, level), ARGUMENT_IS(2, name));
 #include "abi/wire/network_options.def"
 }
 #endif

@@ -135,7 +135,8 @@ int64_t host_stream_receive(struct socket *socket, struct message *message)
         if (result < 0 || count == 0)
             return moved_or_error(total, result);
         total += (size_t)MAX(count, 0);
-        if (count > 0 && (once || !io->remaining || ((size_t)count < room.length && total >= enough)))
+        if (count > 0 &&
+            (once || !io->remaining || ((size_t)count < room.length && total >= enough)))
             return (int64_t)total;
     }
 }

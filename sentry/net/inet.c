@@ -17,7 +17,8 @@ int inet_create(struct network *network, int family, int type, int protocol,
         return udp_create(network, family, created);
     if (type == SOCK_RAW && protocol && !caller_capable(CAP_NET_RAW))
         return -EPERM;
-    if ((type == SOCK_DGRAM || type == SOCK_RAW) && protocol == (family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6))
+    if ((type == SOCK_DGRAM || type == SOCK_RAW) &&
+        protocol == (family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6))
         return ping_create(network, family, type, created);
     return type == SOCK_STREAM || type == SOCK_DGRAM || type == SOCK_RAW ? -EPROTONOSUPPORT
                                                                          : -ESOCKTNOSUPPORT;
@@ -70,7 +71,8 @@ static bool is_link_local(struct ip_address address)
     return (bytes[0] == 0xfe && bytes[1] >> 6 == 2) || (bytes[0] == 0xff && (bytes[1] & 0xf) == 2);
 }
 
-int inet_parse_scoped(struct inet_socket *self, int family, const struct socket_address *address, struct endpoint *endpoint)
+int inet_parse_scoped(struct inet_socket *self, int family, const struct socket_address *address,
+                      struct endpoint *endpoint)
 {
     TRY(inet_parse_address(family, address, endpoint));
     if (is_link_local(endpoint->address) && address->in6.scope)
@@ -91,8 +93,8 @@ static bool reaches_many(const struct inet_socket *self, struct ip_address to)
 {
     if (self->socket.type != SOCK_DGRAM || !ip_is_four(to))
         return false;
-    bool on_loopback =
-        ip_is_local(self->local.address) || OPTION_OF(&self->socket, SO_BINDTOIFINDEX) == LOOPBACK_INDEX;
+    bool on_loopback = ip_is_local(self->local.address) ||
+                       OPTION_OF(&self->socket, SO_BINDTOIFINDEX) == LOOPBACK_INDEX;
     if (ip_is_multicast(to))
         return on_loopback || self->multicast_interface == LOOPBACK_INDEX;
     return ip_is_broadcast(to) && (on_loopback || to.bytes[IPV4_OFFSET] == 127);
@@ -160,7 +162,8 @@ static int check_bindable(const struct socket *socket, struct endpoint wanted)
     if (ip_is_four(address) ? OPTION_OF(socket, IPV6_V6ONLY)
                             : ip_is_multicast(address) && socket->type == SOCK_STREAM)
         return -EINVAL;
-    if (!ip_is_any(address) && !is_own(socket->network, address) && !is_subnet_broadcast(socket->network, address) && !ip_is_multicast(address) &&
+    if (!ip_is_any(address) && !is_own(socket->network, address) &&
+        !is_subnet_broadcast(socket->network, address) && !ip_is_multicast(address) &&
         !ip_is_broadcast(address) && !OPTION_OF(socket, IP_FREEBIND) &&
         !(settings->nonlocal_bind && ip_is_four(address)))
         return -EADDRNOTAVAIL;

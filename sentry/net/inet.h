@@ -36,13 +36,14 @@ struct socket_address inet_format_address(int family, struct endpoint endpoint);
 struct socket_address inet_format_scoped(int family, struct endpoint endpoint, uint32_t scope);
 
 /* The same, and keeps the scope of a link-local address. */
-int inet_parse_scoped(struct inet_socket *self, int family, const struct socket_address *address, struct endpoint *endpoint);
+int inet_parse_scoped(struct inet_socket *self, int family, const struct socket_address *address,
+                      struct endpoint *endpoint);
 
 enum { ROUTE_INSIDE, ROUTE_OUTSIDE };
 
 /*
- * Fills in what is unspecified in `to`, gives the address to send from, and says whether `to` is the
- * sandbox itself. For the outside, `from` may be left to the host. May block.
+ * Fills in what is unspecified in `to`, gives the address to send from, and says whether `to` is
+ * the sandbox itself. For the outside, `from` may be left to the host. May block.
  */
 int inet_route(const struct inet_socket *self, struct ip_address *to, struct ip_address *from);
 

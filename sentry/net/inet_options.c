@@ -37,14 +37,18 @@ void inet_leave_groups(struct inet_socket *self)
 }
 
 /* An interface of zero is the one that the host's routes choose. May block. */
-static int change_outside(struct inet_socket *self, bool join, struct ip_address group, int32_t interface)
+static int change_outside(struct inet_socket *self, bool join, struct ip_address group,
+                          int32_t interface)
 {
     struct socket *socket = &self->socket;
     if (!socket->network->uplink || interface < 0)
         return -ENODEV;
     /* Before bind, which must stay possible, there is no socket outside: see inet_join_outside. */
     if (!outside_exists(&socket->outside))
-        return (interface ? (bool)interface_numbered(socket->network, interface) : route_to(socket->network, group) != NULL) ? 0 : -ENODEV;
+        return (interface ? (bool)interface_numbered(socket->network, interface)
+                          : route_to(socket->network, group) != NULL)
+                   ? 0
+                   : -ENODEV;
     struct network_message request = outside_message(socket, NETWORK_JOIN);
     request.peer = (struct network_endpoint){group, self->local.port};
     request.interface = (uint32_t)interface;
@@ -122,7 +126,8 @@ static int set_multicast_interface(struct inet_socket *self, struct bytes value)
     if (interface < 0)
         return -EADDRNOTAVAIL;
     self->multicast_interface = interface;
-    self->multicast_source = interface_holding(self->socket.network, source) ? source : ip_any(AF_INET);
+    self->multicast_source =
+        interface_holding(self->socket.network, source) ? source : ip_any(AF_INET);
     return 0;
 }
 
@@ -134,7 +139,8 @@ static int set_four(struct socket *socket, int name, struct bytes value)
         struct group_request request;
         TRY(read_group_request(value, &request));
         return change_membership(inet_of(socket), name == IP_ADD_MEMBERSHIP,
-                                 ip_from_four(request.group), named_interface(socket->network, &request));
+                                 ip_from_four(request.group),
+                                 named_interface(socket->network, &request));
     }
     /* This level also takes a number in one byte. */
     int32_t number = 0;
@@ -181,10 +187,13 @@ int inet_get_option(struct socket *socket, int level, int name, struct option_re
     if (name == (level == SOL_IP ? IP_MTU : IPV6_MTU)) {
         if (!inet_of(socket)->remote.port)
             return -ENOTCONN;
-        const struct network_route *route = route_to(socket->network, inet_of(socket)->remote.address);
-        const struct network_link *link = route ? interface_numbered(socket->network, route->interface) : NULL;
+        const struct network_route *route =
+            route_to(socket->network, inet_of(socket)->remote.address);
+        const struct network_link *link =
+            route ? interface_numbered(socket->network, route->interface) : NULL;
         uint32_t mtu = link ? link->mtu : LOOPBACK_MTU;
-        return option_reply_int(reply, (int32_t)(level == SOL_IP ? MIN(mtu, (uint32_t)UINT16_MAX) : mtu));
+        return option_reply_int(reply,
+                                (int32_t)(level == SOL_IP ? MIN(mtu, (uint32_t)UINT16_MAX) : mtu));
     }
     if (level == SOL_IP && name == IP_MULTICAST_IF)
         return option_reply_bytes(reply, ip_bytes(&inet_of(socket)->multicast_source, AF_INET));

@@ -102,14 +102,17 @@ static int bind_outside(struct inet_socket *self)
     struct network_message request = outside_message(socket, NETWORK_BIND);
     request.local = (struct network_endpoint){address, self->local.port};
     request.interface = self->scope;
-    int result = uplink_call(socket->network, request, outside_options(socket, &options), NULL, NULL);
+    int result =
+        uplink_call(socket->network, request, outside_options(socket, &options), NULL, NULL);
     if (result < 0)
         outside_close(socket, true);
     else if (outside_exists(&socket->outside))
         inet_join_outside(self);
     /* The sandbox's loopback works even where the namespace's is down or has no IPv6. */
     bool lacks_address = result == -EAFNOSUPPORT || result == -EADDRNOTAVAIL;
-    return lacks_address && (ip_is_any(address) || ip_is_local(address) || ip_is_broadcast(address)) ? 0 : result;
+    return lacks_address && (ip_is_any(address) || ip_is_local(address) || ip_is_broadcast(address))
+               ? 0
+               : result;
 }
 
 int inet_reserve_port(struct inet_socket *self)

@@ -21,7 +21,8 @@ static int list_addresses(const struct network *network, uaddr argument)
     SCOPED_TEXT(all);
     TOPOLOGY_FOR_EACH (address, own, addresses, network) {
         const struct network_link *interface = interface_numbered(network, own->interface);
-        bool fits = uaddr_is_null(list.requests) || (int64_t)(all.length + sizeof(struct linux_ifreq)) <= list.length;
+        bool fits = uaddr_is_null(list.requests) ||
+                    (int64_t)(all.length + sizeof(struct linux_ifreq)) <= list.length;
         if (!interface || !ip_is_four(own->address) || !fits)
             continue;
         struct linux_ifreq request = {0};
@@ -37,12 +38,15 @@ static int list_addresses(const struct network *network, uaddr argument)
     return COPY_OUT(argument, list.length);
 }
 
-static int answer_ipv4(const struct network *network, int index, uint32_t command, struct linux_ifreq *request)
+static int answer_ipv4(const struct network *network, int index, uint32_t command,
+                       struct linux_ifreq *request)
 {
     TOPOLOGY_FOR_EACH (address, own, addresses, network) {
         if (own->interface != index || !ip_is_four(own->address))
             continue;
-        set_address(request, command == SIOCGIFNETMASK ? ip_mask(AF_INET, own->prefix) : command == SIOCGIFBRDADDR ? own->broadcast : own->address);
+        set_address(request, command == SIOCGIFNETMASK   ? ip_mask(AF_INET, own->prefix)
+                             : command == SIOCGIFBRDADDR ? own->broadcast
+                                                         : own->address);
         return 0;
     }
     return -EADDRNOTAVAIL;
@@ -54,7 +58,8 @@ static bool is_ipv4_query(uint32_t command)
            command == SIOCGIFBRDADDR;
 }
 
-static int answer(const struct network_link *interface, uint32_t command, struct linux_ifreq *request)
+static int answer(const struct network_link *interface, uint32_t command,
+                  struct linux_ifreq *request)
 {
     switch (command) {
     case SIOCGIFNAME:
@@ -108,10 +113,11 @@ int interface_ioctl(struct network *network, int family, uint32_t command, uaddr
     TRY(COPY_IN(request, argument));
     interfaces_update(network);
     const struct network_link *interface = command == SIOCGIFNAME
-                                            ? interface_numbered(network, request.number)
-                                            : interface_named(network, BYTES_OF(request.name));
+                                               ? interface_numbered(network, request.number)
+                                               : interface_named(network, BYTES_OF(request.name));
     if (!interface)
         return -ENODEV;
-    TRY(is_ipv4_query(command) ? answer_ipv4(network, interface->index, command, &request) : answer(interface, command, &request));
+    TRY(is_ipv4_query(command) ? answer_ipv4(network, interface->index, command, &request)
+                               : answer(interface, command, &request));
     return COPY_OUT(argument, request);
 }

@@ -28,9 +28,11 @@ static const struct network_address loopback_addresses[] = {
 #define LOCAL_FOUR .gateway = FOUR_ANY, .source = FOUR_LOOPBACK, LOCAL_ROUTE
 
 static const struct network_route loopback_routes[] = {
-    {IPV4_INITIALIZER(127, 0, 0, 0), LOCAL_FOUR, .prefix = 8, .type = RTN_LOCAL, .scope = RT_SCOPE_HOST},
+    {IPV4_INITIALIZER(127, 0, 0, 0), LOCAL_FOUR, .prefix = 8, .type = RTN_LOCAL,
+     .scope = RT_SCOPE_HOST},
     {FOUR_LOOPBACK, LOCAL_FOUR, .prefix = 32, .type = RTN_LOCAL, .scope = RT_SCOPE_HOST},
-    {IPV4_INITIALIZER(127, 255, 255, 255), LOCAL_FOUR, .prefix = 32, .type = RTN_BROADCAST, .scope = RT_SCOPE_LINK},
+    {IPV4_INITIALIZER(127, 255, 255, 255), LOCAL_FOUR, .prefix = 32, .type = RTN_BROADCAST,
+     .scope = RT_SCOPE_LINK},
     {IPV6_LOOPBACK_INITIALIZER, LOCAL_ROUTE, .prefix = 128, .type = RTN_LOCAL},
 };
 
@@ -42,7 +44,8 @@ static void free_records(struct topology *topology)
 }
 
 /* The Sentry's own loopback takes the place of the namespace's. */
-static void read_records(struct topology *made, struct network_census census, struct reader *records)
+static void read_records(struct topology *made, struct network_census census,
+                         struct reader *records)
 {
     made->links[made->link_count++] = loopback_link;
     for (; census.links > 0; census.links--) {
@@ -61,7 +64,8 @@ static void read_records(struct topology *made, struct network_census census, st
     for (; census.routes > 0; census.routes--) {
         struct network_route *route = &made->routes[made->route_count];
         read_into(records, SPAN_OF(*route));
-        made->route_count += !ip_is_local(route->destination) && !ip_equal(route->destination, IPV4(127, 255, 255, 255));
+        made->route_count += !ip_is_local(route->destination) &&
+                             !ip_equal(route->destination, IPV4(127, 255, 255, 255));
     }
     for (size_t index = 0; index < ARRAY_LENGTH(loopback_routes); index++)
         made->routes[made->route_count++] = loopback_routes[index];
@@ -126,7 +130,7 @@ void interfaces_note_change(struct network *network)
 
 const struct network_link *interface_numbered(const struct network *network, int index)
 {
-    TOPOLOGY_FOR_EACH(link, link, links, network) {
+    TOPOLOGY_FOR_EACH (link, link, links, network) {
         if (link->index == index)
             return link;
     }
@@ -135,7 +139,7 @@ const struct network_link *interface_numbered(const struct network *network, int
 
 const struct network_link *interface_named(const struct network *network, struct bytes name)
 {
-    TOPOLOGY_FOR_EACH(link, link, links, network) {
+    TOPOLOGY_FOR_EACH (link, link, links, network) {
         if (bytes_equal_string(bytes_up_to(name, bytes_find(name, 0)), link->name))
             return link;
     }
@@ -146,7 +150,7 @@ int interface_holding(const struct network *network, struct ip_address address)
 {
     if (ip_is_local(address))
         return LOOPBACK_INDEX;
-    TOPOLOGY_FOR_EACH(address, own, addresses, network) {
+    TOPOLOGY_FOR_EACH (address, own, addresses, network) {
         if (ip_equal(own->address, address))
             return own->interface;
     }
@@ -158,13 +162,14 @@ static bool leads_to(const struct network_route *route, struct ip_address addres
     struct ip_address mask = ip_mask(ip_family(address), route->prefix);
     for (size_t index = 0; index < sizeof(mask.bytes); index++)
         mask.bytes[index] &= address.bytes[index];
-    return ip_family(route->destination) == ip_family(address) && ip_equal(mask, route->destination);
+    return ip_family(route->destination) == ip_family(address) &&
+           ip_equal(mask, route->destination);
 }
 
 const struct network_route *route_to(const struct network *network, struct ip_address address)
 {
     const struct network_route *best = NULL;
-    TOPOLOGY_FOR_EACH(route, route, routes, network) {
+    TOPOLOGY_FOR_EACH (route, route, routes, network) {
         if (leads_to(route, address) &&
             (!best || route->prefix > best->prefix ||
              (route->prefix == best->prefix && route->metric < best->metric)))

@@ -22,7 +22,7 @@ struct topology {
 };
 
 /* Declares `item`, for `kind` link, address or route. The body may not block. */
-#define TOPOLOGY_FOR_EACH(kind, item, array, network)                  \
+#define TOPOLOGY_FOR_EACH(kind, item, array, network)                   \
     for (const struct network_##kind *item = (network)->topology.array; \
          item < (network)->topology.array + (network)->topology.kind##_count; item++)
 
@@ -43,7 +43,8 @@ const struct network_route *route_to(const struct network *network, struct ip_ad
 /* The interface that has the address, or zero. */
 int interface_holding(const struct network *network, struct ip_address address);
 
-/* In interface_ioctl.c: the SIOC calls, on a socket of this family; -ENOTTY for others. May block. */
+/* In interface_ioctl.c: the SIOC calls, on a socket of this family; -ENOTTY for others. May block.
+ */
 int interface_ioctl(struct network *network, int family, uint32_t command, uaddr argument);
 
 static inline struct ip_address ip_mask(int family, unsigned prefix)

@@ -41,13 +41,16 @@ static void put_link(struct exchange *exchange, const struct network_link *inter
     reply_number(exchange, IFLA_TXQLEN, interface->queue_length);
     reply_attribute(exchange, IFLA_OPERSTATE, BYTES_OF(interface->state));
     reply_attribute(exchange, IFLA_LINKMODE, BYTES_OF((uint8_t){IF_LINK_MODE_DEFAULT}));
-    reply_attribute(exchange, IFLA_CARRIER, BYTES_OF((uint8_t){(interface->flags & IFF_LOWER_UP) != 0}));
+    reply_attribute(exchange, IFLA_CARRIER,
+                    BYTES_OF((uint8_t){(interface->flags & IFF_LOWER_UP) != 0}));
     reply_number(exchange, IFLA_MTU, interface->mtu);
     reply_number(exchange, IFLA_GROUP, 0);
     reply_string(exchange, IFLA_QDISC, "noqueue");
     reply_attribute(exchange, IFLA_ADDRESS, BYTES_OF(interface->hardware_address));
     static const uint8_t everyone[HARDWARE_ADDRESS_BYTES] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
-    reply_attribute(exchange, IFLA_BROADCAST, interface->flags & IFF_BROADCAST ? BYTES_OF(everyone) : BYTES_OF(interface->hardware_address));
+    reply_attribute(exchange, IFLA_BROADCAST,
+                    interface->flags & IFF_BROADCAST ? BYTES_OF(everyone)
+                                                     : BYTES_OF(interface->hardware_address));
     put_statistics(exchange, interface);
 }
 
@@ -59,7 +62,8 @@ static int find_link(const struct exchange *exchange, struct ifinfomsg *asked,
     struct bytes name = request_attribute(exchange, sizeof(*asked), IFLA_IFNAME);
     if (asked->ifi_index <= 0 && !name.length)
         return -EINVAL;
-    *found = asked->ifi_index > 0 ? interface_numbered(exchange->socket->network, asked->ifi_index) : interface_named(exchange->socket->network, name);
+    *found = asked->ifi_index > 0 ? interface_numbered(exchange->socket->network, asked->ifi_index)
+                                  : interface_named(exchange->socket->network, name);
     return *found ? 0 : -ENODEV;
 }
 
@@ -77,7 +81,8 @@ static int get_links(struct exchange *exchange)
     return 0;
 }
 
-static void put_specified(struct exchange *exchange, uint16_t type, const struct ip_address *address)
+static void put_specified(struct exchange *exchange, uint16_t type,
+                          const struct ip_address *address)
 {
     if (!ip_is_any(*address))
         reply_attribute(exchange, type, ip_bytes(address, ip_family(*address)));
@@ -86,8 +91,10 @@ static void put_specified(struct exchange *exchange, uint16_t type, const struct
 static void put_address(struct exchange *exchange, const struct network_address *own)
 {
     int family = ip_family(own->address);
-    const struct network_link *interface = interface_numbered(exchange->socket->network, own->interface);
-    struct ifaddrmsg fixed = {(uint8_t)family, own->prefix, own->flags, own->scope, (uint32_t)own->interface};
+    const struct network_link *interface =
+        interface_numbered(exchange->socket->network, own->interface);
+    struct ifaddrmsg fixed = {(uint8_t)family, own->prefix, own->flags, own->scope,
+                              (uint32_t)own->interface};
     struct ifa_cacheinfo forever = {.ifa_prefered = UINT32_MAX, .ifa_valid = UINT32_MAX};
     if (!asks_about(exchange, family) || !interface)
         return;
@@ -130,7 +137,8 @@ static struct ip_address source_on(const struct network *network, int interface,
 {
     const struct network_address *best = NULL;
     TOPOLOGY_FOR_EACH (address, own, addresses, network) {
-        if (own->interface == interface && ip_family(own->address) == family && (!best || own->scope < best->scope))
+        if (own->interface == interface && ip_family(own->address) == family &&
+            (!best || own->scope < best->scope))
             best = own;
     }
     return best ? best->address : ip_any(family);

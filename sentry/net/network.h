@@ -50,7 +50,7 @@ struct network {
     uint64_t loopback_bytes, loopback_packets;
     struct topology topology;
     struct interface_folders *folders; /* of /sys/class/net, once it is read */
-    struct uplink *uplink; /* NULL if there is only loopback */
+    struct uplink *uplink;             /* NULL if there is only loopback */
 };
 
 /* NULL without memory. Needs no caller. */

@@ -149,7 +149,8 @@ static int set_device_by_name(struct socket *socket, struct bytes name)
 
 static int get_device_name(struct socket *socket, struct option_reply *reply)
 {
-    const struct network_link *interface = interface_numbered(socket->network, OPTION_OF(socket, SO_BINDTOIFINDEX));
+    const struct network_link *interface =
+        interface_numbered(socket->network, OPTION_OF(socket, SO_BINDTOIFINDEX));
     if (!interface)
         return 0;
     if (reply->room.length < LINUX_INTERFACE_NAME_MAX)
@@ -238,7 +239,8 @@ static int get_generic(struct socket *socket, int name, struct option_reply *rep
     case SO_PROTOCOL:
         return option_reply_int(reply, socket->protocol);
     case SO_ERROR:
-        return option_reply_int(reply, -(socket_take_error(socket) ?: host_stream_take_error(socket)));
+        return option_reply_int(reply,
+                                -(socket_take_error(socket) ?: host_stream_take_error(socket)));
     case SO_ACCEPTCONN:
         return option_reply_int(reply, socket->state == TCP_LISTEN);
     case SO_RCVTIMEO:
@@ -266,7 +268,8 @@ static int get_generic(struct socket *socket, int name, struct option_reply *rep
 
 int socket_set_option(struct socket *socket, int level, int name, struct bytes value)
 {
-    TRY(level == SOL_SOCKET ? set_generic(socket, name, value) : SOCKET_CALL(socket, set_option, level, name, value));
+    TRY(level == SOL_SOCKET ? set_generic(socket, name, value)
+                            : SOCKET_CALL(socket, set_option, level, name, value));
     outside_note_option(socket, level, name);
     uplink_drain(socket->network);
     return 0;

@@ -96,10 +96,12 @@ struct datagram *ping_make_reply(const struct udp_socket *self, struct bytes ech
         return NULL;
     struct span body = span_after(span_make(reply->data, reply->length), prefix.length);
     header = (struct echo_header){four ? REPLY_FOUR : REPLY_SIX,
-                                  .identifier = raw ? self->raw_identifier : htons(self->inet.local.port),
+                                  .identifier =
+                                      raw ? self->raw_identifier : htons(self->inet.local.port),
                                   .sequence = header.sequence};
     span_copy(body, BYTES_OF(header));
-    header.checksum = checksum(span_bytes(body), four ? 0 : pseudo_header_sum(&journey, echo.length));
+    header.checksum =
+        checksum(span_bytes(body), four ? 0 : pseudo_header_sum(&journey, echo.length));
     span_copy(body, BYTES_OF(header));
     journey.from.port = 0;
     reply->journey = journey;

@@ -51,7 +51,8 @@ enum { MESSAGE_OVERHEAD = 768 };
 
 struct socket;
 
-/* The first five, `shutdown` and `set_option` may block. A missing one gives -EOPNOTSUPP; `poll` and `close` are required. */
+/* The first five, `shutdown` and `set_option` may block. A missing one gives -EOPNOTSUPP; `poll`
+ * and `close` are required. */
 struct socket_ops {
     int (*bind)(struct socket *socket, const struct socket_address *address);
     int (*connect)(struct socket *socket, const struct socket_address *address, int64_t deadline);

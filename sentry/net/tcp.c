@@ -241,7 +241,8 @@ static int connect_outside(struct socket *socket, struct endpoint to)
     request.interface = inet->scope;
     begin_attempt(socket, to);
     struct network_message reply;
-    int result = uplink_call(socket->network, request, outside_options(socket, &options), &reply, NULL);
+    int result =
+        uplink_call(socket->network, request, outside_options(socket, &options), &reply, NULL);
     if (socket->state != TCP_SYN_SENT)
         return 0;
     if (result == 0) {
@@ -267,7 +268,8 @@ static int start_connecting(struct socket *socket, const struct socket_address *
     struct ip_address from;
     TRY(inet_parse_scoped(inet, socket->family, address, &to));
     if (TRY(inet_route(inet, &to.address, &from)) == ROUTE_OUTSIDE ||
-        (socket->network->uplink && !inet_next_receiver(&socket->network->tcp, NULL, inet->local, to)))
+        (socket->network->uplink &&
+         !inet_next_receiver(&socket->network->tcp, NULL, inet->local, to)))
         return connect_outside(socket, to);
     if (inet_ensure_port(inet) < 0 || inet_connection_exists(inet, from, to))
         return -EADDRNOTAVAIL;
@@ -435,7 +437,8 @@ static int64_t receive_tcp(struct socket *socket, struct message *message)
     if (message->flags & MSG_ERRQUEUE)
         return -EAGAIN;
     TRY(await_outside(socket, message->deadline));
-    return host_stream_exists(socket) ? host_stream_receive(socket, message) : stream_receive(socket, message);
+    return host_stream_exists(socket) ? host_stream_receive(socket, message)
+                                      : stream_receive(socket, message);
 }
 
 static const struct socket_ops tcp_ops = {

@@ -1,6 +1,7 @@
 /*
- * TCP. A connection to the outside is a host socket. Within the sandbox, each segment that Linux would send takes effect at once,
- * so a socket is never seen in the states that wait for an acknowledgement, nor in TIME_WAIT.
+ * TCP. A connection to the outside is a host socket. Within the sandbox, each segment that Linux
+ * would send takes effect at once, so a socket is never seen in the states that wait for an
+ * acknowledgement, nor in TIME_WAIT.
  */
 #pragma once
 

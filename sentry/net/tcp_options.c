@@ -89,7 +89,9 @@ int tcp_get_option(struct socket *socket, int level, int name, struct option_rep
     if (name == TCP_CONGESTION)
         return option_reply_bytes(reply, BYTES_OF(congestion_control));
     if (name == TCP_MAXSEG)
-        return option_reply_int(reply, (int32_t)(host_stream_exists(socket) ? tcp_describe(socket).send_segment_size : segment_size(socket)));
+        return option_reply_int(reply, (int32_t)(host_stream_exists(socket)
+                                                     ? tcp_describe(socket).send_segment_size
+                                                     : segment_size(socket)));
     if (name != TCP_INFO)
         return options_get_listed(socket, level, name, reply);
     struct linux_tcp_info info = tcp_describe(socket);

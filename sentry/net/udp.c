@@ -11,8 +11,9 @@ static void put_arrival_four(struct socket *socket, const struct journey *journe
     const struct ip_address *to = &journey->to.address;
     if (OPTION_OF(socket, IP_PKTINFO)) {
         struct linux_in_pktinfo info = {.interface = journey->interface ?: LOOPBACK_INDEX};
-        span_copy(SPAN_OF(info.local),
-                  ip_bytes(interface_holding(socket->network, *to) ? to : &IPV4(127, 0, 0, 1), AF_INET));
+        span_copy(
+            SPAN_OF(info.local),
+            ip_bytes(interface_holding(socket->network, *to) ? to : &IPV4(127, 0, 0, 1), AF_INET));
         span_copy(SPAN_OF(info.destination), ip_bytes(to, AF_INET));
         control_put(message, SOL_IP, IP_PKTINFO, BYTES_OF(info));
     }
@@ -55,11 +56,14 @@ static void put_arrival(struct socket *socket, const struct journey *journey,
         put_arrival_six(socket, journey, message);
 }
 
-static void put_refusal(struct socket *socket, const struct journey *journey, struct message *message)
+static void put_refusal(struct socket *socket, const struct journey *journey,
+                        struct message *message)
 {
-    struct linux_extended_error error = {(uint32_t)journey->error, .origin = (uint8_t)journey->cause,
-                                         .type = (uint8_t)(journey->cause >> 8), .code = (uint8_t)(journey->cause >> 16)};
-    struct socket_address offender = inet_format_address(socket->family, (struct endpoint){journey->from.address, 0});
+    struct linux_extended_error error = {
+        (uint32_t)journey->error, .origin = (uint8_t)journey->cause,
+        .type = (uint8_t)(journey->cause >> 8), .code = (uint8_t)(journey->cause >> 16)};
+    struct socket_address offender =
+        inet_format_address(socket->family, (struct endpoint){journey->from.address, 0});
     uint8_t data[sizeof(error) + sizeof(offender.in6)];
     struct writer writer = writer_make(SPAN_OF(data));
     write_bytes(&writer, BYTES_OF(error));
@@ -109,7 +113,8 @@ static int shut_down(struct socket *socket, uint32_t directions)
 static int set_option(struct socket *socket, int level, int name, struct bytes value)
 {
     /* Echo replies are all that a raw socket hears, so there is nothing for a filter to remove. */
-    if (socket->type == SOCK_RAW && name == ICMP6_FILTER && level == (socket->family == AF_INET ? SOL_RAW : SOL_ICMPV6))
+    if (socket->type == SOCK_RAW && name == ICMP6_FILTER &&
+        level == (socket->family == AF_INET ? SOL_RAW : SOL_ICMPV6))
         return 0;
     if (level != SOL_UDP)
         return inet_set_option(socket, level, name, value);

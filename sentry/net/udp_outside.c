@@ -11,7 +11,8 @@ static void take_in(struct udp_socket *self, const struct notice *notice)
                               .traffic_class = (uint8_t)message->traffic_class,
                               .interface = (int32_t)message->interface};
     bool is_ping = ping_is_socket(&inet->socket);
-    if (!is_ping && inet->socket.state == TCP_ESTABLISHED && !endpoint_equal(inet->remote, journey.from))
+    if (!is_ping && inet->socket.state == TCP_ESTABLISHED &&
+        !endpoint_equal(inet->remote, journey.from))
         return;
     struct datagram *datagram = is_ping ? ping_make_reply(self, notice->payload, journey) : NULL;
     if (!is_ping && datagram_create(notice->payload, NULL, &datagram) == 0)

@@ -5,7 +5,10 @@
 
 enum { PAYLOAD_MAX_FOUR = 65507, PAYLOAD_MAX_SIX = 65527 };
 
-enum { PORT_UNREACHABLE_FOUR = NETWORK_CAUSE(2, 3, 3), PORT_UNREACHABLE_SIX = NETWORK_CAUSE(3, 1, 4) };
+enum {
+    PORT_UNREACHABLE_FOUR = NETWORK_CAUSE(2, 3, 3),
+    PORT_UNREACHABLE_SIX = NETWORK_CAUSE(3, 1, 4)
+};
 
 /* An IPv6 socket takes IPv4 addresses too. */
 static int parse_destination(struct socket *socket, const struct socket_address *address,
@@ -65,7 +68,8 @@ static int find_destination(struct socket *socket, const struct message *message
     return socket->state == TCP_ESTABLISHED ? 0 : -EDESTADDRREQ;
 }
 
-static int choose_source(const struct network *network, struct journey *journey, struct ip_address source, int32_t interface)
+static int choose_source(const struct network *network, struct journey *journey,
+                         struct ip_address source, int32_t interface)
 {
     if (interface && !interface_numbered(network, interface))
         return -ENODEV;
@@ -92,7 +96,8 @@ static int choose_byte(uint8_t *chosen, struct bytes data, int32_t lowest)
     return 0;
 }
 
-static int apply_four(const struct network *network, struct journey *journey, struct control control)
+static int apply_four(const struct network *network, struct journey *journey,
+                      struct control control)
 {
     struct linux_in_pktinfo info;
     switch (control.type) {
@@ -150,15 +155,18 @@ static int apply_control(const struct network *network, struct journey *journey,
 static int plan(struct socket *socket, const struct message *message, struct journey *journey)
 {
     TRY(find_destination(socket, message, &journey->to));
-    journey->leaves = TRY(route(inet_of(socket), &journey->to.address, &journey->from.address)) == ROUTE_OUTSIDE;
+    journey->leaves =
+        TRY(route(inet_of(socket), &journey->to.address, &journey->from.address)) == ROUTE_OUTSIDE;
     journey->from.port = inet_of(socket)->local.port;
     bool four = ip_is_four(journey->to.address);
     journey->hops =
         (uint8_t)(four ? OPTION_OF(socket, IP_TTL) : OPTION_OF(socket, IPV6_UNICAST_HOPS));
-    if (journey->leaves && !four && (journey->to.address.bytes[0] == 0xfe || ip_is_multicast(journey->to.address)))
+    if (journey->leaves && !four &&
+        (journey->to.address.bytes[0] == 0xfe || ip_is_multicast(journey->to.address)))
         journey->interface = (int32_t)inet_of(socket)->scope;
     if (ip_is_multicast(journey->to.address)) {
-        journey->hops = (uint8_t)(four ? OPTION_OF(socket, IP_MULTICAST_TTL) : OPTION_OF(socket, IPV6_MULTICAST_HOPS));
+        journey->hops = (uint8_t)(four ? OPTION_OF(socket, IP_MULTICAST_TTL)
+                                       : OPTION_OF(socket, IPV6_MULTICAST_HOPS));
         if (four)
             journey->interface = inet_of(socket)->multicast_interface;
     }
@@ -183,7 +191,8 @@ void udp_deliver(struct udp_socket *self, struct datagram *datagram)
         datagram_put(datagram);
         return;
     }
-    datagram->source = inet_format_scoped(receiver->family, datagram->journey.from, (uint32_t)datagram->journey.interface);
+    datagram->source = inet_format_scoped(receiver->family, datagram->journey.from,
+                                          (uint32_t)datagram->journey.interface);
     datagram_enqueue(receiver, &self->queue, datagram, SOCKET_READABLE);
 }
 
@@ -226,7 +235,8 @@ void udp_refuse(struct udp_socket *self, struct datagram *datagram)
         ip_is_four(to.address) ? OPTION_OF(socket, IP_RECVERR) : OPTION_OF(socket, IPV6_RECVERR);
     int error = refused->journey.error;
     bool may_pass = error == EHOSTUNREACH || error == ENETUNREACH;
-    if ((socket->state == TCP_ESTABLISHED ? !endpoint_equal(self->inet.remote, to) : !queues) || (may_pass && !queues))
+    if ((socket->state == TCP_ESTABLISHED ? !endpoint_equal(self->inet.remote, to) : !queues) ||
+        (may_pass && !queues))
         return;
     socket->error = error;
     refused->source = inet_format_address(socket->family, to);
@@ -263,7 +273,8 @@ static void transmit_inside(struct udp_socket *self, struct datagram *datagram)
     } else {
         journey->from = journey->to;
         journey->error = ECONNREFUSED;
-        journey->cause = ip_is_four(journey->to.address) ? PORT_UNREACHABLE_FOUR : PORT_UNREACHABLE_SIX;
+        journey->cause =
+            ip_is_four(journey->to.address) ? PORT_UNREACHABLE_FOUR : PORT_UNREACHABLE_SIX;
         udp_refuse(self, datagram);
     }
 }

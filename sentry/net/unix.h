@@ -11,9 +11,9 @@ struct unix_socket {
     struct table_link name_link;
     struct mutex binding;
 
-    struct unix_socket *peer; /* referenced; it may have closed */
+    struct unix_socket *peer;           /* referenced; it may have closed */
     struct socket_address outside_peer; /* the host's socket that it connected to */
-    struct wait_queue room;   /* in its backlog or its queue of datagrams */
+    struct wait_queue room;             /* in its backlog or its queue of datagrams */
 
     struct datagram_queue queue;
     size_t unreceived;   /* the cost of its datagrams in others' queues */

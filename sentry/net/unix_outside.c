@@ -1,4 +1,6 @@
 /* Unix stream sockets in bind mounts, where the other end can be a process of the host's. */
+#include <limits.h>
+
 #include "sentry/fs/gofer/gofer.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/host_stream.h"
@@ -71,8 +73,9 @@ int unix_create_outside(struct socket *socket, const char *text, struct path *cr
     span_copy_string(SPAN_OF(folder), bytes_make(text, (size_t)(last - text)));
     struct pathname name = pathname_make(fs, slash ? folder : ".");
     SCOPED_PATH(parent);
-    if (!socket->network->uplink || socket->state != TCP_CLOSE || !*last || strcmp(last, ".") == 0 ||
-        strcmp(last, "..") == 0 || path_resolve(&name, WALK_FOLLOW | WALK_DIRECTORY, &parent) < 0 ||
+    if (!socket->network->uplink || socket->state != TCP_CLOSE || !*last ||
+        strcmp(last, ".") == 0 || strcmp(last, "..") == 0 ||
+        path_resolve(&name, WALK_FOLLOW | WALK_DIRECTORY, &parent) < 0 ||
         !export_of(socket, &parent) || path_permission(&parent, MAY_WRITE | MAY_EXECUTE) < 0)
         return 0;
     struct creation creation =

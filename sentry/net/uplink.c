@@ -199,7 +199,8 @@ struct network_message outside_message(const struct socket *socket, enum network
         .type = type,
         .socket = socket->outside.link.key,
         .family = (uint8_t)socket->family,
-        .protocol = (uint8_t)(socket->protocol == IPPROTO_ICMPV6 ? IPPROTO_ICMP : socket->protocol)};
+        .protocol =
+            (uint8_t)(socket->protocol == IPPROTO_ICMPV6 ? IPPROTO_ICMP : socket->protocol)};
     struct task *task = task_current_or_null();
     if (task) {
         message.pid = (uint32_t)task->process->pid;

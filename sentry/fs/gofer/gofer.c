@@ -233,7 +233,9 @@ static int attach(struct share *share, uint32_t number, struct inode **root)
 
 uint32_t gofer_export_number(struct filesystem *filesystem)
 {
-    return filesystem->ops == &share_ops ? CONTAINER_OF(filesystem, struct share, filesystem)->export_number : 0;
+    return filesystem->ops == &share_ops
+               ? CONTAINER_OF(filesystem, struct share, filesystem)->export_number
+               : 0;
 }
 
 int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export_number,
