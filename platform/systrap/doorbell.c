@@ -69,7 +69,7 @@ static void hear_ring(struct thread *thread)
     if (!thread->commanded) {
         thread_rest(&thread->context); /* its call is taking too long to spin for */
     } else if (atomic_load(&thread->mailbox->turn) == TURN_POSTED) {
-        poller_note_ring();
+        poller_note_ring(thread->mailbox->snubbed);
         thread_collect(thread);
     } else {
         notification_answer(thread, 0, false); /* the ring crossed with a command */

@@ -60,8 +60,8 @@ int thread_command(struct thread *thread, enum command command, const struct gra
     }
     if (used)
         *used = next;
-    if (event < 0 ||
-        (event == EVENT_DONE) == (command != COMMAND_RESUME && command != COMMAND_RETURN))
+    bool ran_guest = command == COMMAND_RESUME || command == COMMAND_RETURN;
+    if (event < 0 || (ran_guest ? event != EVENT_DONE : event == EVENT_DONE))
         return event;
     stub_kill(thread->stub); /* the guest has wrecked its stub */
     return -ESRCH;

@@ -114,7 +114,7 @@ int thread_wait(struct thread *thread);
 
 /* poller.c */
 bool poller_poll(void);
-void poller_note_ring(void);
+void poller_note_ring(bool snubbed);
 void poller_watch(struct thread *thread);
 bool poller_is_scanning(void); /* while it is, no mailbox may be unmapped */
 
@@ -129,7 +129,7 @@ int grants_start(void);
 
 /* stubs.c */
 int stubs_start(void);
-int stub_expect(struct platform *platform, uint32_t slot, struct stub **stub);
+int stub_expect(struct platform *platform, uint32_t slot, struct stub **expectation);
 struct thread *stub_check_in(int pid, uint64_t nonce);
 int stub_await(struct stub *stub); /* may block */
 void stub_sleep(struct stub *stub);

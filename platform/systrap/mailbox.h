@@ -69,7 +69,8 @@ struct mailbox {
     uint8_t write_count;
     int64_t result;
     struct cpu_registers registers;
-    uint64_t padding[2];
+    bool snubbed; /* it rang although a worker was said to be polling */
+    uint8_t padding[15];
     struct piece reads[MAILBOX_READS_MAX];   /* brought along with a syscall */
     struct piece writes[MAILBOX_WRITES_MAX]; /* to be stored before the next command */
 

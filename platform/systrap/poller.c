@@ -9,11 +9,11 @@
 
 enum {
     WATCHED_MAX = 16,
-    RINGS_TO_START = 4, /* in a row, each within FREQUENT_TICKS of the last */
+    RINGS_TO_START = 2, /* in a row, each within FREQUENT_TICKS of the last */
     FREQUENT_TICKS = 150000,
     IDLE_TICKS = 300000,      /* without a call, after which polling stops */
     PAUSE_TICKS_MIN = 300000, /* before polling starts again after it did harm */
-    PAUSE_TICKS_MAX = 300000000,
+    PAUSE_TICKS_MAX = 30000000,
     CALLS_TO_FORGIVE = 64,
 };
 
@@ -57,10 +57,10 @@ static void back_off(uint64_t now)
     atomic_store(&poller.stale, true);
 }
 
-void poller_note_ring(void)
+void poller_note_ring(bool snubbed)
 {
     uint64_t now = ticks_now();
-    if (poller.processor && poller.scanning) {
+    if (snubbed && poller.processor && poller.scanning) {
         back_off(now);
         return;
     }

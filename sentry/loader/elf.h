@@ -30,4 +30,4 @@ struct elf_image {
 };
 
 /* `start` is the first bytes of the file. Gives -ENOEXEC for anything malformed. May block. */
-int elf_read(struct file *file, struct bytes start, struct elf_image **image);
+int elf_read(struct file *file, struct bytes start, struct elf_image **read);

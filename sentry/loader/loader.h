@@ -46,5 +46,5 @@ struct load_options {
 };
 
 /* The thread is stopped at the entry point. The caller's own space is untouched. May block. */
-int program_load(struct program *program, const struct load_options *options, struct mm **mm,
+int program_load(struct program *program, const struct load_options *options, struct mm **loaded,
                  struct context **context);

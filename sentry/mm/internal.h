@@ -98,7 +98,7 @@ static inline struct urange range_shared_by(struct urange first, struct urange s
 }
 
 /* backing.c. Both may block. */
-int backing_create(const struct map_request *request, struct backing **backing);
+int backing_create(const struct map_request *request, struct backing **created);
 void backing_put(struct backing *backing);
 
 /* map.c. The mutex is held, and all may block. */

@@ -27,10 +27,11 @@ struct mm_layout {
 };
 
 /* An empty address space and its first thread. */
-int mm_create(struct platform *platform, bool patch_calls, struct mm **mm, struct context **first);
+int mm_create(struct platform *platform, bool patch_calls, struct mm **created,
+              struct context **first);
 
 /* A copy as fork makes it, with one thread that has the state of `context`. */
-int mm_fork(struct mm *mm, struct context *context, struct mm **copy, struct context **first);
+int mm_fork(struct mm *mm, struct context *context, struct mm **forked, struct context **first);
 
 /* Release a thread's context before its reference. Dropping the last one may block. */
 struct mm *mm_take(struct mm *mm);

@@ -8,7 +8,7 @@
 #include "platform/base/syscall.h"
 
 /* About a Gofer round trip or two; after that, ringing is cheaper than spinning on. */
-enum { SPIN_TICKS = 200000 };
+enum { SPIN_TICKS = 400000 };
 
 static void load_fpu(const struct mailbox *mailbox, const void *state)
 {
@@ -30,14 +30,16 @@ static uint32_t turn_of(struct mailbox *mailbox)
 
 static void spin_while_polled(struct mailbox *mailbox)
 {
-    uint32_t poller = atomic_load_explicit(&mailbox->poller, memory_order_relaxed);
-    if (!poller || poller == processor_tag())
-        return;
     uint64_t start = __builtin_ia32_rdtsc();
-    while (turn_of(mailbox) == TURN_POSTED &&
-           atomic_load_explicit(&mailbox->poller, memory_order_relaxed) &&
-           __builtin_ia32_rdtsc() - start < SPIN_TICKS)
+    uint32_t processor = 0;
+    for (uint32_t poller = 0; turn_of(mailbox) == TURN_POSTED && (poller = mailbox->poller);) {
+        processor = processor ?: processor_tag();
+        if (poller == processor || __builtin_ia32_rdtsc() - start > SPIN_TICKS) {
+            mailbox->snubbed = true;
+            return;
+        }
         __builtin_ia32_pause();
+    }
 }
 
 static void await_command(struct mailbox *mailbox)
@@ -53,6 +55,7 @@ static void await_command(struct mailbox *mailbox)
 static void post(struct mailbox *mailbox, enum event event)
 {
     mailbox->message = event;
+    mailbox->snubbed = false;
     atomic_store_explicit(&mailbox->turn, TURN_POSTED, memory_order_release);
     spin_while_polled(mailbox);
 }
