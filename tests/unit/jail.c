@@ -47,7 +47,7 @@ static int status_after(const struct attempt *attempt, enum layers layers)
     if (pid == 0) {
         const char *step = NULL;
         if (sentry_jail_enter(parent, &step) < 0 ||
-            (layers == WHOLE_JAIL && sentry_jail_seal(&step) < 0))
+            (layers == WHOLE_JAIL && sentry_jail_seal(false, &step) < 0))
             HOST_SYSCALL(SYS_exit_group, NOT_JAILED);
         HOST_SYSCALL(SYS_exit_group, -MIN(make_attempt(attempt), (int64_t)0));
     }
