@@ -8,11 +8,53 @@
 
 enum { WATCHED = SOCKET_READABLE | SOCKET_WRITABLE | POLLPRI | POLLRDHUP };
 
+/* Larger than a fiber's stack has room for, since each piece costs two host calls. */
+enum { TRANSIT_BYTES = 256 * 1024, SPARE_TRANSITS_MAX = 4 };
+
+struct transit {
+    struct list_link link;
+    struct network *network;
+    uint8_t bytes[TRANSIT_BYTES];
+};
+
+/* Gives NULL if the stack's buffer is enough, or must be. */
+static struct transit *transit_take(struct network *network, size_t wanted)
+{
+    if (wanted <= BOUNCE_BYTES)
+        return NULL;
+    struct transit *transit =
+        LIST_POP(&network->spare_transits, struct transit, link) ?: NEW_ARRAY(struct transit, 1);
+    if (transit)
+        transit->network = network;
+    return transit;
+}
+
+static void transit_put(struct transit *transit)
+{
+    struct list *spares = &transit->network->spare_transits;
+    if (spares->length < SPARE_TRANSITS_MAX)
+        list_prepend(spares, &transit->link);
+    else
+        heap_free(transit);
+}
+DEFINE_OWNED(transit, transit_put);
+
 static void note_change(struct watch *watch, uint32_t events)
 {
     struct socket *socket = CONTAINER_OF(watch, struct socket, outside.watch);
     socket->outside.changes++;
+    /* Else each packet would wake a worker, while the guest is busy reading the ones before. */
+    if (list_is_empty(&socket->changed.waiters))
+        watch_stop(watch);
     socket_wake(socket, events);
+}
+
+void host_stream_watch(struct socket *socket)
+{
+    struct outside *outside = &socket->outside;
+    if (outside->stream && !tree_is_linked(&outside->watch.link) &&
+        watch_start(&outside->watch, outside->stream->fd, WATCHED, note_change) < 0)
+        socket->error = ENOBUFS;
 }
 
 int host_stream_start(struct socket *socket, struct notice *notice)
@@ -49,6 +91,8 @@ static int await_change(struct socket *socket, const struct host_file *stream, u
         return -ECONNRESET;
     if (socket->outside.changes != seen)
         return 0;
+    host_stream_watch(socket);
+    TRY(socket_take_error(socket));
     return socket_wait(&socket->changed, events | POLLERR | POLLHUP, deadline);
 }
 
@@ -70,7 +114,9 @@ int64_t host_stream_send(struct socket *socket, struct message *message)
 {
     OWNED(host_file) stream = host_file_take(socket->outside.stream);
     struct uio *io = message->io;
-    BOUNCE_BUFFER(buffer);
+    BOUNCE_BUFFER(small);
+    OWNED(transit) large = transit_take(socket->network, io->remaining);
+    struct span buffer = large ? SPAN_OF(large->bytes) : small;
     TRY(socket_take_error(socket));
     size_t total = 0;
     do {
@@ -118,7 +164,9 @@ int64_t host_stream_receive(struct socket *socket, struct message *message)
     bool once = message->flags & (MSG_PEEK | MSG_OOB);
     size_t enough =
         message->flags & MSG_WAITALL ? SIZE_MAX : (size_t)OPTION_OF(socket, SO_RCVLOWAT);
-    BOUNCE_BUFFER(buffer);
+    BOUNCE_BUFFER(small);
+    OWNED(transit) large = transit_take(socket->network, io->remaining);
+    struct span buffer = large ? SPAN_OF(large->bytes) : small;
     TRY(socket_take_error(socket));
     for (size_t total = 0;;) {
         uint64_t seen = socket->outside.changes;

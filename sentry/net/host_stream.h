@@ -12,6 +12,9 @@ static inline bool host_stream_exists(const struct socket *socket)
 int host_stream_start(struct socket *socket, struct notice *notice);
 void host_stream_stop(struct socket *socket);
 
+/* Call it before adding a waiter to the socket's queue. Accepts any socket. */
+void host_stream_watch(struct socket *socket);
+
 /* As in socket_ops. */
 int64_t host_stream_send(struct socket *socket, struct message *message);
 int64_t host_stream_receive(struct socket *socket, struct message *message);

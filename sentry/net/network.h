@@ -48,6 +48,7 @@ struct network {
     struct ports tcp, udp, ping;
     struct tree netlink_ports;
     uint64_t loopback_bytes, loopback_packets;
+    struct list spare_transits; /* buffers of sentry/net/host_stream.c */
     struct topology topology;
     struct interface_folders *folders; /* of /sys/class/net, once it is read */
     struct uplink *uplink;             /* NULL if there is only loopback */

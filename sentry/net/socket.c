@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
+#include "sentry/net/host_stream.h"
 #include "sentry/net/inet.h"
 #include "sentry/net/interfaces.h"
 #include "sentry/net/netlink.h"
@@ -191,6 +192,7 @@ static uint32_t poll_socket(struct file *file, uint32_t events)
 static struct wait_queue *socket_queue(struct file *file)
 {
     struct socket *socket = file->data;
+    host_stream_watch(socket);
     return &socket->changed;
 }
 

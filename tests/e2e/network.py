@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import socket
+import struct
 import subprocess
 import threading
 
@@ -110,6 +111,26 @@ class Namespace(contextlib.ExitStack):
 def echo(connection):
     while data := connection.recv(65536):
         connection.sendall(data)
+
+
+def serve_names(namespace, addresses):
+    """A resolver at SERVER for a dictionary of names and IPv4 addresses. Gives the queries that have come."""
+    def answer(query):
+        end, labels = 12, []
+        while query[end]:
+            labels.append(query[end + 1:end + 1 + query[end]].decode().lower())
+            end += 1 + query[end]
+        address = addresses.get(".".join(labels))
+        found = bool(address) and query[end + 1:end + 3] == b"\0\1"
+        record = struct.pack(">HHHIH", 0xc00c, 1, 1, 60, 4) + socket.inet_aton(address) if found else b""
+        header = struct.pack(">5H", 0x8180 if address else 0x8183, 1, found, 0, 0)
+        return query[:2] + header + query[12:end + 5] + record
+    return namespace.serve_datagrams(SERVER, 53, answer)
+
+
+def use_resolver(bundle):
+    (bundle.rootfs / "etc").mkdir(exist_ok=True)
+    (bundle.rootfs / "etc/resolv.conf").write_text(f"nameserver {SERVER}\n")
 
 
 def join(inside, outside):

@@ -28,3 +28,6 @@ foreach name : ['gofer_client', 'gofer_server']
   test(name, executable(name, name + '.c', 'gofer_host.c', link_with: unit_support,
     dependencies: [sentry, gofer, check]), suite: 'unit')
 endforeach
+
+executable('hostile-runsc-c', 'hostile_sentry.c', objects: runtime.extract_all_objects(recursive: false),
+  dependencies: [sentry, gofer, cjson, seccomp])
