@@ -108,11 +108,7 @@ static void add_process_notes(struct core_dump *core, struct task *task)
 
     struct linux_full_siginfo info = {.kept = core->info};
     add_note(&core->notes, NT_SIGINFO, BYTES_OF(info));
-    size_t words = 2;
-    while (words < ARRAY_LENGTH(layout->auxiliary_vector) && layout->auxiliary_vector[words - 2])
-        words += 2;
-    add_note(&core->notes, NT_AUXV,
-             bytes_up_to(BYTES_OF(layout->auxiliary_vector), words * sizeof(uint64_t)));
+    add_note(&core->notes, NT_AUXV, layout_auxiliary_vector(layout));
 }
 
 static void add_file_note(struct core_dump *core, struct task *task)

@@ -95,6 +95,14 @@ struct mm_layout *mm_layout(struct mm *mm)
     return &mm->layout;
 }
 
+struct bytes layout_auxiliary_vector(const struct mm_layout *layout)
+{
+    size_t words = 2;
+    while (words < ARRAY_LENGTH(layout->auxiliary_vector) && layout->auxiliary_vector[words - 2])
+        words += 2;
+    return bytes_up_to(BYTES_OF(layout->auxiliary_vector), words * sizeof(uint64_t));
+}
+
 struct user_memory *mm_user_memory(struct mm *mm)
 {
     return &mm->user_memory;

@@ -41,6 +41,9 @@ DEFINE_OWNED(mm, mm_put);
 struct space *mm_space(struct mm *mm);
 struct mm_layout *mm_layout(struct mm *mm);
 
+/* Up to and including its last pair. */
+struct bytes layout_auxiliary_vector(const struct mm_layout *layout);
+
 /* For struct caller. */
 struct user_memory *mm_user_memory(struct mm *mm);
 

@@ -31,3 +31,5 @@ endforeach
 
 executable('hostile-runsc-c', 'hostile_sentry.c', objects: runtime.extract_all_objects(recursive: false),
   dependencies: [sentry, gofer, cjson, seccomp])
+test('loader', executable('loader', 'loader.c', link_with: unit_support,
+  dependencies: [sentry, check, libelf, xxhash]), suite: 'unit')

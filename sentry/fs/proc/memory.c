@@ -200,11 +200,7 @@ int proc_show_auxv(struct synthetic_node *node, struct text *text)
     TRY(proc_inspect(node, &task));
     if (!task->mm)
         return 0;
-    const struct mm_layout *layout = mm_layout(task->mm);
-    size_t words = 2;
-    while (words < ARRAY_LENGTH(layout->auxiliary_vector) && layout->auxiliary_vector[words - 2])
-        words += 2;
-    text_append(text, bytes_up_to(BYTES_OF(layout->auxiliary_vector), words * sizeof(uint64_t)));
+    text_append(text, layout_auxiliary_vector(mm_layout(task->mm)));
     return 0;
 }
 
