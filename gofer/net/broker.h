@@ -13,7 +13,7 @@
 #include "platform/base/tree.h"
 #include "platform/host/io.h"
 
-#define NETWORK_CALL(...) ((int)HOST_SYSCALL(__VA_ARGS__))
+#define NETWORK_CALL(...) ({ (int)HOST_SYSCALL(__VA_ARGS__); })
 
 struct broker {
     const struct network_gofer_config *config;

@@ -54,7 +54,7 @@ static void read_control(struct network_message *message, int level, int type, s
 static int receive(struct held *held, int flags, struct arrival *arrival)
 {
     static uint8_t data[NETWORK_PAYLOAD_MAX];
-    _Alignas(struct cmsghdr) uint8_t control[CONTROL_BYTES];
+    _Alignas(struct cmsghdr) uint8_t control[CONTROL_BYTES] = {0};
     struct host_address peer = {0};
     struct iovec part = {data, sizeof(data)};
     struct msghdr header = {&peer.any, sizeof(peer.in6), &part, 1, control, sizeof(control), 0};

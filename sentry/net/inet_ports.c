@@ -108,11 +108,11 @@ static int bind_outside(struct inet_socket *self)
         outside_close(socket, true);
     else if (outside_exists(&socket->outside))
         inet_join_outside(self);
-    /* The sandbox's loopback works even where the namespace's is down or has no IPv6. */
+    /* The sandbox's loopback works even where the namespace's is down or has no IPv6, and an
+     * address that is nobody's can be bound only inside. */
     bool lacks_address = result == -EAFNOSUPPORT || result == -EADDRNOTAVAIL;
-    return lacks_address && (ip_is_any(address) || ip_is_local(address) || ip_is_broadcast(address))
-               ? 0
-               : result;
+    bool on_interface = interface_holding(socket->network, address) > LOOPBACK_INDEX;
+    return lacks_address && !on_interface ? 0 : result;
 }
 
 int inet_reserve_port(struct inet_socket *self)

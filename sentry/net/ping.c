@@ -54,8 +54,11 @@ int ping_check_request(struct udp_socket *self, const struct datagram *request)
 /* In the order of the network, as are the words. */
 static uint16_t checksum(struct bytes bytes, uint64_t sum)
 {
-    for (size_t index = 0; index < bytes.length; index++)
-        sum += (uint64_t)bytes.data[index] << (index % 2 * 8);
+    while (bytes.length) {
+        uint16_t word = 0;
+        bytes = bytes_after(bytes, span_copy(SPAN_OF(word), bytes));
+        sum += word;
+    }
     while (sum >> 16)
         sum = (sum & UINT16_MAX) + (sum >> 16);
     return (uint16_t)~sum;

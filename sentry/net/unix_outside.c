@@ -35,7 +35,8 @@ static void hear(struct socket *socket, struct notice *notice)
 /* The bind mount that the path is in, or zero if the socket cannot meet the host there. */
 static uint32_t export_of(const struct socket *socket, const struct path *path)
 {
-    return socket->type == SOCK_STREAM && socket->network->uplink
+    return socket->type == SOCK_STREAM && socket->network->uplink &&
+                   path->mount->root == path->dentry->filesystem->root
                ? gofer_export_number(path->dentry->filesystem)
                : 0;
 }

@@ -3,9 +3,10 @@ import os
 import signal
 import socket
 import stat
+from pathlib import Path
 
 from bundle import bind
-from e2e.case import ID, children_of, process_status
+from e2e.case import ID, children_of, descendants_of, process_status
 from e2e.network import GUEST, GUEST_SIX, SERVER, SERVER_SIX, Namespace, NetworkTest, echo, join, set_network
 
 
@@ -52,6 +53,31 @@ class Connections(NetworkTest):
             """)
         self.assertEqual(peers, [GUEST] * 3)
 
+    def test_waiting(self):
+        self.outside.serve(SERVER, 7, echo)
+        self.outside.bound(SERVER, 9)
+        self.python("""
+            s = create_connection((SERVER, 7))
+            assert s.send(b"x") and s.recv(1)
+            waiter = select.epoll()
+            waiter.register(s, select.EPOLLIN | select.EPOLLET)
+            for _ in range(3):
+                assert s.send(b"xy") and waiter.poll(60) and s.recv(1) and not waiter.poll(0)
+
+            s = create_connection((SERVER, 9))
+            s.setsockopt(SOL_SOCKET, SO_RCVTIMEO, bytes(8) + (10000).to_bytes(8, "little"))
+            assert error_of(s.recv, 1) == "EAGAIN"
+            assert error_of(s.sendall, bytes(8 << 20), MSG_DONTWAIT) == "EAGAIN"
+
+            s = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK)
+            assert [s.connect_ex(("192.0.2.99", 7)) for _ in range(2)] == [errno.EINPROGRESS, errno.EALREADY]
+            assert error_of(s.send, b"x") == "EAGAIN" and not select.select([s], [s], [], 0)[1]
+            s.shutdown(SHUT_RDWR)
+            s.setblocking(True)
+            s.connect((SERVER, 7))
+            assert s.send(b"x") and s.recv(1) == b"x"
+            """)
+
     def test_listeners_are_bound_outside(self):
         self.inside.bound("0.0.0.0", 5000)
         self.inside.serve("127.0.0.11", 7, echo)
@@ -59,6 +85,9 @@ class Connections(NetworkTest):
         command = self.python_in_background("""
             assert error_of(socket().bind, ("", 5000)) == "EADDRINUSE"
             assert error_of(socket().bind, (SERVER, 0)) == "EADDRNOTAVAIL"
+            s = socket()
+            s.setsockopt(SOL_IP, 15, True)  # IP_FREEBIND
+            s.bind((SERVER, 0))
             for kind in SOCK_STREAM, SOCK_DGRAM:
                 s = socket(AF_INET, kind)
                 s.connect(("127.0.0.11", 7))
@@ -199,6 +228,8 @@ class Namespaces(NetworkTest):
         self.assertEqual((status["Seccomp"], status["NoNewPrivs"], int(status["CapPrm"], 16), status["Uid"].split()),
                          ("2", "1", 0, ["1000"] * 4))
         self.assertEqual(os.listdir(f"/proc/{gofer}/root"), [])
+        for stub in descendants_of(self.host_process("sentry")):
+            self.assertNotIn("socket:", "".join(map(os.readlink, Path(f"/proc/{stub}/fd").iterdir())))
         self.assertEqual(os.stat(f"/proc/{gofer}/ns/net").st_ino, os.fstat(self.inside.fd).st_ino)
         os.kill(self.host_process("sentry"), signal.SIGSTOP)
         os.kill(gofer, signal.SIGKILL)
