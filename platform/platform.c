@@ -32,6 +32,11 @@ struct cpu_time space_time(struct space *space)
     return space->platform->operations->space_time(space);
 }
 
+int space_host_id(struct space *space)
+{
+    return space->platform->operations->host_id(space);
+}
+
 void space_barrier(struct space *space)
 {
     space->platform->operations->barrier(space);

@@ -81,6 +81,7 @@ struct platform_operations {
     int64_t (*read_space)(struct space *space, uaddr from, struct span to);
     int64_t (*write_space)(struct space *space, uaddr to, struct bytes from);
     struct cpu_time (*space_time)(struct space *space);
+    int (*host_id)(struct space *space);
     void (*barrier)(struct space *space);
 
     int (*fork)(struct context *context, struct context **child);
@@ -114,6 +115,9 @@ int64_t space_write(struct space *space, uaddr to, struct bytes from);
 
 /* The processor time of all threads that the space has had, in nanoseconds. */
 struct cpu_time space_time(struct space *space);
+
+/* The pid of the host process that holds the space, or zero if there is none. */
+int space_host_id(struct space *space);
 
 /* Returns once every thread that was running guest code has stopped at least once. May block. */
 void space_barrier(struct space *space);

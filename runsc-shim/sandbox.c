@@ -34,6 +34,7 @@ struct sandbox {
     int listener;
     int gofer_handle;
     int gofer_status;
+    int stubs_link;              /* the Gofer's end */
     int last_words;              /* the Sentry's standard error */
     struct descriptors channels; /* the Sentry's ends */
     struct sandbox_network network;
@@ -56,12 +57,17 @@ static int start_sentry(struct sandbox *sandbox)
     TRY(connection_pair(ends));
     sandbox->link = ends[0];
     SCOPED_FD sentry_end = ends[1];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno("cannot make a socket pair");
+    sandbox->stubs_link = ends[0];
+    SCOPED_FD stubs_end = ends[1];
     sandbox->last_words = memfd_create("last-words", MFD_CLOEXEC);
     if (sandbox->last_words < 0)
         return fail_errno("cannot make a memory file");
     struct sentry_options options = {.link = sentry_end,
                                      .log_fd = sandbox->settings->log_fd,
                                      .error_fd = sandbox->last_words,
+                                     .stubs_link = stubs_end,
                                      .network = sandbox->network.sentry_end};
     SCOPED_TEXT(error);
     sandbox->sentry = sentry_spawn(&options, &error);
@@ -100,6 +106,7 @@ static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *cha
         .channels = channels,
         .channel_count = NINEP_CHANNELS,
         .status_fd = status_fd,
+        .stubs_link = sandbox->stubs_link,
         .log_fd = sandbox->settings->log_fd,
     });
 }
@@ -126,6 +133,7 @@ static int start_gofer(struct sandbox *sandbox)
     for (size_t index = 0; index < NINEP_CHANNELS; index++)
         close(channels[index]);
     close(status[1]);
+    close(sandbox->stubs_link);
     sandbox->gofer_status = status[0];
     sandbox->gofer_handle = pidfd_open(sandbox->gofer, 0);
     return sandbox->gofer_handle < 0 ? fail_errno("cannot watch the Gofer") : 0;

@@ -26,6 +26,7 @@ compat_names = [
   'proc_process',
   'ptrace',
   'read_write',
+  'residence',
   'seccomp',
   'signal_frames',
   'signals',

@@ -81,7 +81,11 @@ enum ninep_type {
     NINEP_X_READERS =
         182, /* fid (newfid name[s] device[8] inode[8])... -> (opened[1] stat? FD?)...;
                 NINEP_X_REFIND and a read-only NINEP_X_DONATE for each name */
+    NINEP_X_RESIDENCE = 184, /* stub[4] -> struct ninep_residence; a stub is named by its pid */
+    NINEP_X_PRESENT = 186,   /* stub[4] address[8] count[4] -> count*(present[1]) */
 };
+
+enum { NINEP_PRESENT_PAGES = 4096 }; /* the highest count */
 
 /* NINEP_X_LOOKUP's flags. */
 enum {
@@ -128,6 +132,12 @@ struct ninep_stat {
     struct ninep_time born; /* zero if the host does not say */
 };
 
+/* Sizes are in bytes. */
+struct ninep_residence {
+    uint64_t anonymous, file, shared, peak;
+    uint64_t minor_faults, major_faults;
+};
+
 /* The body of the reply to NINEP_STATFS. */
 struct __attribute__((packed)) ninep_statfs {
     uint32_t type, block_size;
@@ -137,6 +147,7 @@ struct __attribute__((packed)) ninep_statfs {
 
 _Static_assert(sizeof(struct ninep_change) == 56, "no padding");
 _Static_assert(sizeof(struct ninep_stat) == 128, "no padding");
+_Static_assert(sizeof(struct ninep_residence) == 48, "no padding");
 _Static_assert(sizeof(struct ninep_statfs) == 60, "no padding");
 
 static inline struct bytes ninep_read_string(struct reader *reader)

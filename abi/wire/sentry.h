@@ -4,10 +4,11 @@
 struct text;
 
 struct sentry_options {
-    int link;     /* the first control connection */
-    int log_fd;   /* the debug log, or -1 */
-    int error_fd; /* becomes its standard error, for its last words */
-    int network;  /* the link to the network Gofer, or -1 for no network */
+    int link;       /* the first control connection */
+    int log_fd;     /* the debug log, or -1 */
+    int error_fd;   /* becomes its standard error, for its last words */
+    int network;    /* the link to the network Gofer, or -1 for no network */
+    int stubs_link; /* a socket that gets a procfs of the jail, if the host allows, and is closed */
 };
 
 /*

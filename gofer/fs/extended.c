@@ -434,6 +434,10 @@ int serve_extended(struct request *request, uint8_t type)
         return serve_sync(request);
     case NINEP_X_MEMORY:
         return serve_memory(request);
+    case NINEP_X_RESIDENCE:
+        return serve_residence(request);
+    case NINEP_X_PRESENT:
+        return serve_present(request);
     default:
         request->malformed = true;
         return -EPROTO;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,12 +41,12 @@ struct gofer {
 
 static int shed_inheritance(const struct file_gofer_config *config)
 {
-    int kept[NINEP_CHANNELS + 2] = {config->status_fd, config->log_fd};
+    int kept[NINEP_CHANNELS + 3] = {config->status_fd, config->log_fd, config->stubs_link};
     if (config->channel_count == 0 || config->channel_count > NINEP_CHANNELS)
         return -EINVAL;
     for (size_t index = 0; index < config->channel_count; index++)
-        kept[index + 2] = config->channels[index];
-    TRY(jail_keep_descriptors(kept, config->channel_count + 2));
+        kept[index + 3] = config->channels[index];
+    TRY(jail_keep_descriptors(kept, config->channel_count + 3));
     jail_forget_environment();
     umask(0);
     return jail_set_limits();
@@ -66,6 +67,23 @@ static int open_exports(struct gofer *gofer, struct span step)
     }
     free(roots);
     return result;
+}
+
+/* The Sentry sends it while it builds its jail, before it has read any input. Or gives -1. */
+static int receive_stubs(int link)
+{
+    union {
+        struct cmsghdr header;
+        uint8_t bytes[CMSG_SPACE(sizeof(int))];
+    } control = {.bytes = {0}};
+    struct msghdr message = {.msg_control = &control, .msg_controllen = sizeof(control)};
+    int fd = -1;
+    if (link < 0)
+        return fd;
+    if (FILE_CALL(SYS_recvmsg, link, &message, 0) >= 0 && control.header.cmsg_type == SCM_RIGHTS)
+        span_copy(SPAN_OF(fd), bytes_after(BYTES_OF(control), CMSG_LEN(0)));
+    host_close(link);
+    return fd;
 }
 
 /* Once there are threads, the host takes milliseconds each time that it enlarges the table. */
@@ -120,6 +138,7 @@ static int set_up(struct gofer *gofer, struct span step)
     gofer->server.ownership = (struct ownership){config->capabilities & any_owner, config->user,
                                                  config->group, PTHREAD_MUTEX_INITIALIZER};
     reserve_descriptors(config->status_fd);
+    gofer->server.stubs_fd = receive_stubs(config->stubs_link);
 
     span_copy_string(step, bytes_of_string("drop its capabilities"));
     TRY(jail_drop_capabilities(always_kept | (config->capabilities & kept_if_container_has)));

@@ -30,8 +30,9 @@ struct file_gofer_config {
 
     const int *channels; /* blocking sockets: NINEP_CHANNELS of SOCK_SEQPACKET for the Sentry */
     size_t channel_count;
-    int status_fd; /* the write end of a pipe */
-    int log_fd;    /* the debug log's descriptor, to be kept open; or -1 */
+    int status_fd;  /* the write end of a pipe */
+    int log_fd;     /* the debug log's descriptor, to be kept open; or -1 */
+    int stubs_link; /* the other end of the Sentry's socket of that name; or -1 */
 };
 
 /*

@@ -11,5 +11,6 @@ gofer_sources += files(
   'files.c',
   'gofer.c',
   'plain.c',
+  'stubs.c',
   'view.c',
 )

@@ -9,6 +9,7 @@ struct server {
     struct fid **exports; /* NULL where a mount has no source */
     size_t export_count;
     int events_fd; /* inotify; or a negative errno */
+    int stubs_fd;  /* a procfs of the Sentry's jail; or -1 */
     struct ownership ownership;
     struct fid_table fids;
 
@@ -50,6 +51,9 @@ void request_donate(struct request *request, int fd);
 int serve_plain(struct request *request, uint8_t type);
 int serve_plain_contents(struct request *request, uint8_t type);
 int serve_extended(struct request *request, uint8_t type);
+
+int serve_residence(struct request *request);
+int serve_present(struct request *request);
 
 /* For plain replies. */
 void write_qid(struct writer *writer, uint32_t mode, uint64_t inode);

@@ -87,6 +87,12 @@ static int64_t running_time(struct context *context)
     return time_of_space(context->space).user;
 }
 
+static int host_id(struct space *space)
+{
+    (void)space;
+    return 0;
+}
+
 static void barrier(struct space *space)
 {
     (void)space;
@@ -211,6 +217,7 @@ static const struct platform_operations operations = {
     .read_space = read_space,
     .write_space = write_space,
     .space_time = time_of_space,
+    .host_id = host_id,
     .barrier = barrier,
     .fork = fork_space,
     .new_thread = new_thread,

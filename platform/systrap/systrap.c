@@ -93,12 +93,19 @@ static int fork_space(struct context *context, struct context **child)
     return 0;
 }
 
+static int host_id(struct space *space)
+{
+    const struct stub *stub = stub_of(space);
+    return stub->state == STUB_READY ? stub->pid : 0;
+}
+
 static const struct platform_operations operations = {
     .new_space = new_space,
     .release_space = stub_release,
     .read_space = stub_read,
     .write_space = stub_write,
     .space_time = stub_time,
+    .host_id = host_id,
     .barrier = stub_barrier,
     .fork = fork_space,
     .new_thread = thread_add,

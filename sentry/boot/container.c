@@ -4,6 +4,7 @@
 #include "platform/base/log.h"
 #include "sentry/boot/mounts.h"
 #include "sentry/fs/dev/dev.h"
+#include "sentry/fs/gofer/gofer.h"
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/net/network.h"
@@ -76,5 +77,6 @@ int container_create(struct sandbox *sandbox, struct request *request)
     if (sandbox->network_link >= 0)
         TRY(uplink_create(kernel->network, sandbox->network_link, network_lost));
     TRY(mounts_build(sandbox, request, flags & CONTROL_CONTAINER_READ_ONLY));
+    kernel->residence_source = &gofer_residence_source;
     return mounts_apply_sysctls(sandbox, request);
 }

@@ -5,10 +5,13 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "platform/base/log.h"
 #include "platform/base/syscall.h"
 #include "platform/host/filter.h"
 #include "platform/host/io.h"
@@ -73,6 +76,42 @@ pid_t sentry_jail_fork(int *parent, struct text *error)
         close(ends[0]);
     close(ends[1]);
     return pid;
+}
+
+/* Its links cannot be followed, since `exe` and the like lead to the host's files. */
+static int mount_processes(int context)
+{
+    TRY(HOST_SYSCALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "subset", "pid", 0));
+    TRY(HOST_SYSCALL(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0));
+    return (int)HOST_SYSCALL(SYS_fsmount, context, FSMOUNT_CLOEXEC,
+                             MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                                 MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSYMFOLLOW);
+}
+
+static int send_processes(int link)
+{
+    int context = TRY((int)HOST_SYSCALL(SYS_fsopen, "proc", FSOPEN_CLOEXEC));
+    int mount = mount_processes(context);
+    host_close(context);
+    TRY(mount);
+    union {
+        struct cmsghdr header;
+        uint8_t bytes[CMSG_SPACE(sizeof(mount))];
+    } control = {.bytes = {0}};
+    control.header = (struct cmsghdr){CMSG_LEN(sizeof(mount)), SOL_SOCKET, SCM_RIGHTS};
+    span_copy(span_after(SPAN_OF(control), CMSG_LEN(0)), BYTES_OF(mount));
+    struct msghdr message = {.msg_control = &control, .msg_controllen = sizeof(control)};
+    int result = (int)HOST_SYSCALL(SYS_sendmsg, link, &message, MSG_NOSIGNAL);
+    host_close(mount);
+    return result;
+}
+
+void sentry_jail_send_processes(int link)
+{
+    int result = send_processes(link);
+    if (result < 0)
+        log_debug("resident memory will be estimated: no procfs (%s)", strerror(-result));
+    host_close(link);
 }
 
 static int take_identity(int parent)

@@ -14,6 +14,12 @@
  */
 pid_t sentry_jail_fork(int *parent, struct text *error);
 
+/*
+ * Sends a read-only procfs of the new pid namespace, unless the host refuses to mount one, and
+ * closes `link`. No descriptor of the mount stays in the jail.
+ */
+void sentry_jail_send_processes(int link);
+
 /* Leaves it as an unprivileged host user in an empty root, with no capabilities. */
 int sentry_jail_enter(int parent, const char **step);
 

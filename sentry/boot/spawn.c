@@ -53,13 +53,15 @@ static int start_up(struct start *start, const struct sentry_options *options, i
 {
     *step = "closing the Sentry's descriptors";
     TRY(HOST_SYSCALL(SYS_dup2, options->error_fd, STDERR_FILENO));
-    int kept[] = {STDERR_FILENO, options->link, options->log_fd, options->network, parent};
+    int kept[] = {STDERR_FILENO,    options->link,       options->log_fd,
+                  options->network, options->stubs_link, parent};
     TRY(jail_keep_descriptors(kept, ARRAY_LENGTH(kept)));
     TRY(HOST_SYSCALL(SYS_fcntl, options->link, F_SETFL, O_NONBLOCK));
     start->sandbox.network_link = options->network;
     if (options->network >= 0)
         TRY(HOST_SYSCALL(SYS_fcntl, options->network, F_SETFL, O_NONBLOCK));
     learn_about_host(&start->sandbox, options);
+    sentry_jail_send_processes(options->stubs_link);
     TRY(sentry_jail_enter(parent, step));
 
     /* Another arena would make the allocator read files in /proc and /sys. */

@@ -19,7 +19,8 @@ struct kernel {
     struct platform *platform;
     struct vfs *vfs;
     struct network *network;
-    int64_t (*dispatch)(struct task *task); /* runs the syscall in the task's registers */
+    int64_t (*dispatch)(struct task *task);          /* runs the syscall in the task's registers */
+    const struct residence_source *residence_source; /* may be NULL */
     bool patch_calls;
     size_t task_limit; /* as a cgroup's pids.max; zero for none */
     struct system_names names;
@@ -27,6 +28,8 @@ struct kernel {
     struct futex_table futexes;
     struct ipc ipc;
     struct load load;
+    uint64_t resident_sum; /* what residence_of_all last found */
+    int64_t resident_sum_expiry;
 
     /* Keyed by id. An id is given out again only when it is in none of them. */
     struct tree tasks;     /* of struct task, by `table_link`; zombies too */

@@ -8,6 +8,7 @@ sentry_sources += files(
   'load.c',
   'messages.c',
   'privileges.c',
+  'residence.c',
   'scheduling.c',
   'segments.c',
   'semaphores.c',

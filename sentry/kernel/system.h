@@ -22,7 +22,8 @@ struct system_names {
 /* In bytes. */
 struct system_memory {
     uint64_t total; /* the limit of the running fiber's budget */
-    uint64_t free;  /* an estimate, as resident sizes are */
+    uint64_t free;  /* less what the Sentry has charged to it, and the guests' anonymous memory */
 };
 
+/* May block. */
 struct system_memory system_memory(struct kernel *kernel);

@@ -1,6 +1,7 @@
 #include "sentry/kernel/usage.h"
 
 #include "sentry/core/duration.h"
+#include "sentry/kernel/residence.h"
 #include "sentry/kernel/task.h"
 
 static void add_time(struct cpu_time *sum, struct cpu_time more)
@@ -110,6 +111,27 @@ struct linux_rusage usage_to_rusage(struct usage usage)
     return (struct linux_rusage){.user = nanoseconds_to_timeval(usage.time.user),
                                  .system = nanoseconds_to_timeval(usage.time.system),
                                  .peak_resident_kib = (int64_t)(usage.peak_resident / 1024)};
+}
+
+/* Programs time themselves by getrusage in tight loops, so the Gofer is not asked every time. */
+struct linux_rusage usage_own_rusage(struct task *task, bool whole_process)
+{
+    struct process_usage *usage = &task->process->usage;
+    struct ninep_residence *known = &usage->residence;
+    if (clock_monotonic() >= usage->residence_expiry) {
+        struct ninep_residence now = residence_of(task);
+        now.peak = MAX(now.peak, known->peak); /* an exec starts a new count */
+        *known = now;
+        usage->residence_expiry = clock_monotonic() + MILLISECOND;
+    }
+    struct usage own = whole_process ? usage_of_process(task->process) : usage_of_task(task);
+    own.peak_resident = known->peak;
+    struct linux_rusage result = usage_to_rusage(own);
+    if (whole_process) {
+        result.minor_faults = (int64_t)known->minor_faults;
+        result.major_faults = (int64_t)known->major_faults;
+    }
+    return result;
 }
 
 void usage_leave_space(struct task *task, bool last)

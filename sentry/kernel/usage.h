@@ -1,11 +1,12 @@
 /*
  * Processor time. The host counts it for each address space; a process keeps the sum over the
  * spaces it has had, and shares it out among its threads by how long each ran guest code.
- * Reading the time of a live process is a host call, so it is done only on demand. Nothing blocks.
+ * Reading the time of a live process is a host call, so it is done only on demand.
  */
 #pragma once
 
 #include "abi/linux/resource.h"
+#include "abi/wire/ninep.h"
 #include "platform/platform.h"
 #include "platform/sched/clock.h"
 
@@ -14,7 +15,7 @@ struct task;
 
 struct usage {
     struct cpu_time time;
-    uint64_t peak_resident; /* in bytes */
+    uint64_t peak_resident; /* in bytes; estimated from what was mapped */
 };
 
 /* Zeroed is a new thread's. */
@@ -26,11 +27,13 @@ struct task_usage {
 
 struct process_usage {
     struct usage own;
-    struct usage children;         /* those that it has waited for, with theirs */
-    const struct space *space;     /* only to notice that exec has replaced it */
-    struct cpu_time space_counted; /* how much of that space's time `own` covers */
-    int64_t departed_running;      /* not yet counted, of threads that have ended */
-    bool borrows_space;            /* as a vfork child does: the host's count is not its own */
+    struct usage children;            /* those that it has waited for, with theirs */
+    const struct space *space;        /* only to notice that exec has replaced it */
+    struct cpu_time space_counted;    /* how much of that space's time `own` covers */
+    int64_t departed_running;         /* not yet counted, of threads that have ended */
+    bool borrows_space;               /* as a vfork child does: the host's count is not its own */
+    struct ninep_residence residence; /* as usage_own_rusage last found it */
+    int64_t residence_expiry;
 };
 
 /* These also serve zombies. */
@@ -44,6 +47,9 @@ struct usage usage_with_children(struct process *process);
 void usage_reap(struct process *parent, struct process *child);
 
 struct linux_rusage usage_to_rusage(struct usage usage);
+
+/* For the running task or its whole process, with the host's figures for memory. May block. */
+struct linux_rusage usage_own_rusage(struct task *task, bool whole_process);
 
 static inline int64_t nanoseconds_to_ticks(int64_t nanoseconds)
 {

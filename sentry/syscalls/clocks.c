@@ -161,16 +161,13 @@ int64_t sys_nanosleep(struct task *task, uaddr request, uaddr remaining)
 
 int64_t sys_getrusage(struct task *task, int who, uaddr to)
 {
-    struct usage usage;
-    if (who == RUSAGE_SELF)
-        usage = usage_of_process(task->process);
-    else if (who == RUSAGE_THREAD)
-        usage = usage_of_task(task);
+    struct linux_rusage result;
+    if (who == RUSAGE_SELF || who == RUSAGE_THREAD)
+        result = usage_own_rusage(task, who == RUSAGE_SELF);
     else if (who == RUSAGE_CHILDREN)
-        usage = task->process->usage.children;
+        result = usage_to_rusage(task->process->usage.children);
     else
         return -EINVAL;
-    struct linux_rusage result = usage_to_rusage(usage);
     return COPY_OUT(to, result);
 }
 

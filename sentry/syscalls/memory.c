@@ -2,6 +2,7 @@
 #include <linux/membarrier.h>
 #include <sys/mman.h>
 
+#include "sentry/kernel/residence.h"
 #include "sentry/kernel/task.h"
 #include "sentry/mm/mm.h"
 #include "sentry/syscalls/handlers.h"
@@ -51,7 +52,6 @@ int64_t sys_madvise(struct task *task, uaddr start, size_t length, int advice)
     return mm_advise(task->mm, task->caller.context, start, length, advice);
 }
 
-/* Linux answers the same way for a file whose cache the caller may not inspect. */
 int64_t sys_mincore(struct task *task, uaddr start, size_t length, uaddr vector)
 {
     struct urange range;
@@ -59,12 +59,13 @@ int64_t sys_mincore(struct task *task, uaddr start, size_t length, uaddr vector)
         return -EINVAL;
     if (!urange_make(start, length, &range) || !mm_is_mapped(task->mm, range))
         return -ENOMEM;
-    uint8_t resident[PAGE_BYTES];
-    for (size_t index = 0; index < sizeof(resident); index++)
-        resident[index] = 1;
+    uint8_t resident[NINEP_PRESENT_PAGES];
     uint64_t pages = page_ceil(length) / PAGE_BYTES;
-    for (uint64_t done = 0; done < pages; done += sizeof(resident))
-        TRY(copy_out(uaddr_add(vector, done), bytes_up_to(BYTES_OF(resident), pages - done)));
+    for (uint64_t done = 0; done < pages; done += sizeof(resident)) {
+        struct span part = span_up_to(SPAN_OF(resident), pages - done);
+        residence_of_pages(task, uaddr_add(start, done * PAGE_BYTES), part);
+        TRY(copy_out(uaddr_add(vector, done), span_bytes(part)));
+    }
     return 0;
 }
 

@@ -65,7 +65,8 @@ struct file_gofer_config scratch_config(void)
                                       .mount_count = ARRAY_LENGTH(mounts),
                                       .user = 1000,
                                       .group = 1000,
-                                      .log_fd = -1};
+                                      .log_fd = -1,
+                                      .stubs_link = -1};
 }
 
 const char *gofer_launch(struct file_gofer_config config, pid_t *pid)

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -12,6 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "abi/linux/address.h"
+#include "sentry/boot/jail.h"
 #include "tests/unit/gofer_host.h"
 #include "tests/unit/unit.h"
 
@@ -333,6 +336,76 @@ START_TEST(the_gofer_is_jailed)
 }
 END_TEST
 
+enum { SENTRY = 1, STUB = 2, STUB_PAGES = 0x10000000 };
+
+/* Connects to a Gofer beside a jail whose one stub has touched the second of its pages. */
+static void connect_beside_a_stub(void)
+{
+    int link[2], ready[2], parent = -1;
+    GIVES(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link), 0);
+    GIVES(pipe(ready), 0);
+    SCOPED_TEXT(error);
+    pid_t sentry = sentry_jail_fork(&parent, &error);
+    if (sentry == 0) {
+        const char *step = NULL;
+        sentry_jail_send_processes(link[1]);
+        if (sentry_jail_enter(parent, &step) < 0)
+            _exit(1);
+        if (fork() == 0) {
+            char *pages = mmap((void *)STUB_PAGES, 2UL * PAGE_BYTES, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+            pages[PAGE_BYTES] = 1;
+        }
+        close(ready[1]);
+        pause();
+    }
+    ck_assert_int_gt(sentry, 0);
+    close(link[1]);
+    close(ready[1]);
+    GIVES(read(ready[0], storage, 1), 0);
+    struct file_gofer_config config = scratch_config();
+    config.stubs_link = link[0];
+    connect_to(config);
+}
+
+START_TEST(only_numbers_about_stubs_are_given)
+{
+    scratch_enter();
+    connect_beside_a_stub();
+    GIVES(ASK(NINEP_X_RESIDENCE, "4", STUB), 0);
+    GIVES(reply.rest.length, sizeof(struct ninep_residence));
+    GIVES(donated[0], -1);
+    GIVES(ASK(NINEP_X_PRESENT, "484", STUB, STUB_PAGES, 2), 0);
+    ck_assert(bytes_equal(reply.rest, bytes_make("\0\1", 2)));
+    GIVES(donated[0], -1);
+
+    const int others[] = {0, SENTRY, STUB + 1, -1, gofer};
+    for (size_t index = 0; index < ARRAY_LENGTH(others); index++) {
+        GIVES(ASK(NINEP_X_RESIDENCE, "4", others[index]), -ESRCH);
+        GIVES(ASK(NINEP_X_PRESENT, "484", others[index], STUB_PAGES, 1), -ESRCH);
+    }
+    GIVES(ASK(NINEP_X_PRESENT, "484", STUB, STUB_PAGES + 1, 1), -EINVAL);
+    GIVES(ASK(NINEP_X_PRESENT, "484", STUB, STUB_PAGES, NINEP_PRESENT_PAGES + 1), -EINVAL);
+    GIVES(ASK(NINEP_X_PRESENT, "484", STUB, -PAGE_BYTES, 2), 0);
+    GIVES(read_u16(&reply), 0);
+    GIVES(ASK(NINEP_X_RESIDENCE, "4s", STUB, "mem"), HUNG_UP);
+}
+END_TEST
+
+START_TEST(stubs_are_unknown_without_a_procfs)
+{
+    scratch_enter();
+    int link[2];
+    GIVES(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link), 0);
+    close(link[1]);
+    struct file_gofer_config config = scratch_config();
+    config.stubs_link = link[0];
+    connect_to(config);
+    GIVES(ASK(NINEP_X_RESIDENCE, "4", STUB), -EOPNOTSUPP);
+    GIVES(ASK(NINEP_X_PRESENT, "484", STUB, STUB_PAGES, 1), -EOPNOTSUPP);
+}
+END_TEST
+
 START_TEST(mount_points_are_made_inside_the_root)
 {
     scratch_enter();
@@ -424,5 +497,6 @@ UNIT_MAIN("gofer server", dots_and_slashes_stay_inside, symlinks_are_never_follo
           read_only_mounts_take_no_write, only_regular_files_are_donated,
           privileged_files_need_a_privileged_container,
           a_malformed_message_ends_its_channel_and_touches_nothing, plain_requests_change_files,
-          the_gofer_is_jailed, mount_points_are_made_inside_the_root,
+          the_gofer_is_jailed, only_numbers_about_stubs_are_given,
+          stubs_are_unknown_without_a_procfs, mount_points_are_made_inside_the_root,
           a_failed_set_up_names_its_cause, diod_clients_read_and_list)

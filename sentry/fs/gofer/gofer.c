@@ -80,6 +80,34 @@ int gofer_memory_file(struct gofer *gofer, struct host_file **writable, struct h
     return 0;
 }
 
+static int measure_stub(struct gofer *gofer, int stub, struct ninep_residence *residence)
+{
+    SCOPED_EXCHANGE(exchange);
+    exchange_begin(&exchange, gofer->connection);
+    exchange_add(&exchange, NINEP_X_RESIDENCE);
+    write_u32(&exchange.requests, (uint32_t)stub);
+    TRY(exchange_send(&exchange));
+    TRY(exchange_take_reply(&exchange, NINEP_X_RESIDENCE));
+    read_into(&exchange.reply, SPAN_OF(*residence));
+    return exchange_check_reply(&exchange);
+}
+
+static int find_present(struct gofer *gofer, int stub, uaddr start, struct span pages)
+{
+    SCOPED_EXCHANGE(exchange);
+    exchange_begin(&exchange, gofer->connection);
+    exchange_add(&exchange, NINEP_X_PRESENT);
+    write_u32(&exchange.requests, (uint32_t)stub);
+    write_u64(&exchange.requests, start.va);
+    write_u32(&exchange.requests, (uint32_t)pages.length);
+    TRY(exchange_send(&exchange));
+    TRY(exchange_take_reply(&exchange, NINEP_X_PRESENT));
+    read_into(&exchange.reply, pages);
+    return exchange_check_reply(&exchange);
+}
+
+const struct residence_source gofer_residence_source = {measure_stub, find_present};
+
 static int64_t read_link(struct inode *inode, struct span to)
 {
     return (int64_t)span_copy(to, bytes_of_string(node_of(inode)->target));

@@ -1,7 +1,7 @@
 /* Filesystems that a file Gofer serves: a container's root and its bind mounts. */
 #pragma once
 
-#include "platform/base/macros.h"
+#include "sentry/kernel/residence.h"
 
 struct filesystem;
 struct gofer;
@@ -34,6 +34,8 @@ int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t expor
 
 /* Zero for the root, and for a filesystem of another kind. */
 uint32_t gofer_export_number(struct filesystem *filesystem);
+
+extern const struct residence_source gofer_residence_source;
 
 /* Two descriptors of a new, empty memfd that can be sealed. The second cannot write. May block. */
 int gofer_memory_file(struct gofer *gofer, struct host_file **writable,

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "sentry/fs/proc/proc.h"
+#include "sentry/kernel/residence.h"
 #include "sentry/kernel/task.h"
 
 enum { KIB = 1024 };

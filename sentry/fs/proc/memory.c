@@ -63,14 +63,14 @@ struct residence {
     uint64_t shared, clean, anonymous, locked;
 };
 
-/* The estimate for the whole space is spread over what is accessible and not locked. */
-static double resident_share(struct mm *mm)
+/* The figure for the whole space is spread over what is accessible and not locked. */
+static double resident_share(struct mm *mm, uint64_t resident)
 {
     struct mm_usage usage = mm_usage(mm);
     uint64_t accessible = 0;
     for (struct mapping_view view = {0}; next_mapping(mm, &view);)
         accessible += view.protection && !view.locked ? urange_length(view.range) : 0;
-    uint64_t rest = usage.resident - MIN(usage.locked, usage.resident);
+    uint64_t rest = resident - MIN(usage.locked, resident);
     return rest < accessible ? (double)rest / (double)accessible : 1;
 }
 
@@ -114,9 +114,10 @@ static void add_residence(struct text *text, const struct residence *residence)
 
 int proc_show_smaps(struct synthetic_node *node, struct text *text)
 {
+    struct ninep_residence measured = residence_of(TASK_OR_FAIL(node));
     struct task *task = NULL;
     TRY(proc_inspect(node, &task));
-    double share = task->mm ? resident_share(task->mm) : 0;
+    double share = task->mm ? resident_share(task->mm, residence_total(measured)) : 0;
     for (struct mapping_view view = {0}; next_mapping(task->mm, &view);) {
         struct residence residence = {0};
         count_residence(&residence, &view, share);
@@ -135,17 +136,16 @@ int proc_show_smaps(struct synthetic_node *node, struct text *text)
 
 int proc_show_smaps_rollup(struct synthetic_node *node, struct text *text)
 {
+    struct ninep_residence measured = residence_of(TASK_OR_FAIL(node));
     struct task *task = NULL;
     TRY(proc_inspect(node, &task));
     if (!task->mm)
         return -ESRCH;
-    double share = resident_share(task->mm);
-    struct residence residence = {0};
+    struct residence residence = {measured.shared, measured.file, measured.anonymous,
+                                  mm_usage(task->mm).locked};
     struct mapping_view whole = {.name = "[rollup]"};
-    for (struct mapping_view view = {0}; next_mapping(task->mm, &view);) {
-        count_residence(&residence, &view, share);
+    for (struct mapping_view view = {0}; next_mapping(task->mm, &view);)
         whole.range = (struct urange){whole.range.start ?: view.range.start, view.range.end};
-    }
     add_mapping(text, &whole);
     add_residence(text, &residence);
     return 0;

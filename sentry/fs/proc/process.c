@@ -82,12 +82,13 @@ static int store_oom_adjustment(struct synthetic_node *node, struct bytes value)
 /* Its share of memory in thousandths, adjusted, on Linux's scale. */
 static int show_oom_score(struct synthetic_node *node, struct text *text)
 {
+    uint64_t resident = residence_total(residence_of(TASK_OR_FAIL(node)));
+    uint64_t total = MAX(system_memory(node->kernel).total, 1U);
     const struct task *task = TASK_OR_FAIL(node);
     int adjustment = task->process->oom_score_adj;
     int64_t score = 0;
     if (task->mm && adjustment > -OOM_ADJUSTMENT_MAX) {
-        uint64_t total = MAX(system_memory(node->kernel).total, 1U);
-        int64_t share = (int64_t)(mm_usage(task->mm).resident * OOM_ADJUSTMENT_MAX / total);
+        int64_t share = (int64_t)(resident * OOM_ADJUSTMENT_MAX / total);
         score = (OOM_ADJUSTMENT_MAX + share + adjustment) * 2 / 3;
     }
     text_printf(text, "%" PRId64 "\n", score);

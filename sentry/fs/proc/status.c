@@ -43,32 +43,36 @@ static void add_identity(struct text *text, const struct task *task)
                terminal && terminal->foreground ? terminal->foreground->id : -1, flags);
 }
 
-/* Page faults are the host's, and are not counted. */
-static void add_usage(struct text *text, struct task *task, bool whole_process)
+/* Page faults are known only for the whole of a live process. */
+static void add_usage(struct text *text, struct task *task, struct ninep_residence residence,
+                      bool whole_process)
 {
     struct process *process = task->process;
     struct cpu_time own = (whole_process ? usage_of_process(process) : usage_of_task(task)).time;
     struct cpu_time children = process->usage.children.time;
     const struct scheduling *scheduling = &task->scheduling;
     struct mm_usage memory = memory_of(task);
-    ADD_FIELDS(text, 0, 0, 0, 0, nanoseconds_to_ticks(own.user), nanoseconds_to_ticks(own.system),
-               nanoseconds_to_ticks(children.user), nanoseconds_to_ticks(children.system));
+    ADD_FIELDS(text, whole_process ? residence.minor_faults : 0, 0,
+               whole_process ? residence.major_faults : 0, 0, nanoseconds_to_ticks(own.user),
+               nanoseconds_to_ticks(own.system), nanoseconds_to_ticks(children.user),
+               nanoseconds_to_ticks(children.system));
     ADD_FIELDS(text,
                scheduling->priority ? -1 - scheduling->priority : BASE_PRIORITY + scheduling->nice,
                scheduling->nice, process->threads.length, 0, nanoseconds_to_ticks(task->start_time),
-               memory.total, memory.resident / PAGE_BYTES);
+               memory.total, residence_total(residence) / PAGE_BYTES);
     text_printf(text, " %" PRIu64, process->limits.of[RLIMIT_RSS].soft);
 }
 
 int proc_show_stat(struct synthetic_node *node, struct text *text)
 {
     static const struct mm_layout hidden;
+    struct ninep_residence residence = residence_of(TASK_OR_FAIL(node));
     struct task *task = TASK_OR_FAIL(node);
     const struct process *process = task->process;
     bool permitted = task_may_access(task, ACCESS_BY_FILESYSTEM_IDS);
     const struct mm_layout *layout = permitted && task->mm ? mm_layout(task->mm) : &hidden;
     add_identity(text, task);
-    add_usage(text, task, node->parent->entry->children == proc_process_entries);
+    add_usage(text, task, residence, node->parent->entry->children == proc_process_entries);
     ADD_FIELDS(text, layout->code.start, layout->code.end, layout->stack_start, 0, 0);
     ADD_FIELDS(text, task->signals.queue.pending & OLD_SIGNALS, task->signals.blocked & OLD_SIGNALS,
                signals_ignored(process) & OLD_SIGNALS, signals_caught(process) & OLD_SIGNALS);
@@ -83,9 +87,11 @@ int proc_show_stat(struct synthetic_node *node, struct text *text)
 
 int proc_show_statm(struct synthetic_node *node, struct text *text)
 {
+    struct ninep_residence residence = residence_of(TASK_OR_FAIL(node));
     struct mm_usage memory = memory_of(TASK_OR_FAIL(node));
     text_printf(text, "%" PRIu64, memory.total / PAGE_BYTES);
-    ADD_FIELDS(text, memory.resident / PAGE_BYTES, 0, memory.code / PAGE_BYTES, 0,
+    ADD_FIELDS(text, residence_total(residence) / PAGE_BYTES,
+               (residence.file + residence.shared) / PAGE_BYTES, memory.code / PAGE_BYTES, 0,
                (memory.data + memory.stack) / PAGE_BYTES, 0);
     text_printf(text, "\n");
     return 0;
@@ -150,7 +156,7 @@ static void add_size(struct text *text, const char *label, uint64_t bytes)
     text_printf(text, "%s:\t%8" PRIu64 " kB\n", label, bytes / KIB);
 }
 
-static void add_memory_lines(struct text *text, struct task *task)
+static void add_memory_lines(struct text *text, struct task *task, struct ninep_residence residence)
 {
     struct mm_usage memory = mm_usage(task->mm);
     uint64_t program = MIN(page_ceil(urange_length(mm_layout(task->mm)->code)), memory.code);
@@ -158,11 +164,11 @@ static void add_memory_lines(struct text *text, struct task *task)
     add_size(text, "VmSize", memory.total);
     add_size(text, "VmLck", memory.locked);
     add_size(text, "VmPin", 0);
-    add_size(text, "VmHWM", MAX(usage_of_process(task->process).peak_resident, memory.resident));
-    add_size(text, "VmRSS", memory.resident);
-    add_size(text, "RssAnon", memory.resident);
-    add_size(text, "RssFile", 0);
-    add_size(text, "RssShmem", 0);
+    add_size(text, "VmHWM", residence.peak);
+    add_size(text, "VmRSS", residence_total(residence));
+    add_size(text, "RssAnon", residence.anonymous);
+    add_size(text, "RssFile", residence.file);
+    add_size(text, "RssShmem", residence.shared);
     add_size(text, "VmData", memory.data);
     add_size(text, "VmStk", memory.stack);
     add_size(text, "VmExe", program);
@@ -212,11 +218,12 @@ static void add_scheduling_lines(struct text *text, const struct task *task)
 
 int proc_show_status(struct synthetic_node *node, struct text *text)
 {
+    struct ninep_residence residence = residence_of(TASK_OR_FAIL(node));
     struct task *task = TASK_OR_FAIL(node);
     add_name_lines(text, task);
     add_identity_lines(text, task);
     if (task->mm)
-        add_memory_lines(text, task);
+        add_memory_lines(text, task, residence);
     add_signal_lines(text, task);
     add_privilege_lines(text, task);
     add_scheduling_lines(text, task);
