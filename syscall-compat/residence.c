@@ -109,6 +109,7 @@ static void mincore_finds_touched_and_locked_pages(void)
     const int sharings[] = {MAP_PRIVATE, MAP_SHARED};
     for (size_t index = 0; index < 2; index++) {
         char *pages = map(sharings[index]);
+        MUST(mprotect(pages, MAPPED * MIB, PROT_WRITE));
         pages[touched * PAGE] = 1;
         MUST(mlock(&pages[locked * PAGE], PAGE));
         MUST(mlock2(pages, PAGE, MLOCK_ONFAULT));

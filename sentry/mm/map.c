@@ -243,8 +243,10 @@ int mm_unmap(struct mm *mm, struct context *context, uaddr start, uint64_t lengt
 void populate(struct mm *mm, struct context *context, struct urange range)
 {
     FOR_EACH_VMA (vma, mm, range) {
-        bool writes = (vma->traits.protection & PROT_WRITE) && !vma_is_shared(vma);
-        if (vma->traits.protection)
+        int protection = vma->traits.protection;
+        /* Shared pages are left clean, unless the host would refuse to read them. */
+        bool writes = vma_is_shared(vma) ? protection == PROT_WRITE : protection & PROT_WRITE;
+        if (protection)
             change_one(context, (struct memory_change){
                                     MEMORY_ADVISE, range_shared_by(vma->range, range),
                                     .flags = writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ});
