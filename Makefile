@@ -1,13 +1,16 @@
 # A thin front for meson.
-#   make          the release binary, build/runsc-c
+#   make          the release binaries, build/runsc-c and build/runsc-c-proxy
 #   make run      runs COMMAND in a sandbox with a busybox rootfs
 #   make test     every test, of the release build and of one with ASan and UBSan; ONLY=pattern
 #   make gallery  real programs from Debian at work in the sandbox; gallery-quick runs half of them
+#   make test-clients   curl, git, pip and npm against servers in a test namespace
+#   make bench-network  iperf3 to another namespace, beside runc
 #   make lint     formatting, static analysis, the direction of includes, and a build with gcc
 
 BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config check libcjson-dev \
-                 libelf-dev libseccomp-dev libxxhash-dev
-TEST_PACKAGES = busybox-static diod python3
+                 libc-ares-dev libelf-dev libidn2-dev libseccomp-dev libssl-dev libxxhash-dev \
+                 node-llhttp
+TEST_PACKAGES = busybox-static curl diod iproute2 openssl python3
 LINT_PACKAGES = clang-format clang-tidy gcc pycodestyle pyflakes3 python3 shellcheck
 
 COMMAND = echo "Hello from $(uname -sr)"; ps
@@ -16,11 +19,11 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
 
-.PHONY: all run test gallery gallery-quick lint format syscall-table clean build-packages
+.PHONY: all run test gallery gallery-quick test-clients bench-network lint format syscall-table clean build-packages
 .NOTPARALLEL:
 
 all: build/build.ninja
-	ninja -C build runsc-c
+	ninja -C build runsc-c runsc-c-proxy
 
 build-packages:
 	@.ci/install-packages $(BUILD_PACKAGES)
@@ -50,6 +53,14 @@ gallery gallery-quick: all
 	@.ci/install-packages mmdebstrap python3
 	@$(AS_ROOT) python3 -B tests/run_gallery.py build/runsc-c --cache '$(GALLERY_CACHE)' \
 		--only '$(ONLY)' $(GALLERY_OPTIONS)
+
+test-clients: all
+	@.ci/install-packages $(TEST_PACKAGES) curl git npm python3-pip
+	@cd tests && $(AS_ROOT) env RUNSC_C=../build/runsc-c python3 -B -m unittest -v e2e.clients
+
+bench-network: all
+	@.ci/install-packages iperf3 iproute2 python3 runc
+	@$(AS_ROOT) python3 -B tests/bench_network.py build/runsc-c
 
 lint: build/build.ninja build-gcc/build.ninja
 	@.ci/install-packages $(LINT_PACKAGES)

@@ -47,5 +47,7 @@ subdir('runsc-shim')
 runtime = executable('runsc-c', command_sources, dependencies: [sentry, gofer, cjson, seccomp],
   c_args: '-DRUNSC_VERSION="@0@"'.format(meson.project_version()), install: true)
 
+executable('runsc-c-proxy', proxy_sources, dependencies: [gofer, proxy_libraries], install: true)
+
 subdir('syscall-compat')
 subdir('tests')

@@ -11,6 +11,10 @@
 
 #define OCI_VERSION "1.2.0"
 
+/* In the folder of a container that has a policy. */
+#define POLICY_SOCKET "policy"
+#define TRUST_FILE "ca-certificates.crt"
+
 enum status { CREATING, CREATED, RUNNING, PAUSED, STOPPED };
 
 struct container {

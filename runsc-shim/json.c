@@ -59,15 +59,20 @@ int json_file_load(struct json_file *file, int directory, const char *path, cons
         return fail("%s is larger than %d MiB", name, JSON_FILE_MAX >> 20);
     if (result < 0)
         return fail_with(-result, "cannot read %s", name);
-    TRY(check_text(name, text_bytes(&content)));
+    return json_file_parse(file, &content, name);
+}
 
-    const char *end = content.data;
+int json_file_parse(struct json_file *file, const struct text *content, const char *name)
+{
+    TRY(check_text(name, text_bytes(content)));
+
+    const char *end = content->data;
     file->name = heap_string(bytes_of_string(name));
-    file->root = cJSON_ParseWithOpts(content.data, &end, true);
+    file->root = cJSON_ParseWithOpts(content->data, &end, true);
     if (!file->name)
         return fail("out of memory");
     if (!file->root)
-        return fail_at(name, text_bytes(&content), end - content.data,
+        return fail_at(name, text_bytes(content), end - content->data,
                        *end ? "this is not valid JSON" : "the JSON ends too early");
     return cJSON_IsObject(file->root) ? 0 : fail("%s must hold a JSON object", name);
 }

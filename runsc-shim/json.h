@@ -6,7 +6,7 @@
 
 #include <cjson/cJSON.h>
 
-#include "platform/base/macros.h"
+#include "platform/base/text.h"
 
 enum { JSON_FILE_MAX = 16 * 1024 * 1024 };
 
@@ -23,6 +23,7 @@ struct json {
 
 /* The file must hold one object. `name` is what messages call it. */
 int json_file_load(struct json_file *file, int directory, const char *path, const char *name);
+int json_file_parse(struct json_file *file, const struct text *content, const char *name);
 void json_file_free(struct json_file *file);
 
 static inline struct json json_root(const struct json_file *file)

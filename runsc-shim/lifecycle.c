@@ -5,6 +5,7 @@
 
 #include "runsc-shim/failure.h"
 #include "runsc-shim/hooks.h"
+#include "runsc-shim/policy/keeper.h"
 #include "runsc-shim/sandbox.h"
 
 enum { KILL_PATIENCE_MILLISECONDS = 10000 };
@@ -66,6 +67,7 @@ int lifecycle_start(struct container *container)
     if (container->status != CREATED)
         return fail("cannot start container %s, which is %s", container->id,
                     status_name(container->status));
+    TRY(keeper_tell_starting(container));
     SCOPED_FD connection = TRY(container_connect(container));
     TRY(connection_request(connection, CONTROL_START, &(struct text){0}, NULL));
     container->status = RUNNING;

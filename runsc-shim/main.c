@@ -5,16 +5,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "platform/base/heap.h"
 #include "platform/base/log.h"
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/container.h"
+#include "runsc-shim/policy/load.h"
 
 #define DEFAULT_ROOT "/run/runsc-c"
 
 static const struct command *const commands[] = {
-    &spec_command,  &run_command,    &create_command, &start_command,    &state_command,
-    &kill_command,  &delete_command, &list_command,   &exec_command,     &ps_command,
-    &pause_command, &resume_command, &update_command, &features_command,
+    &spec_command,  &run_command,    &create_command, &start_command,  &state_command,
+    &kill_command,  &delete_command, &list_command,   &exec_command,   &ps_command,
+    &pause_command, &resume_command, &update_command, &policy_command, &features_command,
 };
 
 struct global_options {
@@ -22,6 +24,7 @@ struct global_options {
     const char *log_format;
     const char *debug_log;
     const char *network;
+    const char *host_config;
     bool no_patching;
     bool help;
     bool version;
@@ -68,10 +71,22 @@ static int run_named(const struct settings *settings, char **arguments)
     return fail("unknown command \"%s\"; see runsc-c --help", arguments[0]);
 }
 
+static char **copy_arguments(char **arguments)
+{
+    size_t count = 0;
+    while (arguments[count])
+        count++;
+    char **copy = must_allocate(count + 1, sizeof(*copy));
+    for (size_t index = 0; index < count; index++)
+        copy[index] = arguments[index];
+    return copy;
+}
+
 static int run(char **arguments)
 {
     static const struct syntax syntax = {"", "COMMAND", "", 0, SIZE_MAX, true};
-    struct settings settings = {.root = DEFAULT_ROOT, .log_fd = -1};
+    static struct json_file host_config;
+    struct settings settings = {.host_config = &host_config, .root = DEFAULT_ROOT, .log_fd = -1};
     struct global_options given = {.log_format = "text", .network = "sandbox"};
     const struct option options[] = {
         {"root", 0, "DIR", "keep state in DIR (default: " DEFAULT_ROOT ")",
@@ -86,6 +101,14 @@ static int run(char **arguments)
          .flag = &given.no_patching},
         {"network", 0, "MODE", "sandbox (default), or none for only the sandbox's own loopback",
          .value = &given.network},
+        {"policy", 0, "FILE", "limit the network as the policy in FILE says",
+         .value = &settings.policy},
+        {"audit-log", 0, "FILE", "append lookups, connections and denials to FILE",
+         .value = &settings.audit_log},
+        {"ca-bundle", 0, "FILE", "verify intercepted servers by FILE, not the host's certificates",
+         .value = &settings.ca_bundle},
+        {"config", 0, "FILE", "the host config (default: " HOST_CONFIG_PATH ")",
+         .value = &given.host_config},
         {"systemd-cgroup", 0, NULL, "take linux.cgroupsPath as SLICE:PREFIX:NAME",
          .flag = &settings.systemd_cgroup},
         {"debug", 0, NULL, "ignored; see --debug-log", .flag = &given.ignored_flag},
@@ -93,10 +116,18 @@ static int run(char **arguments)
         {"help", 'h', NULL, "print this help", .flag = &given.help},
         {"version", 'v', NULL, "print the version", .flag = &given.version},
         {0}};
+    AUTO_FREE char **again = copy_arguments(arguments);
     int count = TRY(options_parse(&syntax, options, arguments));
+    /* A broken host config must not keep anyone from stopping a container. */
+    bool starts =
+        count > 0 && (strcmp(arguments[0], "create") == 0 || strcmp(arguments[0], "run") == 0);
+    if (host_config_load(&host_config, given.host_config, options) < 0 && !starts)
+        failure_warn();
+    options_parse(&syntax, options, again); /* what is given wins over the config's defaults */
     bool log_as_json = TRY(parse_format(given.log_format, "text"));
     if (given.log)
         TRY(failure_open_log(given.log, log_as_json));
+    TRY(failure_status());
     if (given.version)
         return print_version();
     if (given.help || count == 0 || strcmp(arguments[0], "help") == 0)

@@ -19,6 +19,7 @@
 #include "gofer/fs/gofer.h"
 #include "platform/host/jail.h"
 #include "runsc-shim/failure.h"
+#include "runsc-shim/policy/keeper.h"
 
 enum { LAST_WORDS_MAX = 16384, GOFER_STATUS_MAX = 4096 };
 
@@ -38,6 +39,7 @@ struct sandbox {
     int last_words;              /* the Sentry's standard error */
     struct descriptors channels; /* the Sentry's ends */
     struct sandbox_network network;
+    struct keeper keeper;
     struct sysctls inherited;
 };
 
@@ -189,10 +191,15 @@ static int start(struct sandbox *sandbox, struct container *container,
     TRY(set_oom_score(&sandbox->config->process));
     TRY(network_prepare(&sandbox->network, sandbox->settings));
     TRY(start_sentry(sandbox));
+    struct keeper *keeper = &sandbox->keeper;
+    TRY(keeper_prepare(keeper, sandbox->settings, sandbox->config, container));
+    sandbox->config = &keeper->config;
     TRY(start_gofer(sandbox));
     sandbox->listener = TRY(container_listen(container));
     TRY(enter_namespaces(sandbox->config));
-    TRY(network_begin(&sandbox->network, sandbox->config, NULL, &sandbox->inherited));
+    TRY(keeper_start(keeper));
+    TRY(network_begin(&sandbox->network, sandbox->config, keeper->is_needed ? &keeper->guard : NULL,
+                      &sandbox->inherited));
     SCOPED_TEXT(body);
     TRY(describe_container(sandbox, &body));
     struct descriptors descriptors = sandbox->channels;
@@ -283,6 +290,7 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
     int sentry_status = end_child(&sandbox.sentry);
     int gofer_status = end_child(&sandbox.gofer);
     int network_status = network_end(&sandbox.network);
+    keeper_end(&sandbox.keeper);
     if (code < 0 && (released || is_crash(sentry_status) || is_crash(gofer_status))) {
         failure_forget();
         code = explain_loss(&sandbox, sentry_status, gofer_status, network_status);

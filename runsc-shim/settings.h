@@ -1,11 +1,15 @@
 /* The options that come before the subcommand. */
 #pragma once
 
-#include "platform/base/macros.h"
+#include "runsc-shim/json.h"
 
 struct settings {
-    const char *root; /* where state is kept */
-    int log_fd;       /* the debug log, or -1 */
+    const char *root;   /* where state is kept */
+    int log_fd;         /* the debug log, or -1 */
+    const char *policy; /* these three are paths, or NULL */
+    const char *audit_log;
+    const char *ca_bundle;
+    const struct json_file *host_config; /* empty if the host has none */
     bool trace_calls;
     bool patch_calls;
     bool systemd_cgroup;

@@ -5,19 +5,7 @@
 #pragma once
 
 #include "gofer/net/loop.h"
-#include "platform/base/ip.h"
-
-enum { FLOW_COMMAND_BYTES = 16 };
-
-/* A connection, or the datagrams between one socket and one peer. */
-struct flow {
-    int protocol; /* IPPROTO_TCP, IPPROTO_UDP, or IPPROTO_ICMP for ping in either family */
-    bool inbound;
-    struct endpoint peer;             /* never the unspecified address: that has become loopback */
-    uint16_t local_port;              /* of an inbound flow */
-    uint32_t pid;                     /* these two are the Sentry's word, fit only for the log */
-    char command[FLOW_COMMAND_BYTES]; /* terminated */
-};
+#include "gofer/net/policy/flow.h"
 
 enum passage {
     PASSAGE_DENIED,
@@ -27,7 +15,13 @@ enum passage {
 };
 
 /* What the command prepares for the guard. NULL stands for no policy and no audit log. */
-struct guard_config;
+struct guard_config {
+    struct bytes policy; /* encoded */
+    int orders;          /* from the keeper */
+    int audit;           /* these two may be -1 */
+    int proxy;
+};
+
 struct guard;
 
 /* How the guard calls back; never from within one of its functions below. */

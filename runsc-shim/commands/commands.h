@@ -20,6 +20,7 @@ extern const struct command features_command;
 extern const struct command kill_command;
 extern const struct command list_command;
 extern const struct command pause_command;
+extern const struct command policy_command;
 extern const struct command ps_command;
 extern const struct command resume_command;
 extern const struct command run_command;

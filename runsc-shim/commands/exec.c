@@ -6,6 +6,7 @@
 #include "platform/base/heap.h"
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/container.h"
+#include "runsc-shim/policy/guest_files.h"
 #include "runsc-shim/stand_in.h"
 
 /* What runc exits with when it is exec that failed, not the program. */
@@ -150,6 +151,7 @@ static int execute(const struct settings *settings, const struct changes *change
     SCOPED_CONFIG(config);
     bool has_separator = operands[1] && strcmp(operands[1], "--") == 0;
     TRY(describe_process(&config, &container, changes, &operands[1 + has_separator]));
+    trust_set_environment(&config.process, &container);
 
     SCOPED_FD connection = TRY(container_connect(&container));
     struct stand_in stand_in;

@@ -29,6 +29,9 @@ foreach name : ['gofer_client', 'gofer_server']
     dependencies: [sentry, gofer, check]), suite: 'unit')
 endforeach
 
+test('policy', executable('policy', 'policy.c', link_with: unit_support,
+  dependencies: [sentry, gofer, check]), suite: 'unit')
+
 executable('hostile-runsc-c', 'hostile_sentry.c', objects: runtime.extract_all_objects(recursive: false),
   dependencies: [sentry, gofer, cjson, seccomp])
 test('loader', executable('loader', 'loader.c', link_with: unit_support,

@@ -1,0 +1,110 @@
+#include "gofer/net/policy/resolved.h"
+
+#include "platform/base/heap.h"
+
+struct known_address {
+    struct table_link link;
+    struct ip_address address;
+    struct list pairs; /* the newest first */
+};
+
+struct pair {
+    struct list_link by_age;
+    struct list_link by_address;
+    struct known_address *known;
+    struct host_name name;
+};
+
+static struct known_address *find_address(struct resolved *resolved, struct ip_address address)
+{
+    uint64_t hash = table_hash(0, BYTES_OF(address));
+    TABLE_FOR_EACH_MATCH (struct known_address, known, &resolved->addresses, hash, link) {
+        if (ip_equal(known->address, address))
+            return known;
+    }
+    return NULL;
+}
+
+static struct pair *find_pair(struct known_address *known, const struct host_name *name)
+{
+    if (!known)
+        return NULL;
+    LIST_FOR_EACH (struct pair, pair, &known->pairs, by_address) {
+        if (strcmp(pair->name.text, name->text) == 0)
+            return pair;
+    }
+    return NULL;
+}
+
+static void forget(struct resolved *resolved, struct pair *pair)
+{
+    list_remove(&pair->by_age);
+    list_remove(&pair->by_address);
+    if (list_is_empty(&pair->known->pairs)) {
+        table_remove(&resolved->addresses, &pair->known->link);
+        heap_free(pair->known);
+    }
+    heap_free(pair);
+}
+
+static struct known_address *add_address(struct resolved *resolved, struct ip_address address)
+{
+    struct known_address *known = NEW(struct known_address);
+    if (known) {
+        known->address = address;
+        table_insert(&resolved->addresses, &known->link, table_hash(0, BYTES_OF(address)));
+    }
+    return known;
+}
+
+void resolved_add(struct resolved *resolved, const struct host_name *name,
+                  struct ip_address address)
+{
+    AUTO_FREE struct pair *pair = NEW(struct pair);
+    if (!pair)
+        return;
+    struct known_address *known = find_address(resolved, address) ?: add_address(resolved, address);
+    if (!known)
+        return;
+    struct pair *replaced = find_pair(known, name);
+    *pair = (struct pair){.known = known, .name = *name};
+    list_prepend(&known->pairs, &pair->by_address);
+    list_append(&resolved->pairs, &MOVE(pair)->by_age);
+    if (replaced)
+        forget(resolved, replaced);
+    else if (known->pairs.length > RESOLVED_NAMES_PER_ADDRESS_MAX)
+        forget(resolved, LINK_OWNER(known->pairs.last, struct pair, by_address));
+    else if (resolved->pairs.length > RESOLVED_PAIRS_MAX)
+        forget(resolved, LIST_FRONT(&resolved->pairs, struct pair, by_age));
+}
+
+bool resolved_has(struct resolved *resolved, const struct host_name *name,
+                  struct ip_address address)
+{
+    return find_pair(find_address(resolved, address), name);
+}
+
+struct decision resolved_decide(struct resolved *resolved, const struct policy *policy,
+                                const struct flow *flow, struct host_name *name)
+{
+    struct target target = {.protocol = flow->protocol, .has_address = true, .peer = flow->peer};
+    struct decision bare = policy_decide(policy, &target);
+    struct known_address *known = find_address(resolved, flow->peer.address);
+    *name = target.name;
+    if (!known)
+        return bare;
+    LIST_FOR_EACH (struct pair, pair, &known->pairs, by_address) {
+        target.name = pair->name;
+        struct decision named = policy_decide(policy, &target);
+        if (!bare.allowed && (named.allowed || !name->text[0])) {
+            *name = pair->name;
+            bare = named;
+            if (named.allowed)
+                break;
+        } else if (bare.allowed && (!named.allowed || named.intercepted)) {
+            bare.by_name = true;
+            break;
+        }
+    }
+    return bare;
+}

@@ -1,0 +1,161 @@
+#include "runsc-shim/policy/guest_files.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "platform/base/heap.h"
+#include "runsc-shim/failure.h"
+
+#define GUEST_TRUST_PATH "/dev/runsc-c/ca-certificates.crt"
+
+enum { FILE_BYTES_MAX = 4 * 1024 * 1024, RESOLVERS_MAX = 3 };
+
+static const char *const variables[] = {
+    "SSL_CERT_FILE=" GUEST_TRUST_PATH,      "CURL_CA_BUNDLE=" GUEST_TRUST_PATH,
+    "GIT_SSL_CAINFO=" GUEST_TRUST_PATH,     "PIP_CERT=" GUEST_TRUST_PATH,
+    "REQUESTS_CA_BUNDLE=" GUEST_TRUST_PATH, "NODE_EXTRA_CA_CERTS=" GUEST_TRUST_PATH};
+
+static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                      "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
+
+/* An image is not trusted: its symlinks stay inside it, and only a regular file is opened. */
+static bool read_guest_file(const struct config *config, const char *path, struct text *content)
+{
+    const char *base = config->rootfs;
+    const char *rest = path;
+    for (size_t index = 0; index < config->mount_count; index++) {
+        const struct mount_config *mount = &config->mounts[index];
+        size_t length = strlen(mount->destination);
+        if (strncmp(path, mount->destination, length) == 0 &&
+            (!path[length] || path[length] == '/')) {
+            base = mount->source.data;
+            rest = &path[length];
+        }
+    }
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    SCOPED_FD top = base ? open(base, O_PATH | O_CLOEXEC) : -1;
+    SCOPED_FD file = rest[0] ? (int)syscall(SYS_openat2, top, rest, &how, sizeof(how)) : dup(top);
+    struct stat status;
+    char link[sizeof("/proc/self/fd/-2147483648")];
+    (void)snprintf(link, sizeof(link), "/proc/self/fd/%d", file);
+    return file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+           read_whole_file(AT_FDCWD, link, FILE_BYTES_MAX, content) == 0 && content->length;
+}
+
+void resolvers_read(const struct config *config, struct text *resolvers)
+{
+    SCOPED_TEXT(content);
+    text_free(resolvers);
+    if (!read_guest_file(config, "/etc/resolv.conf", &content))
+        return;
+    char *lines = NULL;
+    size_t count = 0;
+    for (char *line = strtok_r(content.data, "\r\n", &lines); line && count < RESOLVERS_MAX;
+         line = strtok_r(NULL, "\r\n", &lines)) {
+        char *words = NULL;
+        const char *keyword = strtok_r(line, " \t", &words) ?: "";
+        const char *server = strtok_r(NULL, " \t#;", &words) ?: "";
+        struct in6_addr address;
+        if (strcmp(keyword, "nameserver") == 0 &&
+            inet_pton(strchr(server, ':') ? AF_INET6 : AF_INET, server, &address) == 1)
+            text_printf(resolvers, "%s%s", count++ ? "," : "", server);
+    }
+}
+
+const char *trust_host_roots(void)
+{
+    for (size_t index = 0; index < ARRAY_LENGTH(bundles); index++) {
+        if (access(bundles[index], R_OK) == 0)
+            return bundles[index];
+    }
+    return bundles[0];
+}
+
+static bool is_trust_variable(const char *entry)
+{
+    for (size_t index = 0; index < ARRAY_LENGTH(variables); index++) {
+        if (strncmp(entry, variables[index], strcspn(variables[index], "=") + 1) == 0)
+            return true;
+    }
+    return false;
+}
+
+static const char **with_variables(const char *const *environment)
+{
+    size_t count = 0;
+    while (environment[count])
+        count++;
+    const char **changed = must_allocate(count + ARRAY_LENGTH(variables) + 1, sizeof(*changed));
+    for (count = 0; *environment; environment++) {
+        if (!is_trust_variable(*environment))
+            changed[count++] = *environment;
+    }
+    for (size_t index = 0; index < ARRAY_LENGTH(variables); index++)
+        changed[count++] = variables[index];
+    return changed;
+}
+
+void trust_set_environment(struct process_config *process, const struct container *container)
+{
+    if (faccessat(container->directory, TRUST_FILE, F_OK, 0) < 0)
+        return;
+    AUTO_FREE const char **old = process->environment;
+    process->environment = with_variables(old);
+}
+
+/* Only certificates are copied, as the guest may have no right to the rest of a file. */
+static bool add_certificates(const struct config *config, const char *path, struct text *trusted)
+{
+    static const char last[] = "-----END CERTIFICATE-----";
+    SCOPED_TEXT(content);
+    if (!read_guest_file(config, path, &content))
+        return false;
+    const char *end = content.data;
+    for (const char *start;
+         (start = strstr(end, "-----BEGIN CERTIFICATE-----")) && (end = strstr(start, last));)
+        text_printf(trusted, "%.*s%s\n", (int)(end - start), start, last);
+    return true;
+}
+
+static void gather_trusted(const struct config *config, const char *roots, struct text *trusted)
+{
+    bool found = false;
+    for (size_t index = 0; index < ARRAY_LENGTH(bundles) && !found; index++)
+        found = add_certificates(config, bundles[index], trusted);
+    if (!found && read_whole_file(AT_FDCWD, roots, FILE_BYTES_MAX, trusted) == 0)
+        text_printf(trusted, "\n");
+    for (const char **entry = config->process.environment; *entry; entry++) {
+        if (is_trust_variable(*entry))
+            add_certificates(config, &strchr(*entry, '=')[1], trusted);
+    }
+}
+
+int trust_prepare(struct config *config, const struct container *container, const char *roots)
+{
+    SCOPED_TEXT(trusted);
+    gather_trusted(config, roots, &trusted);
+    SCOPED_FD file =
+        openat(container->directory, TRUST_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0444);
+    char root[PATH_MAX];
+    if (file < 0 || fchmod(file, 0444) < 0 || write_all(file, text_bytes(&trusted)) < 0 ||
+        !realpath(container->root, root))
+        return fail_errno("cannot write the sandbox's certificates");
+    struct mount_config *mounts = must_allocate(config->mount_count + 1, sizeof(*mounts));
+    for (size_t index = 0; index < config->mount_count; index++)
+        mounts[index] = config->mounts[index];
+    struct mount_config *added = &mounts[config->mount_count++];
+    *added = (struct mount_config){
+        .filesystem = CONTROL_BIND, .destination = GUEST_TRUST_PATH, .flags = MS_BIND | MS_RDONLY};
+    text_printf(&added->source, "%s/%s/%s", root, container->id, TRUST_FILE);
+    config->mounts = mounts;
+    config->process.environment = with_variables(config->process.environment);
+    return added->source.failed ? fail("out of memory") : take_fd(&file);
+}

@@ -1,0 +1,54 @@
+/*
+ * The keeper: a fork of the stand-in that stays outside every jail, for a sandbox with a policy or
+ * an audit log. It starts the proxy, reads secrets for it, writes the log and takes new policies.
+ * It hears from the guard, the proxy and the command, and never from the Sentry.
+ */
+#pragma once
+
+#include "gofer/net/guard.h"
+#include "runsc-shim/container.h"
+#include "runsc-shim/policy/audit_log.h"
+#include "runsc-shim/settings.h"
+
+/* Requests on the container's policy socket, framed as in abi/wire/control.h. */
+enum {
+    KEEPER_STARTING = 32, /* the guest is about to run, so its resolvers are final */
+    KEEPER_SET = 33,      /* an encoded layer; gives a u32 count of bytes that confirm it later */
+};
+
+struct keeper {
+    bool is_needed;
+    struct config config; /* the container's, with what the policy adds */
+    struct guard_config guard;
+    pid_t pid;
+    struct text encoded;
+    struct text narrowing;
+    struct text resolvers;
+    struct policy *policy;
+    struct audit_log log;
+    pid_t proxy;
+    /* Each of the rest may be -1. */
+    int executable; /* the proxy's */
+    int roots;
+    int trusted; /* the guest's file of certificates */
+    int listener;
+    int guard_orders;
+    int proxy_orders;
+    int questions;
+    int records[2];
+    int proxy_link; /* the proxy's end of its link to the guard */
+};
+
+/* Loads the policy. From then on the sandbox is made from `keeper->config`. */
+int keeper_prepare(struct keeper *keeper, const struct settings *settings,
+                   const struct config *config, const struct container *container);
+
+/* Call it in the container's network namespace. It fills in `keeper->guard`. */
+int keeper_start(struct keeper *keeper);
+
+/* Once the network Gofer is gone, waits for the log to be complete. */
+void keeper_end(struct keeper *keeper);
+
+/* For the command. The first does nothing for a container without a keeper. */
+int keeper_tell_starting(const struct container *container);
+int keeper_set_policy(const struct container *container, struct bytes layer);

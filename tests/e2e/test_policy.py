@@ -1,0 +1,285 @@
+"""Policies: how they are read, and what they let a guest reach among the test's own servers."""
+import contextlib
+import http.server
+import json
+import ssl
+import subprocess
+from pathlib import Path
+
+from e2e.case import ID, SandboxTest, descendants_of, process_status
+from e2e.network import OTHER, SERVER, NetworkTest, echo, serve_names, use_resolver
+
+SECRET = "sk-7d1f0c55e2b94a36"
+
+HELPERS = r"""
+    import _ssl
+    def secure(name, host=None, roots=None):
+        context = _ssl._SSLContext(_ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = bool(name)
+        context.load_verify_locations(roots or os.environ.get("SSL_CERT_FILE", "/roots"))
+        plain = create_connection((host or name, 443))
+        made = context._wrap_socket(plain, False, name)
+        made.do_handshake()
+        return lambda data: (plain, made.write(data)), made.read
+    def clear(host, port=80):
+        made = create_connection((host, port))
+        return made.sendall, made.recv
+    def ask(stream, host, path="/", more=""):
+        stream[0](f"GET {path} HTTP/1.1\r\nHost: {host}\r\n{more}\r\n".encode())
+        reply = b""
+        while not reply.endswith((b"end", b"\r\n0\r\n\r\n")) and b"runsc-c" not in reply:
+            reply += stream[1](65536) or 1 / 0
+        return reply.decode()
+    def status(*arguments):
+        return int(ask(*arguments).split()[1])
+    def fails(call, *arguments):
+        try: call(*arguments)
+        except OSError: return True
+"""
+
+
+def save(bundle, value, name="policy.json"):
+    path = bundle.path / name
+    path.write_bytes(value if isinstance(value, bytes) else json.dumps(value).encode())
+    return path
+
+
+class Reading(SandboxTest):
+    def test_mistakes_are_named(self):
+        credential = {"host": "a.example", "header": "X-Key", "from_file": "/nowhere/token"}
+        for policy, *words in [
+                (b"", "is empty"), (b'{"egress": {\n"allow": [,]}}', "line 2"),
+                (b'{"egress": {}, "egress": {}}', "egress appears twice"), ({"egress": None}, "is null"),
+                ({"egress": {"alow": []}}, "egress.alow", 'did you mean "allow"'),
+                ({"egress": {"allow": "a.example"}}, "must be an array"),
+                ({"egress": {"allow": ["https://a.example"]}}, "egress.allow[0]", "URL"),
+                ({"egress": {"deny": ["a*.example"]}}, "*.NAME"), ({"egress": {"allow": [""]}}, "allow[0]"),
+                ({"egress": {"allow": ["192.0.2.1/24"]}}, "past the prefix"),
+                ({"egress": {"allow": ["a.example:0"]}}, "port"), ({"ingress": {"ports": [0]}}, "ports[0]"),
+                ({"egress": {"credentials": [credential]}}, "/nowhere/token")]:
+            self.refuse(["policy", "check", save(self.bundle, policy)], *words)
+
+    def test_a_bad_policy_stops_the_start(self):
+        self.set_script("echo ran")
+        self.refuse(["--policy", save(self.bundle, {"egres": {}}), "run", ID], 'did you mean "egress"')
+        self.refuse(["--policy", "missing.json", "run", ID], "cannot read missing.json")
+        for annotations, words in [({"runsc-c.policy": "/etc/passwd"}, "offers"), ({"runsc-c.polcy": "a"}, "mean"),
+                                   ({"runsc-c.policy.narrow": '{"egress": {"credentials": []}}'}, "host")]:
+            self.config["annotations"] = annotations
+            self.bundle.save()
+            self.refuse(["run", ID], words)
+        self.assert_nothing_left()
+
+    def test_check_explains(self):
+        path = save(self.bundle, '\ufeff{"egress":\r\n{"allow": ["*.Bücher.example.:443"]}}\r\n'.encode())
+        self.assertEqual(self.succeed("policy", "check", path), "The policy is valid.\n")
+        self.assertEqual(self.succeed("policy", "check", path, "a.xn--bcher-kva.example:443"),
+                         "a.xn--bcher-kva.example:443 is allowed (egress.allow *.xn--bcher-kva.example.:443)\n")
+        done = self.runsc("policy", "check", path, "b.example:443")
+        self.assertEqual((done.returncode, done.stdout), (2, "b.example:443 is denied: no rule allows it\n"))
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    """Echoes Authorization, in two chunks."""
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.server.append((self.headers["Host"], self.headers.get_all("Authorization")))
+        if self.path == "/socket" and self.headers["Upgrade"]:
+            self.wfile.write(b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\nend")
+            return echo(self.connection)
+        body = f"you sent {self.headers['Authorization']}".encode()
+        chunks = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (body[:-4], body[-4:], b""))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks)
+
+    def log_message(self, *_):
+        pass
+
+
+class Enforcing(NetworkTest):
+    def setUp(self):
+        super().setUp()
+        self.names = dict.fromkeys(["a.example", "b.example", "api.example", "forged.example"], SERVER)
+        self.queries = serve_names(self.outside, self.names)
+        use_resolver(self.bundle)
+        self.roots, key = self.bundle.rootfs / "roots", self.bundle.path / "key"
+        subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+                        "-subj", "/O=test", "-addext", "subjectAltName=DNS:a.example,DNS:b.example,DNS:api.example",
+                        "-keyout", key, "-out", self.roots], check=True, capture_output=True)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.roots, key)
+        self.requests = []
+
+        def serve_tls(connection):
+            with context.wrap_socket(connection, server_side=True) as secured:
+                Handler(secured, ("", 0), self.requests)
+        self.outside.serve(SERVER, 80, lambda connection: Handler(connection, ("", 0), self.requests))
+        self.outside.serve(SERVER, 443, serve_tls)
+        self.outside.serve(SERVER, 5432, echo)
+        self.strays = self.outside.serve(OTHER, 80, echo)
+        self.log = self.bundle.path / "audit.log"
+        self.token = save(self.bundle, SECRET.encode() + b"\r\n", "token")
+
+    def options(self, **egress):
+        return "--policy", save(self.bundle, {"egress": egress}), "--audit-log", self.log, "--ca-bundle", self.roots
+
+    def with_credentials(self):
+        hosts = ["api.example", "forged.example"]
+        return self.options(allow=hosts + ["a.example"], credentials=[
+            {"host": host, "header": "Authorization", "prefix": "Bearer ", "from_file": str(self.token)}
+            for host in hosts])
+
+    def logged(self, **wanted):
+        lines = map(json.loads, self.log.read_text().splitlines())
+        return [line for line in lines if wanted.items() <= line.items()]
+
+    def test_an_empty_list_allows_nothing(self):
+        source = "\n    print(error_of(create_connection, (SERVER, 80)))"
+        self.assertEqual(self.python(source, *self.options(allow=[])), "EACCES\n")
+        self.assertEqual(self.python(source, "--policy", save(self.bundle, {})), "None\n")
+        self.assertEqual(self.python(source, *self.options(allow=[SERVER + ":80"])), "None\n")
+        self.assert_nothing_left()
+
+    def test_only_allowed_names_are_looked_up(self):
+        self.python(r"""
+    def lookup(kind, *labels):
+        query = b"id\1\0\0\1" + bytes(6) + b"".join(bytes([len(each)]) + each for each in labels) + b"\0\0\1\0\1"
+        with socket(AF_INET, kind) as made:
+            made.connect((OTHER, 53))
+            framing = len(query).to_bytes(2, "big") if kind == SOCK_STREAM else b""
+            made.send(framing + query)
+            reply = made.recv(512)[len(framing):]
+        return reply[3] & 15, reply[7]
+    for kind in SOCK_DGRAM, SOCK_STREAM:
+        assert lookup(kind, b"A", b"example") == (0, 1)
+        for labels in [b"b"], [b"x", b"a"], [b"b\0", b"x"], [b"\xff", b"x"], [b"b.x"], [b"x"], [b"y" * 63] * 4:
+            assert lookup(kind, *labels, b"example")[0] != 0, labels
+""", *self.options(allow=["a.example", "*.x.example"]))
+        self.assertEqual([query[12:23] for query in self.queries], [b"\1a\7example\0"] * 2)
+        self.assertTrue(self.logged(event="lookup", name="b.example", allowed=False, container=ID))
+
+    def test_names_are_checked(self):
+        self.names["inner.example"] = "127.0.0.1"
+        self.python(HELPERS + r"""
+    assert error_of(create_connection, (SERVER, 80)) == "EACCES"
+    assert fails(gethostbyname, "inner.example")
+    stream = clear("a.example")
+    assert [status(stream, host) for host in ("a.example", "A.example.:80", "b.example")] == [200, 200, 403]
+    assert status(clear("a.example"), SERVER) == 403
+    assert status(clear("a.example"), "a.example", "http://b.example/") == 403
+    assert status(clear("a.example"), "a.example", "/", "Host: b.example\r\n") == 403
+    assert error_of(create_connection, (OTHER, 80)) == "EACCES"
+    assert status(secure("a.example"), "a.example") == 200
+    assert fails(secure, "b.example", "a.example") and fails(secure, None, "a.example")
+    send, receive = clear("a.example", 5432)
+    for message in b"ping", b"\0binary":
+        send(message)
+        assert receive(100) == message
+    for _ in range(64):
+        send(block := os.urandom(50000))
+        assert receive(50000, MSG_WAITALL) == block
+""", *self.options(allow=["a.example", "inner.example"]))
+        self.assertEqual([host for host, _ in self.requests], ["a.example", "A.example.:80", "a.example"])
+        self.assertEqual(self.strays, [])
+        self.assertTrue(self.logged(event="close", port=5432, bytes_sent=3200011, rule="egress.allow a.example"))
+        self.assertEqual(len(self.logged(event="connect", name="b.example", allowed=False, process="python3")), 2)
+
+    def test_a_hello_in_pieces_is_read_and_an_encrypted_one_refused(self):
+        self.python(r"""
+    def sized(width, data): return len(data).to_bytes(width, "big") + data
+    def greet(name, more=b""):
+        extensions = b"\0\0" + sized(2, sized(2, b"\0" + sized(2, name))) + more
+        extensions += b"\0\x0d\0\4\0\2\4\3\0\x0a\0\4\0\2\0\x17"
+        hello = b"\1" + sized(3, b"\3\3" + bytes(33) + b"\0\2\xc0\x2b\1\0" + sized(2, extensions))
+        made = create_connection(("a.example", 443))
+        for start in range(0, len(hello), 9):
+            made.send(b"\x16\3\1" + sized(2, hello[start:start + 9]))
+        return made.recv(1)
+    assert greet(b"a.example") == b"\x16"
+    assert greet(b"b.example") == greet(b"a.example\0") == greet(b"a.example", b"\xfe\x0d\0\1\0") == b"\x15"
+""", *self.options(allow=["a.example"]))
+
+    def test_credentials(self):
+        command = self.python_in_background(HELPERS + r"""
+    stream = secure("api.example")
+    reply = ask(stream, "api.example", "/", "authorization: theirs\r\n")
+    assert reply.count("*") == 19, reply
+    assert status(clear("api.example"), "api.example", "/", "Authorization: theirs\r\n") == 200
+    assert status(secure("a.example", roots="/roots"), "api.example") == 200
+    assert fails(secure, "forged.example")
+    print("ready")
+    input()
+    assert status(stream, "api.example") == 200 and status(stream, "a.example") == 403
+    stream = secure("api.example")
+    assert status(stream, "api.example", "/socket", "Connection: Upgrade\r\nUpgrade: websocket\r\n") == 101
+    stream[0](b"\x81frame")
+    assert stream[1](100) == b"\x81frame"
+""", *self.with_credentials())
+        self.assertEqual([value for _, value in self.requests], [["Bearer " + SECRET], None, None])
+        sentry = self.host_process("sentry")
+        if b"__asan_init" not in self.runtime.read_bytes():
+            self.assertTrue(self.memory_holds(descendants_of(self.host_process("keeper"))[0], SECRET))
+            for pid in sentry, *descendants_of(sentry):
+                self.assertFalse(self.memory_holds(pid, SECRET), process_status(pid)["Name"])
+        (proxy,) = descendants_of(self.host_process("keeper"))
+        self.assertEqual((process_status(proxy)["Seccomp"], int(process_status(proxy)["CapPrm"], 16)), ("2", 0))
+        self.assertEqual(list(Path(f"/proc/{proxy}/root").iterdir()), [])
+        self.assertEqual(self.succeed("exec", ID, "/usr/bin/curl", "-sS", "https://api.example/"),
+                         "you sent Bearer " + "*" * len(SECRET))
+        save(self.bundle, b"renewed", "next").rename(self.token)
+        self.expect_success(command)
+        self.assertEqual(self.requests[-1][1], ["Bearer renewed"])
+        self.assertEqual(len(self.logged(event="inject", header="Authorization")), 4)
+        self.assertNotIn(SECRET, self.log.read_text())
+        self.assert_nothing_left()
+
+    def memory_holds(self, pid, text):
+        with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+            for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+                start, end = (int(address, 16) for address in line.split()[0].split("-"))
+                with contextlib.suppress(OSError):
+                    if line.split()[1].startswith("rw") and end - start < 1 << 26:
+                        memory.seek(start)
+                        if text.encode() in memory.read(end - start):
+                            return True
+        return False
+
+    def test_set_closes_what_is_no_longer_allowed(self):
+        command = self.python_in_background(HELPERS + r"""
+    direct = clear(SERVER, 5432)
+    print("ready")
+    input()
+    assert fails(direct[1], 1) or not direct[1](1)
+    kept, lost = clear("a.example"), clear("b.example")
+    assert status(kept, "a.example") == status(lost, "b.example") == 200
+    print("ready")
+    input()
+    assert fails(lost[1], 1) or not lost[1](1)
+    assert status(kept, "a.example") == 200 and fails(gethostbyname, "b.example")
+""", "--policy", save(self.bundle, {}))
+        self.wait_for_status("running")
+        self.succeed("policy", "set", ID, self.options(allow=["a.example", "b.example"])[1])
+        command.stdin.write(b"\n")
+        command.stdin.flush()
+        self.read_until(command.stdout.fileno(), "ready\n")
+        self.refuse(["policy", "set", ID, self.options(inspect=["a.example"])[1]], "authority")
+        self.succeed("policy", "set", ID, self.options(allow=["a.example"])[1])
+        self.expect_success(command)
+
+    def test_annotations_choose_and_narrow(self):
+        ceiling = self.options(allow=["a.example", "b.example", "api.example"])[1]
+        offered = {"egress": {"allow": ["a.example", "b.example", "forged.example"]}}
+        host = save(self.bundle, {"flags": {"policy": str(ceiling)}, "policies": {"build": offered}}, "host.json")
+        self.config["annotations"] = {"runsc-c.policy": "build", "runsc-c.policy.narrow": json.dumps(
+            {"egress": {"allow": ["*.example"], "deny": ["b.example"]}})}
+        self.assertEqual(self.python(HELPERS + f"""
+    print([name for name in {list(self.names)} if not fails(gethostbyname, name)])
+""", "--config", host), "['a.example']\n")
+
+    def test_the_log_counts_what_it_drops(self):
+        self.python("""
+    for _ in range(2500):
+        with socket() as made: made.connect_ex((OTHER, 80))
+""", *self.options())
+        dropped = sum(line["count"] for line in self.logged(event="dropped"))
+        self.assertEqual(len(self.logged(event="connect", allowed=False)) + dropped, 2500)
