@@ -23,12 +23,19 @@ static uint64_t hash_of(const struct held *held, const struct endpoint *peer)
     return table_hash(held->link.key << 16 | peer->port, BYTES_OF(peer->address));
 }
 
+static void silence(struct conversation *conversation)
+{
+    if (conversation->passage == PASSAGE_DIRECT)
+        guard_note_end(conversation->held->broker->guard, &conversation->flow, conversation->sent,
+                       conversation->received);
+    conversation->passage = PASSAGE_DENIED;
+    conversation->sent = conversation->received = 0;
+}
+
 static void forget(struct conversation *conversation)
 {
     struct broker *broker = conversation->held->broker;
-    if (conversation->passage == PASSAGE_DIRECT)
-        guard_note_end(broker->guard, &conversation->flow, conversation->sent,
-                       conversation->received);
+    silence(conversation);
     table_remove(&broker->conversations, &conversation->table_link);
     list_remove(&conversation->held_link);
     list_remove(&conversation->use_link);
@@ -71,11 +78,14 @@ enum passage conversation_pass(struct held *held, const struct flow *flow, size_
         forget(MOVE(conversation));
     if (!conversation)
         conversation = begin(held, flow);
+    else if (conversation->passage == PASSAGE_DENIED && !flow->inbound)
+        conversation->passage = guard_admit(held->broker->guard, flow);
     if (!conversation)
         return PASSAGE_DENIED;
     list_remove(&conversation->use_link);
     list_append(&held->broker->conversations_by_use, &conversation->use_link);
-    *(flow->inbound ? &conversation->received : &conversation->sent) += length;
+    if (conversation->passage == PASSAGE_DIRECT)
+        *(flow->inbound ? &conversation->received : &conversation->sent) += length;
     return conversation->passage;
 }
 
@@ -85,10 +95,16 @@ void conversations_end(struct held *held)
         forget(conversation);
 }
 
+/* One that the guest began stays, silenced, lest the peer's next reply begin it anew as inbound. */
 void conversations_review(struct broker *broker)
 {
     LIST_FOR_EACH (struct conversation, conversation, &broker->conversations_by_use, use_link) {
-        if (!guard_still_allows(broker->guard, &conversation->flow, conversation->passage))
+        bool was_silent = conversation->passage == PASSAGE_DENIED;
+        bool allowed = guard_still_allows(broker->guard, &conversation->flow,
+                                          was_silent ? PASSAGE_DIRECT : conversation->passage);
+        if (allowed ? was_silent : conversation->flow.inbound)
             forget(conversation);
+        else if (!allowed)
+            silence(conversation);
     }
 }

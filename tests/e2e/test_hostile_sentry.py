@@ -181,6 +181,21 @@ class HostileSentry(NetworkTest):
         self.assertEqual([sentry.write(revoked, b"x") for _ in range(2)], [-errno.ECONNRESET, -errno.EPIPE])
         self.assertEqual(sentry.ask(SEND, 3, SERVER, 7), errno.EACCES)
 
+    def test_a_peer_cannot_revive_a_conversation_that_a_new_policy_ended(self):
+        sentry = self.start()
+        ended, newcomer = [self.outside.bound(SERVER, port, socket.SOCK_DGRAM) for port in (4000, 4001)]
+        self.assertEqual((sentry.ask(BIND, 1, protocol=UDP), sentry.ask(SEND, 1, SERVER, 4000)), (0, 0))
+        guest = ended.recvfrom(9)[1]
+        self.policy.write_text(json.dumps({"egress": {"allow": []}}))
+        self.succeed("policy", "set", ID, self.policy)
+        ended.sendto(b"again", guest)
+        newcomer.sendto(b"hello", guest)
+        self.assertEqual(sentry.hear().payload, b"hello")
+        self.assertEqual([sentry.ask(SEND, 1, SERVER, port) for port in (4000, 4001)], [errno.EACCES, 0])
+        self.policy.write_text(json.dumps({"egress": {"allow": [SERVER]}}))
+        self.succeed("policy", "set", ID, self.policy)
+        self.assertEqual(sentry.ask(SEND, 1, SERVER, 4000), 0)
+
     def test_only_a_listed_host_socket_is_reached(self):
         folder = self.bundle.path / "sockets"
         folder.mkdir()
