@@ -71,7 +71,7 @@ int thread_command(struct thread *thread, enum command command, const struct gra
 static int64_t reported_result(const struct thread *thread)
 {
     int64_t result = *(volatile int64_t *)&thread->mailbox->result;
-    return result < 0 && result <= -ERESTARTSYS ? -EIO : result;
+    return result <= -ERESTARTSYS ? -EIO : result;
 }
 
 int64_t thread_clone(struct thread *thread, uint64_t flags, uint64_t stack, uint64_t nonce)
