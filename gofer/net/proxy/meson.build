@@ -18,6 +18,7 @@ if not llhttp.found()
   llhttp = declare_dependency(include_directories: llhttp_headers,
     link_with: static_library('llhttp', '/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c',
       '/usr/share/llhttp/llhttp.c', include_directories: llhttp_headers,
-      c_args: ['-w', '-fstack-protector-strong', '-fno-sanitize=all']))
+      c_args: ['-w', '-fstack-protector-strong', '-fno-sanitize=all'],
+      override_options: ['b_lto=false']))
 endif
 proxy_libraries = [llhttp, dependency('openssl', version: '>=3'), dependency('libcares')]
