@@ -20,7 +20,7 @@ enum { FILE_BYTES_MAX = 4 * 1024 * 1024, RESOLVERS_MAX = 3 };
 static const char *const variables[] = {
     "SSL_CERT_FILE=" GUEST_TRUST_PATH,      "CURL_CA_BUNDLE=" GUEST_TRUST_PATH,
     "GIT_SSL_CAINFO=" GUEST_TRUST_PATH,     "PIP_CERT=" GUEST_TRUST_PATH,
-    "REQUESTS_CA_BUNDLE=" GUEST_TRUST_PATH, "NODE_EXTRA_CA_CERTS=" GUEST_TRUST_PATH};
+    "REQUESTS_CA_BUNDLE=" GUEST_TRUST_PATH, "NODE_EXTRA_CA_CERTS=" GUEST_TRUST_PATH, "npm_config_cafile=" GUEST_TRUST_PATH};
 
 static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
                                       "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};

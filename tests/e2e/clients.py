@@ -9,7 +9,7 @@ import tarfile
 import zipfile
 
 from bundle import bind
-from e2e.network import SERVER, NetworkTest, serve_names, use_resolver
+from e2e.network import SERVER, NetworkTest, serve_names, server_context, use_resolver
 
 HOST = "packages.example"
 
@@ -20,6 +20,9 @@ class QuietHandler(http.server.SimpleHTTPRequestHandler):
 
 
 class WithoutPolicy(NetworkTest):
+    scheme = "http"
+    pip_options = f"--trusted-host {HOST}"
+
     def options(self):
         return []
 
@@ -40,14 +43,14 @@ class WithoutPolicy(NetworkTest):
 
     def test_curl(self):
         (self.site / "file").write_text("fetched\n")
-        self.expect(f"curl -sS http://{HOST}/file", "fetched\n")
+        self.expect(f"curl -sS {self.scheme}://{HOST}/file", "fetched\n")
 
     def test_git_clone(self):
         (self.site / "file").write_text("cloned\n")
         subprocess.run("git init -q && git add file && git -c user.name=a -c user.email=a@example.com commit -qm one "
                        "&& git update-server-info", shell=True, cwd=self.site, check=True,
                        env=os.environ | {"GIT_CONFIG_GLOBAL": os.devnull})
-        self.expect(f"git clone -q http://{HOST}/.git copy && cat copy/file", "cloned\n")
+        self.expect(f"git clone -q {self.scheme}://{HOST}/.git copy && cat copy/file", "cloned\n")
 
     def test_pip_install(self):
         (self.site / "sample").mkdir()
@@ -56,8 +59,9 @@ class WithoutPolicy(NetworkTest):
             wheel.writestr("sample-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: sample\nVersion: 1\n")
             wheel.writestr("sample-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
             wheel.writestr("sample-1.dist-info/RECORD", "")
-        self.expect(f"pip3 install -q --root-user-action ignore --disable-pip-version-check --trusted-host {HOST} "
-                    f"--index-url http://{HOST}/ --target . sample && python3 -c 'import sample'", "installed\n")
+        self.expect("pip3 install -q --root-user-action ignore --disable-pip-version-check "
+                    f"{self.pip_options} --index-url {self.scheme}://{HOST}/ --target . sample && "
+                    "python3 -c 'import sample'", "installed\n")
 
     def test_npm_install(self):
         manifest = {"name": "sample", "version": "1.0.0"}
@@ -66,11 +70,11 @@ class WithoutPolicy(NetworkTest):
                 member = tarfile.TarInfo("package/" + name)
                 member.size = len(text)
                 archive.addfile(member, io.BytesIO(text.encode()))
-        version = manifest | {"dist": {"tarball": f"http://{HOST}/sample.tgz"}}
+        version = manifest | {"dist": {"tarball": f"{self.scheme}://{HOST}/sample.tgz"}}
         (self.site / "sample").write_text(
             json.dumps({"name": "sample", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}))
-        self.expect(f"npm install --silent --no-audit --no-update-notifier --registry http://{HOST}/ sample && "
-                    "node -e 'require(\"sample\")'", "installed\n")
+        self.expect(f"npm install --silent --no-audit --no-update-notifier --registry {self.scheme}://{HOST}/ "
+                    "sample && node -e 'require(\"sample\")'", "installed\n")
 
 
 class WithOnlyTheirHostAllowed(WithoutPolicy):
@@ -78,3 +82,21 @@ class WithOnlyTheirHostAllowed(WithoutPolicy):
         policy = self.bundle.path / "policy.json"
         policy.write_text(json.dumps({"egress": {"allow": [HOST], "resolve_to_private": [SERVER + "/32"]}}))
         return ["--policy", policy]
+
+
+class Intercepted(WithoutPolicy):
+    """The guest does not know the server's certificate, so it can only be trusting the sandbox's authority."""
+    scheme = "https"
+    pip_options = ""
+
+    def options(self):
+        context, roots = server_context(self.bundle.path, [HOST])
+        handler = functools.partial(QuietHandler, directory=self.site)
+
+        def serve(connection):
+            with context.wrap_socket(connection, server_side=True) as secured:
+                handler(secured, ("", 0), None)
+        self.outside.serve(SERVER, 443, serve)
+        policy = self.bundle.path / "policy.json"
+        policy.write_text(json.dumps({"egress": {"allow": [HOST + ":443"], "inspect": [HOST]}}))
+        return ["--policy", policy, "--ca-bundle", roots]

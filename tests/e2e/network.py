@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import socket
+import ssl
 import struct
 import subprocess
 import threading
@@ -126,6 +127,17 @@ def serve_names(namespace, addresses):
         header = struct.pack(">5H", 0x8180 if address else 0x8183, 1, found, 0, 0)
         return query[:2] + header + query[12:end + 5] + record
     return namespace.serve_datagrams(SERVER, 53, answer)
+
+
+def server_context(folder, names):
+    """For a TLS server with those names. Also gives the path of its self-signed certificate."""
+    roots, key = folder / "roots", folder / "key"
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+                    "-subj", "/O=test", "-addext", "subjectAltName=DNS:" + ",DNS:".join(names),
+                    "-keyout", key, "-out", roots], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(roots, key)
+    return context, roots
 
 
 def use_resolver(bundle):

@@ -2,12 +2,10 @@
 import contextlib
 import http.server
 import json
-import ssl
-import subprocess
 from pathlib import Path
 
 from e2e.case import ID, SandboxTest, descendants_of, process_status
-from e2e.network import OTHER, SERVER, NetworkTest, echo, serve_names, use_resolver
+from e2e.network import OTHER, SERVER, NetworkTest, echo, serve_names, server_context, use_resolver
 
 SECRET = "sk-7d1f0c55e2b94a36"
 
@@ -92,6 +90,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
         chunks = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (body[:-4], body[-4:], b""))
         self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks)
 
+    def do_POST(self):
+        """Sends each chunk back as it comes."""
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        while size := int(self.rfile.readline(), 16):
+            self.wfile.write(b"%x\r\n" % size + self.rfile.read(size + 2))
+        self.wfile.write(b"0\r\n" + self.rfile.readline())
+
     def log_message(self, *_):
         pass
 
@@ -102,18 +107,14 @@ class Enforcing(NetworkTest):
         self.names = dict.fromkeys(["a.example", "b.example", "api.example", "forged.example"], SERVER)
         self.queries = serve_names(self.outside, self.names)
         use_resolver(self.bundle)
-        self.roots, key = self.bundle.rootfs / "roots", self.bundle.path / "key"
-        subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-                        "-subj", "/O=test", "-addext", "subjectAltName=DNS:a.example,DNS:b.example,DNS:api.example",
-                        "-keyout", key, "-out", self.roots], check=True, capture_output=True)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self.roots, key)
+        context, self.roots = server_context(self.bundle.rootfs, ["a.example", "b.example", "api.example"])
         self.requests = []
 
         def serve_tls(connection):
             with context.wrap_socket(connection, server_side=True) as secured:
                 Handler(secured, ("", 0), self.requests)
-        self.outside.serve(SERVER, 80, lambda connection: Handler(connection, ("", 0), self.requests))
+        for port in 80, 8080:
+            self.outside.serve(SERVER, port, lambda connection: Handler(connection, ("", 0), self.requests))
         self.outside.serve(SERVER, 443, serve_tls)
         self.outside.serve(SERVER, 5432, echo)
         self.strays = self.outside.serve(OTHER, 80, echo)
@@ -232,6 +233,43 @@ class Enforcing(NetworkTest):
         self.assertEqual(len(self.logged(event="inject", header="Authorization")), 4)
         self.assertNotIn(SECRET, self.log.read_text())
         self.assert_nothing_left()
+
+    def test_bodies_stream_and_requests_are_checked_however_they_arrive(self):
+        self.python(HELPERS + r"""
+    import time
+    stream = send, receive = secure("api.example")
+    send(b"POST / HTTP/1.1\r\nHost: api.example\r\nTransfer-Encoding: chunked\r\n\r\n")
+    for _ in range(100):
+        send(b"2710\r\n" + b"@" * 10000 + b"\r\n")
+        count = 0
+        while count < 10000:
+            count += (receive(65536) or 1 / 0).count(b"@")
+    send(b"0\r\n\r\n")
+    assert receive(100).endswith(b"0\r\n\r\n")
+    def exchange(*parts, port=80):
+        send, receive = clear("a.example", port)
+        for part in parts:
+            send(part)
+            time.sleep(0.02)
+        return b"".join(iter(lambda: receive(65536), b""))
+    good, bad = (b"GET / HTTP/1.1\r\nHost: %s.example\r\n\r\n" % name for name in (b"a", b"b"))
+    upgrade = good[:-2] + b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+    for parts in [good + bad], [good[:2], good[2:7], good[7:], bad], [upgrade + bad]:
+        reply = exchange(*parts, port=8080)
+        assert reply.startswith(b"HTTP/1.1 200") and b"403 Forbidden" in reply, reply
+    for parts in [b"\r\n" + bad], [bad[:5], bad[5:]], [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"]:
+        assert exchange(*parts).startswith(b"HTTP/1.1 403")
+""", *self.with_credentials())
+        self.assertEqual([host for host, _ in self.requests], ["a.example"] * 3)
+
+    def test_the_guest_cannot_choose_the_resolver(self):
+        self.config["root"]["readonly"] = False
+        asked = self.outside.serve_datagrams(OTHER, 53)
+        self.assertEqual(self.python("""
+    with open("/etc/resolv.conf", "w") as file: file.write(f"nameserver {OTHER}\\n")
+    print(gethostbyname("a.example"))
+""", *self.options(allow=["a.example"])), SERVER + "\n")
+        self.assertEqual(asked, [])
 
     def memory_holds(self, pid, text):
         with open(f"/proc/{pid}/mem", "rb", 0) as memory:

@@ -89,16 +89,16 @@ static enum guess guess_protocol(struct bytes input)
         return GUESS_OTHER;
     struct bytes rest = bytes_after(input, index);
     size_t end = bytes_find(rest, '\n');
-    if (end == rest.length && input.length < SIDE_CHUNK_BYTES)
-        return GUESS_NOT_YET;
-    if (end == rest.length)
-        return bytes_equal_string(bytes_up_to(rest, 2), " /") ? GUESS_HTTP : GUESS_OTHER;
     for (index = 1; index + strlen("HTTP/") <= end; index++) {
         if (isspace(rest.data[index - 1]) &&
             strncasecmp((const char *)&rest.data[index], "HTTP/", strlen("HTTP/")) == 0)
             return GUESS_HTTP;
     }
-    return GUESS_OTHER;
+    if (end < rest.length)
+        return GUESS_OTHER;
+    if (input.length < SIDE_CHUNK_BYTES)
+        return GUESS_NOT_YET;
+    return bytes_equal_string(bytes_up_to(rest, 2), " /") ? GUESS_HTTP : GUESS_OTHER;
 }
 
 static bool pass_input(struct side *from, struct side *to)
@@ -111,7 +111,7 @@ static bool pass_input(struct side *from, struct side *to)
     return length;
 }
 
-/* An unfinished line names no host, so it goes ahead: its protocol may be waiting for a reply. */
+/* Off the web's ports an unfinished line goes ahead, as its protocol may be waiting for a reply. */
 static bool examine_first_line(struct connection *connection)
 {
     struct bytes input = text_bytes(&connection->guest.input);
@@ -124,12 +124,15 @@ static bool examine_first_line(struct connection *connection)
     }
     enum guess guess = guess_protocol(input);
     uint16_t port = connection->flow.peer.port;
+    bool is_web = port == PORT_HTTP || port == PORT_HTTPS;
+    if (guess == GUESS_NOT_YET && is_web)
+        return false;
     if (guess == GUESS_HTTP) {
         begin_http(connection);
     } else if (guess == GUESS_NOT_YET) {
         text_append(&connection->server.output, bytes_after(input, connection->examined));
         connection->examined = input.length;
-    } else if (port == PORT_HTTP || port == PORT_HTTPS) {
+    } else if (is_web) {
         refuse(connection, "only HTTP and TLS may use ports 80 and 443");
     } else {
         side_consume(&connection->guest, connection->examined);
