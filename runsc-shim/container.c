@@ -214,7 +214,7 @@ void container_close(struct container *container)
 int container_forget(struct container *container)
 {
     static const char *const entries[] = {CONTROL_SOCKET, POLICY_SOCKET, TRUST_FILE,
-                                          STATE_FILE ".new", STATE_FILE};
+                                          (STATE_FILE ".new"), STATE_FILE};
     for (size_t index = 0; index < ARRAY_LENGTH(entries); index++)
         unlinkat(container->directory, entries[index], 0);
     char path[PATH_MAX];

@@ -9,6 +9,7 @@ struct settings {
     const char *policy; /* these three are paths, or NULL */
     const char *audit_log;
     const char *ca_bundle;
+    const char *resolvers;               /* or NULL */
     const struct json_file *host_config; /* empty if the host has none */
     bool trace_calls;
     bool patch_calls;

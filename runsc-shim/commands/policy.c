@@ -46,6 +46,7 @@ static int check(const char *path, const char *place)
     OWNED(policy) policy = policy_decode(text_bytes(&encoded));
     if (!policy)
         return fail("out of memory");
+    TRY(secrets_check(policy, NULL));
     if (place)
         return explain(policy, place);
     warn_of_idle_rules(policy, RULES_CREDENTIALS);

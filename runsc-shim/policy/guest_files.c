@@ -20,7 +20,8 @@ enum { FILE_BYTES_MAX = 4 * 1024 * 1024, RESOLVERS_MAX = 3 };
 static const char *const variables[] = {
     "SSL_CERT_FILE=" GUEST_TRUST_PATH,      "CURL_CA_BUNDLE=" GUEST_TRUST_PATH,
     "GIT_SSL_CAINFO=" GUEST_TRUST_PATH,     "PIP_CERT=" GUEST_TRUST_PATH,
-    "REQUESTS_CA_BUNDLE=" GUEST_TRUST_PATH, "NODE_EXTRA_CA_CERTS=" GUEST_TRUST_PATH, "npm_config_cafile=" GUEST_TRUST_PATH};
+    "REQUESTS_CA_BUNDLE=" GUEST_TRUST_PATH, "NODE_EXTRA_CA_CERTS=" GUEST_TRUST_PATH,
+    "npm_config_cafile=" GUEST_TRUST_PATH};
 
 static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
                                       "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
@@ -50,6 +51,24 @@ static bool read_guest_file(const struct config *config, const char *path, struc
            read_whole_file(AT_FDCWD, link, FILE_BYTES_MAX, content) == 0 && content->length;
 }
 
+static bool is_address(const char *text)
+{
+    struct in6_addr address;
+    return inet_pton(strchr(text, ':') ? AF_INET6 : AF_INET, text, &address) == 1;
+}
+
+int resolvers_parse(const char *list, struct text *resolvers)
+{
+    AUTO_FREE char *copy = heap_string(bytes_of_string(list));
+    for (char *rest = copy; rest;) {
+        const char *server = strsep(&rest, ",");
+        if (!is_address(server))
+            return fail("--resolvers takes addresses with commas between, not \"%s\"", server);
+    }
+    text_printf(resolvers, "%s", list);
+    return copy && !resolvers->failed ? 0 : fail("out of memory");
+}
+
 void resolvers_read(const struct config *config, struct text *resolvers)
 {
     SCOPED_TEXT(content);
@@ -63,9 +82,7 @@ void resolvers_read(const struct config *config, struct text *resolvers)
         char *words = NULL;
         const char *keyword = strtok_r(line, " \t", &words) ?: "";
         const char *server = strtok_r(NULL, " \t#;", &words) ?: "";
-        struct in6_addr address;
-        if (strcmp(keyword, "nameserver") == 0 &&
-            inet_pton(strchr(server, ':') ? AF_INET6 : AF_INET, server, &address) == 1)
+        if (strcmp(keyword, "nameserver") == 0 && is_address(server))
             text_printf(resolvers, "%s%s", count++ ? "," : "", server);
     }
 }

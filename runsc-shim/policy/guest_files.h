@@ -6,6 +6,9 @@
 /* The nameservers of its /etc/resolv.conf, with commas between. */
 void resolvers_read(const struct config *config, struct text *resolvers);
 
+/* Checks and copies such a list. */
+int resolvers_parse(const char *list, struct text *resolvers);
+
 /*
  * Writes the certificates that the container trusts, and makes `config` show them to the guest.
  * It then borrows from the original. Gives a descriptor to append the sandbox's authority to.

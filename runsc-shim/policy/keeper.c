@@ -55,6 +55,9 @@ int keeper_prepare(struct keeper *keeper, const struct settings *settings,
     *keeper = (struct keeper){.config = *config, .log = {.fd = -1, .container = container->id}};
     keeper->roots = keeper->trusted = keeper->proxy_orders = keeper->questions = -1;
     keeper->records[0] = keeper->records[1] = keeper->proxy_link = keeper->guard.proxy = -1;
+    keeper->has_hosts_resolvers = settings->resolvers;
+    if (settings->resolvers)
+        TRY(resolvers_parse(settings->resolvers, &keeper->resolvers));
     if (settings->policy)
         TRY(policy_load_file(settings->policy, &keeper->encoded));
     TRY(policy_load_annotations(config->annotations, json_root(settings->host_config),
@@ -163,6 +166,7 @@ static int adopt_policy(struct keeper *keeper, struct bytes layer, int *link)
     if (intercepts(policy) && keeper->roots < 0)
         return fail("the guest trusts no authority of the sandbox's, so nothing can be "
                     "intercepted; start it with \"inspect\": [] in its egress policy");
+    TRY(secrets_check(policy, &keeper->config));
     if (!keeper->proxy && policy_has(policy, RULES_ALLOW) &&
         (make_link(link, &keeper->proxy_link) < 0 || start_proxy(keeper) < 0)) {
         keeper->proxy = 0;
@@ -177,6 +181,12 @@ static int adopt_policy(struct keeper *keeper, struct bytes layer, int *link)
     return keeper->proxy ? 2 : 1;
 }
 
+static void choose_resolvers(struct keeper *keeper)
+{
+    if (!keeper->has_hosts_resolvers)
+        resolvers_read(&keeper->config, &keeper->resolvers);
+}
+
 /* A failure ends the keeper, and with it the sandbox. */
 static int serve_command(struct keeper *keeper)
 {
@@ -185,7 +195,7 @@ static int serve_command(struct keeper *keeper)
     if (connection < 0 || control_receive(connection, &request, POLICY_BYTES_MAX, 0) < 0)
         return 0;
     if (request.header.type == KEEPER_STARTING) {
-        resolvers_read(&keeper->config, &keeper->resolvers);
+        choose_resolvers(keeper);
         reply(connection, 0);
         return 0;
     }
@@ -269,7 +279,8 @@ static int set_up(struct keeper *keeper, int report)
         open("/dev/null", O_RDWR) != STDIN_FILENO || dup(STDIN_FILENO) != STDOUT_FILENO ||
         dup(STDIN_FILENO) != STDERR_FILENO || chdir("/") < 0)
         return fail_errno("cannot set up the policy's keeper");
-    resolvers_read(&keeper->config, &keeper->resolvers);
+    TRY(secrets_check(keeper->policy, &keeper->config));
+    choose_resolvers(keeper);
     if (keeper->proxy_link < 0)
         return 0;
     TRY(start_proxy(keeper));

@@ -24,6 +24,7 @@ struct keeper {
     struct text encoded;
     struct text narrowing;
     struct text resolvers;
+    bool has_hosts_resolvers; /* so the container's are not read */
     struct policy *policy;
     struct audit_log log;
     pid_t proxy;

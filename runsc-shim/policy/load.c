@@ -143,6 +143,48 @@ int secret_read(const char *path, struct text *secret)
     return 0;
 }
 
+static bool is_within(const char *path, const char *place)
+{
+    char real[PATH_MAX];
+    if (!place || !realpath(place, real))
+        return false;
+    size_t length = strcmp(real, "/") == 0 ? 0 : strlen(real);
+    return strncmp(path, real, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* Any folder on the way counts, since a guest that can write there can redirect the path. */
+static bool guest_reaches(const struct config *config, const char *path)
+{
+    char part[PATH_MAX], real[PATH_MAX];
+    span_copy_string(SPAN_OF(part), bytes_of_string(path));
+    for (char *slash = strchr(part, '\0'); slash; slash = strrchr(part, '/')) {
+        *slash = '\0';
+        if (!realpath(part, real))
+            continue;
+        bool reaches = is_within(real, config->rootfs);
+        for (size_t index = 0; index < config->mount_count; index++)
+            reaches |= is_within(real, config->mounts[index].source.data);
+        if (reaches)
+            return true;
+    }
+    return false;
+}
+
+int secrets_check(const struct policy *policy, const struct config *config)
+{
+    for (size_t index = 0; index < policy->layer_count; index++) {
+        LIST_FOR_EACH (struct rule, rule, &policy->layers[index].lists[RULES_CREDENTIALS], link) {
+            if (config && guest_reaches(config, rule->words.file))
+                return fail("the credential in %s is within the guest's reach; keep it outside "
+                            "the rootfs and the bind mounts",
+                            rule->words.file);
+            SCOPED_TEXT(secret);
+            TRY(secret_read(rule->words.file, &secret));
+        }
+    }
+    return 0;
+}
+
 static void check_header(struct json header)
 {
     static const char *const framing[] = {"Host", "Content-Length", "Transfer-Encoding",
@@ -171,9 +213,6 @@ static void add_credential(struct policy *policy, struct json object)
     if (words.file[0] != '/')
         json_fail(file, "must be an absolute path");
     add_rule(policy, RULES_CREDENTIALS, host, words);
-    SCOPED_TEXT(secret);
-    if (failure_status() == 0)
-        secret_read(words.file, &secret);
 }
 
 static void add_egress(struct policy *policy, struct json egress)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gofer/net/policy/policy.h"
-#include "runsc-shim/json.h"
+#include "runsc-shim/config/config.h"
 #include "runsc-shim/options.h"
 
 #define HOST_CONFIG_PATH "/etc/runsc-c/config.json"
@@ -23,6 +23,9 @@ void json_check_keys(struct json object, const char *const *keys);
 
 /* Reads a credential's file, without a byte order mark or the white space at its end. */
 int secret_read(const char *path, struct text *secret);
+
+/* Fails unless each can be read, and not by the guest. `config` may be NULL. */
+int secrets_check(const struct policy *policy, const struct config *config);
 
 /* Gives the name's ASCII form in `ascii`, by IDNA if need be; or what is wrong. */
 const char *pattern_to_ascii(const char *text, struct text *ascii);

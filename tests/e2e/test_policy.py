@@ -169,6 +169,11 @@ class Enforcing(NetworkTest):
     assert status(clear("a.example"), SERVER) == 403
     assert status(clear("a.example"), "a.example", "http://b.example/") == 403
     assert status(clear("a.example"), "a.example", "/", "Host: b.example\r\n") == 403
+    for field in "Host : b.example", "Transfer-Encoding:\r\nContent-Length: 0":
+        assert status(clear("a.example"), "a.example", "/", field + "\r\n") == 403
+    send, receive = clear("a.example", 5432)
+    send(b"\x15\3\1\0\2\1\x5a\x17\3\1\0\1x")
+    assert (alert := receive(100))[0] == 21 and alert[5] == 2, alert
     assert error_of(create_connection, (OTHER, 80)) == "EACCES"
     assert status(secure("a.example"), "a.example") == 200
     assert fails(secure, "b.example", "a.example") and fails(secure, None, "a.example")
@@ -269,7 +274,15 @@ class Enforcing(NetworkTest):
     with open("/etc/resolv.conf", "w") as file: file.write(f"nameserver {OTHER}\\n")
     print(gethostbyname("a.example"))
 """, *self.options(allow=["a.example"])), SERVER + "\n")
+        self.assertEqual(self.python("\n    print(gethostbyname('a.example'))", "--resolvers", SERVER,
+                                     *self.options(allow=["a.example"])), SERVER + "\n")
         self.assertEqual(asked, [])
+
+    def test_a_secret_in_the_guests_reach_is_refused(self):
+        self.token = self.token.rename(self.bundle.rootfs / "token")
+        self.set_script("echo ran")
+        self.refuse([*self.with_credentials(), "run", ID], "within the guest's reach")
+        self.assert_nothing_left()
 
     def memory_holds(self, pid, text):
         with open(f"/proc/{pid}/mem", "rb", 0) as memory:

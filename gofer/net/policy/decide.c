@@ -180,9 +180,11 @@ size_t policy_credentials(const struct policy *policy, const struct target *targ
     size_t count = 0;
     for (size_t index = 0; index < policy->layer_count; index++) {
         LIST_FOR_EACH (struct rule, rule, &policy->layers[index].lists[RULES_CREDENTIALS], link) {
-            if (count < CREDENTIALS_MAX && covers_name(rule, target) &&
-                !sets_header(found, count, rule->words.header))
-                found[count++] = rule;
+            if (!covers_name(rule, target) || sets_header(found, count, rule->words.header))
+                continue;
+            if (count == CREDENTIALS_MAX)
+                return count + 1;
+            found[count++] = rule;
         }
     }
     return count;

@@ -94,6 +94,6 @@ struct decision policy_decide_host_socket(const struct policy *policy, const cha
 
 enum { CREDENTIALS_MAX = 16 };
 
-/* Those for the target, the first for each header. Gives their count. */
+/* Those for the target, the first for each header. Gives their count, or one too many. */
 size_t policy_credentials(const struct policy *policy, const struct target *target,
                           const struct rule *found[CREDENTIALS_MAX]);

@@ -8,7 +8,7 @@
 
 #include "platform/base/heap.h"
 
-enum { ROUNDS_PER_EVENT = 16, TLS_HANDSHAKE = 22 };
+enum { ROUNDS_PER_EVENT = 16 };
 
 static struct decision decide_again(struct connection *connection)
 {
@@ -96,9 +96,16 @@ static enum guess guess_protocol(struct bytes input)
     }
     if (end < rest.length)
         return GUESS_OTHER;
-    if (input.length < SIDE_CHUNK_BYTES)
-        return GUESS_NOT_YET;
-    return bytes_equal_string(bytes_up_to(rest, 2), " /") ? GUESS_HTTP : GUESS_OTHER;
+    return input.length < SIDE_CHUNK_BYTES ? GUESS_NOT_YET : GUESS_HTTP;
+}
+
+/* A server may skip an alert that comes before the hello. */
+static bool starts_tls_record(struct bytes input)
+{
+    if (input.data[0] < SSL3_RT_CHANGE_CIPHER_SPEC || input.data[0] > SSL3_RT_APPLICATION_DATA)
+        return false;
+    return input.data[0] == SSL3_RT_HANDSHAKE || input.length < 2 ||
+           input.data[1] == SSL3_VERSION_MAJOR;
 }
 
 static bool pass_input(struct side *from, struct side *to)
@@ -117,7 +124,7 @@ static bool examine_first_line(struct connection *connection)
     struct bytes input = text_bytes(&connection->guest.input);
     if (input.length == connection->examined)
         return false;
-    if (input.data[0] == TLS_HANDSHAKE) {
+    if (starts_tls_record(input)) {
         connection->greeter = tls_await_hello(connection->guest.source.fd, &connection->hello);
         connection->stage = connection->greeter ? STAGE_HELLO : STAGE_CLOSING;
         return true;
@@ -254,6 +261,8 @@ static bool is_over(struct connection *connection)
         side_shut(guest, !connection->server.is_cut);
         return true;
     }
+    if (connection->stage == STAGE_SERVER_HANDSHAKE)
+        return connection->guest_is_gone;
     return connection->server.is_shut && (guest->is_shut || connection->guest_is_gone);
 }
 

@@ -135,10 +135,25 @@ static bool target_agrees(const char *target, const char *host)
     return strncmp(authority, host, length) == 0 && authority[length] == '/';
 }
 
+/* The parser lets these through, and servers differ on what they mean. */
+static bool has_doubtful_field(const struct message *request)
+{
+    bool may_be_chunked = request->is_chunked && request->parser.http_minor > 0;
+    FOR_EACH_FIELD(name, request)
+    {
+        if (!name[0] || strpbrk(name, " \t") ||
+            (!may_be_chunked && strcasecmp(name, "Transfer-Encoding") == 0))
+            return true;
+    }
+    return false;
+}
+
 static int check_request(struct http *http)
 {
     struct connection *connection = http->connection;
     const struct message *request = &http->request;
+    if (has_doubtful_field(request))
+        return refuse(http, "a header is malformed");
     const char *host = only_field(request, "Host") ?: "";
     const char *colon = strchr(host, ':');
     struct host_name name = {""};
@@ -185,6 +200,8 @@ static int write_request_head(struct http *http, struct text *head)
     struct connection *connection = http->connection;
     const struct rule *rules[CREDENTIALS_MAX];
     size_t count = policy_credentials(connection->proxy->policy, &connection->target, rules);
+    if (count > CREDENTIALS_MAX)
+        return refuse(http, "the host has more than 16 credentials");
     bool injects = count > 0 && connection->server.tls;
     if (injects && request->parser.method == HTTP_TRACE)
         return refuse(http, "TRACE would echo the credential");
