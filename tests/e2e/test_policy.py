@@ -171,9 +171,10 @@ class Enforcing(NetworkTest):
     assert status(clear("a.example"), "a.example", "/", "Host: b.example\r\n") == 403
     for field in "Host : b.example", "Transfer-Encoding:\r\nContent-Length: 0":
         assert status(clear("a.example"), "a.example", "/", field + "\r\n") == 403
-    send, receive = clear("a.example", 5432)
-    send(b"\x15\3\1\0\2\1\x5a\x17\3\1\0\1x")
-    assert (alert := receive(100))[0] == 21 and alert[5] == 2, alert
+    for version in b"\3\1", b"\1\1":
+        send, receive = clear("a.example", 5432)
+        send(b"\x15" + version + b"\0\2\1\x5a\x17\3\1\0\1x")
+        assert (alert := receive(100))[0] == 21 and alert[5] == 2, alert
     assert error_of(create_connection, (OTHER, 80)) == "EACCES"
     assert status(secure("a.example"), "a.example") == 200
     assert fails(secure, "b.example", "a.example") and fails(secure, None, "a.example")

@@ -99,13 +99,13 @@ static enum guess guess_protocol(struct bytes input)
     return input.length < SIDE_CHUNK_BYTES ? GUESS_NOT_YET : GUESS_HTTP;
 }
 
-/* A server may skip an alert that comes before the hello. */
+/* A server may skip an alert that comes before the hello, whatever version it gives. */
 static bool starts_tls_record(struct bytes input)
 {
     if (input.data[0] < SSL3_RT_CHANGE_CIPHER_SPEC || input.data[0] > SSL3_RT_APPLICATION_DATA)
         return false;
-    return input.data[0] == SSL3_RT_HANDSHAKE || input.length < 2 ||
-           input.data[1] == SSL3_VERSION_MAJOR;
+    return input.data[0] == SSL3_RT_HANDSHAKE || input.data[0] == SSL3_RT_ALERT ||
+           input.length < 2 || input.data[1] == SSL3_VERSION_MAJOR;
 }
 
 static bool pass_input(struct side *from, struct side *to)
