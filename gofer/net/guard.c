@@ -41,7 +41,7 @@ static void hear_proxy(struct source *source, uint32_t events)
     struct bytes body = envelope_body(&envelope);
     struct host_name name;
     if (head->kind == ENVELOPE_RESOLVED && !host_name_parse(body, &name))
-        resolved_add(&guard->resolved, &name, head->flow.peer.address);
+        resolved_add(&guard->resolved, &name, head->flow.peer.address, (uint32_t)head->token);
     else if (head->kind == ENVELOPE_ANSWER && head->flow.protocol == IPPROTO_TCP)
         query_streams_answer(&guard->query_streams, head->token, body);
     else if (head->kind == ENVELOPE_ANSWER && body.length)
@@ -120,7 +120,7 @@ struct ruling {
     struct host_name name;
 };
 
-static struct ruling rule_on(struct guard *guard, const struct flow *flow)
+static struct ruling rule_on(struct guard *guard, const struct flow *flow, int64_t now)
 {
     if (!flow->inbound && flow->protocol != IPPROTO_ICMP && flow->peer.port == PORT_DNS &&
         policy_has(guard->policy, RULES_ALLOW))
@@ -129,9 +129,9 @@ static struct ruling rule_on(struct guard *guard, const struct flow *flow)
     if (flow->protocol == IPPROTO_ICMP)
         asked.peer.port = 0;
     struct ruling ruling = {.passage = PASSAGE_DENIED};
-    ruling.decision = flow->inbound
-                          ? policy_decide_ingress(guard->policy, flow->local_port)
-                          : resolved_decide(&guard->resolved, guard->policy, &asked, &ruling.name);
+    ruling.decision =
+        flow->inbound ? policy_decide_ingress(guard->policy, flow->local_port)
+                      : resolved_decide(&guard->resolved, guard->policy, &asked, now, &ruling.name);
     bool is_checked = ruling.decision.by_name && flow->protocol == IPPROTO_TCP;
     if (ruling.decision.allowed)
         ruling.passage = is_checked ? PASSAGE_PROXIED : PASSAGE_DIRECT;
@@ -140,7 +140,7 @@ static struct ruling rule_on(struct guard *guard, const struct flow *flow)
 
 enum passage guard_admit(struct guard *guard, const struct flow *flow)
 {
-    struct ruling ruling = rule_on(guard, flow);
+    struct ruling ruling = rule_on(guard, flow, loop_now());
     if (ruling.passage != PASSAGE_RESOLVER)
         audit_note(&guard->audit, AUDIT_CONNECT, flow, ruling.name.text, &ruling.decision, NULL);
     return ruling.passage;
@@ -148,7 +148,7 @@ enum passage guard_admit(struct guard *guard, const struct flow *flow)
 
 bool guard_still_allows(struct guard *guard, const struct flow *flow, enum passage passage)
 {
-    struct ruling ruling = rule_on(guard, flow);
+    struct ruling ruling = rule_on(guard, flow, RESOLVED_ALREADY_OPEN);
     if (ruling.passage == passage ||
         (passage == PASSAGE_PROXIED && ruling.passage == PASSAGE_DIRECT))
         return true;
@@ -162,7 +162,7 @@ void guard_note_end(struct guard *guard, const struct flow *flow, uint64_t sent,
 {
     if (guard->audit.source.fd < 0)
         return;
-    struct ruling ruling = rule_on(guard, flow);
+    struct ruling ruling = rule_on(guard, flow, RESOLVED_ALREADY_OPEN);
     if (ruling.passage != PASSAGE_RESOLVER)
         audit_note_close(&guard->audit, flow, ruling.name.text, ruling.decision.rule, sent,
                          received);

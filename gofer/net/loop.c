@@ -1,6 +1,7 @@
 #include "gofer/net/loop.h"
 
 #include <errno.h>
+#include <time.h>
 
 #include "platform/base/syscall.h"
 
@@ -27,6 +28,13 @@ void loop_forget(struct loop *loop, struct source *source)
     if (source->watched)
         HOST_SYSCALL(SYS_epoll_ctl, loop->fd, EPOLL_CTL_DEL, source->fd, NULL);
     source->watched = false;
+}
+
+int64_t loop_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 int loop_turn(struct loop *loop, int timeout_milliseconds)

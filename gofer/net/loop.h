@@ -25,5 +25,8 @@ int loop_watch(struct loop *loop, struct source *source, uint32_t events);
 /* Call it before closing the descriptor. Does nothing to a source that is not watched. */
 void loop_forget(struct loop *loop, struct source *source);
 
+/* Monotonic, in milliseconds. */
+int64_t loop_now(void);
+
 /* Handles one event, so a handler may free any source. A negative time-out is none. */
 int loop_turn(struct loop *loop, int timeout_milliseconds);

@@ -9,11 +9,12 @@ enum { EXIT_DENIED = 2 };
 static void warn_of_idle_rules(const struct policy *policy, enum rule_list list)
 {
     LIST_FOR_EACH (struct rule, rule, &policy->layers[0].lists[list], link) {
-        struct target target = {.protocol = PROTOCOL_LOOKUP, .name = rule->pattern.name};
+        struct target target = {.protocol = IPPROTO_TCP,
+                                .name = rule->pattern.name,
+                                .peer.port = rule->pattern.port ?: PORT_HTTPS};
         if (rule->pattern.kind != PATTERN_NAME || policy_decide(policy, &target).allowed)
             continue;
-        fail("%s has %s, which is not allowed; add it to egress.allow", rule_list_name(list),
-             rule->words.text);
+        fail("%s has %s, which egress.deny denies", rule_list_name(list), rule->words.text);
         failure_warn();
     }
 }
@@ -66,7 +67,7 @@ static int set(const struct settings *settings, const char *id, const char *path
     if (container.status != CREATED && container.status != RUNNING)
         return fail("cannot set the policy of container %s, which is %s", id,
                     status_name(container.status));
-    return keeper_set_policy(&container, text_bytes(&encoded));
+    return keeper_set_policy(&container, path, text_bytes(&encoded));
 }
 
 static int manage_policy(const struct settings *settings, char **arguments)

@@ -32,7 +32,7 @@ static cJSON *begin_line(const struct audit_log *log, const char *event)
     return line;
 }
 
-static bool end_line(const struct audit_log *log, cJSON *line)
+static bool end_line(struct audit_log *log, cJSON *line)
 {
     char *json = cJSON_PrintUnformatted(line);
     SCOPED_TEXT(text);
@@ -40,10 +40,22 @@ static bool end_line(const struct audit_log *log, cJSON *line)
         text_printf(&text, "%s\n", json);
     cJSON_free(json);
     cJSON_Delete(line);
-    return text.length && write_all(log->fd, text_bytes(&text)) == 0;
+    if (!text.length || write_all(log->fd, text_bytes(&text)) < 0)
+        return false;
+    log->bytes += text.length;
+    return true;
 }
 
-void audit_log_flush(struct audit_log *log)
+static bool has_room(struct audit_log *log)
+{
+    if (!log->is_full && log->bytes >= AUDIT_LOG_BYTES_MAX) {
+        log->is_full = true;
+        end_line(log, begin_line(log, "full"));
+    }
+    return !log->is_full;
+}
+
+void audit_log_end(struct audit_log *log)
 {
     if (log->dropped == 0)
         return;
@@ -51,6 +63,12 @@ void audit_log_flush(struct audit_log *log)
     cJSON_AddNumberToObject(line, "count", (double)log->dropped);
     if (end_line(log, line))
         log->dropped = 0;
+}
+
+void audit_log_flush(struct audit_log *log)
+{
+    if (has_room(log))
+        audit_log_end(log);
 }
 
 static void add_flow(cJSON *line, const struct flow *flow)
@@ -99,6 +117,7 @@ void audit_log_write(struct audit_log *log, const struct audit_record *record)
         log->written = 0;
         audit_log_flush(log);
     }
-    if (log->written++ >= LINES_PER_SECOND || !end_line(log, describe(log, record)))
+    if (log->written++ >= LINES_PER_SECOND || !has_room(log) ||
+        !end_line(log, describe(log, record)))
         log->dropped++;
 }

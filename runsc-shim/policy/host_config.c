@@ -50,3 +50,15 @@ int host_config_load(struct json_file *file, const char *path, const struct opti
     }
     return failure_status();
 }
+
+int host_config_check(const struct json_file *file, const struct config *config)
+{
+    if (!file->root)
+        return 0;
+    TRY(host_file_check(config, "the host config", file->name));
+    JSON_FOR_EACH_MEMBER (policy, json_member(json_root(file), "policies")) {
+        if (cJSON_IsString(policy.item))
+            TRY(host_file_check(config, "the policy", json_string(policy, "")));
+    }
+    return 0;
+}

@@ -49,6 +49,16 @@ static int prepare_interception(struct keeper *keeper, const struct settings *se
     return 0;
 }
 
+/* The second check sees where a dangling symlink led. */
+static int open_log(struct keeper *keeper, const char *path)
+{
+    TRY(host_file_check(&keeper->config, "the audit log", path));
+    keeper->log.fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600);
+    if (keeper->log.fd < 0)
+        return fail_errno("cannot open the audit log %s", path);
+    return host_file_check(&keeper->config, "the audit log", path);
+}
+
 int keeper_prepare(struct keeper *keeper, const struct settings *settings,
                    const struct config *config, const struct container *container)
 {
@@ -58,8 +68,11 @@ int keeper_prepare(struct keeper *keeper, const struct settings *settings,
     keeper->has_hosts_resolvers = settings->resolvers;
     if (settings->resolvers)
         TRY(resolvers_parse(settings->resolvers, &keeper->resolvers));
-    if (settings->policy)
+    TRY(host_config_check(settings->host_config, config));
+    if (settings->policy) {
+        TRY(host_file_check(config, "the policy", settings->policy));
         TRY(policy_load_file(settings->policy, &keeper->encoded));
+    }
     TRY(policy_load_annotations(config->annotations, json_root(settings->host_config),
                                 &keeper->encoded, &keeper->narrowing));
     if (keeper->narrowing.length)
@@ -70,12 +83,8 @@ int keeper_prepare(struct keeper *keeper, const struct settings *settings,
     keeper->policy = policy_decode(text_bytes(&keeper->encoded));
     if (!keeper->policy || keeper->encoded.failed)
         return fail("the policies have more than %d entries together", POLICY_RULES_MAX);
-    if (settings->audit_log) {
-        keeper->log.fd =
-            open(settings->audit_log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600);
-        if (keeper->log.fd < 0)
-            return fail_errno("cannot open the audit log %s", settings->audit_log);
-    }
+    if (settings->audit_log)
+        TRY(open_log(keeper, settings->audit_log));
     keeper->executable = open_proxy();
     keeper->listener = TRY(socket_listen(container->directory, POLICY_SOCKET));
     return intercepts(keeper->policy) ? prepare_interception(keeper, settings, container) : 0;
@@ -199,6 +208,12 @@ static int serve_command(struct keeper *keeper)
         reply(connection, 0);
         return 0;
     }
+    if (request.header.type == KEEPER_CHECK_FILE) {
+        char path[PATH_MAX];
+        span_copy_string(SPAN_OF(path), control_body(&request).rest);
+        reply(connection, host_file_check(&keeper->config, "the policy", path));
+        return 0;
+    }
     SCOPED_FD link = -1;
     int count = request.header.type == KEEPER_SET
                     ? adopt_policy(keeper, control_body(&request).rest, &link)
@@ -300,7 +315,7 @@ static _Noreturn void become_keeper(struct keeper *keeper, int report)
         close_fd(links[index]);
     while (log_record(keeper)) {
     }
-    audit_log_flush(&keeper->log);
+    audit_log_end(&keeper->log);
     while (wait(NULL) > 0) {
     }
     _exit(EXIT_SUCCESS);
@@ -364,12 +379,16 @@ int keeper_tell_starting(const struct container *container)
     return connection == -ENOENT ? 0 : ask(connection, KEEPER_STARTING, (struct bytes){0});
 }
 
-int keeper_set_policy(const struct container *container, struct bytes layer)
+int keeper_set_policy(const struct container *container, const char *path, struct bytes layer)
 {
-    SCOPED_FD connection = socket_connect(container->directory, POLICY_SOCKET);
-    if (connection == -ENOENT)
+    char absolute[PATH_MAX];
+    TRY(path_make_absolute(SPAN_OF(absolute), path));
+    SCOPED_FD checking = socket_connect(container->directory, POLICY_SOCKET);
+    if (checking == -ENOENT)
         return fail("container %s has no network, or no policy to replace; to begin with an open "
                     "network, start it with the policy {}",
                     container->id);
+    TRY(ask(checking, KEEPER_CHECK_FILE, bytes_of_string(absolute)));
+    SCOPED_FD connection = socket_connect(container->directory, POLICY_SOCKET);
     return ask(connection, KEEPER_SET, layer);
 }

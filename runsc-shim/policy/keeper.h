@@ -12,8 +12,9 @@
 
 /* Requests on the container's policy socket, framed as in abi/wire/control.h. */
 enum {
-    KEEPER_STARTING = 32, /* the guest is about to run, so its resolvers are final */
-    KEEPER_SET = 33,      /* an encoded layer; gives a u32 count of bytes that confirm it later */
+    KEEPER_STARTING = 32,   /* the guest is about to run, so its resolvers are final */
+    KEEPER_SET = 33,        /* an encoded layer; gives a u32 count of bytes that confirm it later */
+    KEEPER_CHECK_FILE = 34, /* a policy file's absolute path; fails if the guest could write it */
 };
 
 struct keeper {
@@ -52,4 +53,4 @@ void keeper_end(struct keeper *keeper);
 
 /* For the command. The first does nothing for a container without a keeper. */
 int keeper_tell_starting(const struct container *container);
-int keeper_set_policy(const struct container *container, struct bytes layer);
+int keeper_set_policy(const struct container *container, const char *path, struct bytes layer);

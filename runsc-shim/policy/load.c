@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/mount.h>
+#include <unistd.h>
 
 #include "gofer/net/policy/envelope.h"
 #include "platform/base/heap.h"
@@ -153,7 +155,7 @@ static bool is_within(const char *path, const char *place)
 }
 
 /* Any folder on the way counts, since a guest that can write there can redirect the path. */
-static bool guest_reaches(const struct config *config, const char *path)
+static bool guest_reaches(const struct config *config, const char *path, bool by_writing)
 {
     char part[PATH_MAX], real[PATH_MAX];
     span_copy_string(SPAN_OF(part), bytes_of_string(path));
@@ -162,19 +164,41 @@ static bool guest_reaches(const struct config *config, const char *path)
         if (!realpath(part, real))
             continue;
         bool reaches = is_within(real, config->rootfs);
-        for (size_t index = 0; index < config->mount_count; index++)
-            reaches |= is_within(real, config->mounts[index].source.data);
+        for (size_t index = 0; index < config->mount_count; index++) {
+            const struct mount_config *mount = &config->mounts[index];
+            if (!by_writing || !(mount->flags & MS_RDONLY))
+                reaches |= is_within(real, mount->source.data);
+        }
         if (reaches)
             return true;
     }
     return false;
 }
 
+int path_make_absolute(struct span absolute, const char *path)
+{
+    char here[PATH_MAX] = "/";
+    if (path[0] != '/' && !getcwd(here, sizeof(here)))
+        return fail_errno("cannot find the working directory");
+    return join_path(absolute, here, path);
+}
+
+int host_file_check(const struct config *config, const char *what, const char *path)
+{
+    char absolute[PATH_MAX];
+    TRY(path_make_absolute(SPAN_OF(absolute), path));
+    if (guest_reaches(config, absolute, true))
+        return fail("%s %s is within the guest's reach; keep it outside the rootfs and the "
+                    "writable bind mounts",
+                    what, path);
+    return 0;
+}
+
 int secrets_check(const struct policy *policy, const struct config *config)
 {
     for (size_t index = 0; index < policy->layer_count; index++) {
         LIST_FOR_EACH (struct rule, rule, &policy->layers[index].lists[RULES_CREDENTIALS], link) {
-            if (config && guest_reaches(config, rule->words.file))
+            if (config && guest_reaches(config, rule->words.file, false))
                 return fail("the credential in %s is within the guest's reach; keep it outside "
                             "the rootfs and the bind mounts",
                             rule->words.file);

@@ -2,6 +2,7 @@
 import concurrent.futures
 import contextlib
 import ctypes
+import ipaddress
 import os
 import socket
 import ssl
@@ -115,15 +116,17 @@ def echo(connection):
 
 
 def serve_names(namespace, addresses):
-    """A resolver at SERVER for a dictionary of names and IPv4 addresses. Gives the queries that have come."""
+    """A resolver at SERVER for a dictionary of names and addresses. Gives the queries that have come."""
     def answer(query):
         end, labels = 12, []
         while query[end]:
             labels.append(query[end + 1:end + 1 + query[end]].decode().lower())
             end += 1 + query[end]
         address = addresses.get(".".join(labels))
-        found = bool(address) and query[end + 1:end + 3] == b"\0\1"
-        record = struct.pack(">HHHIH", 0xc00c, 1, 1, 60, 4) + socket.inet_aton(address) if found else b""
+        data = ipaddress.ip_address(address).packed if address else b""
+        kind = int.from_bytes(query[end + 1:end + 3], "big")
+        found = (kind, len(data)) in ((1, 4), (28, 16))
+        record = struct.pack(">HHHIH", 0xc00c, kind, 1, 60, len(data)) + data if found else b""
         header = struct.pack(">5H", 0x8180 if address else 0x8183, 1, found, 0, 0)
         return query[:2] + header + query[12:end + 5] + record
     return namespace.serve_datagrams(SERVER, 53, answer)

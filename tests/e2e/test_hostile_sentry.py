@@ -10,7 +10,7 @@ import subprocess
 
 from bundle import bind
 from e2e.case import ID
-from e2e.network import OTHER, SERVER, NetworkTest, echo
+from e2e.network import OTHER, SERVER, NetworkTest, echo, serve_names, use_resolver
 
 # abi/wire/network.h
 DESCRIBE, ROUTE, BIND, CONNECT, LISTEN, ROOM, CONFIGURE, JOIN, SEND, CLOSE, UNIX_BIND, UNIX_CONNECT = range(1, 13)
@@ -29,6 +29,10 @@ FORBIDDEN_OPTIONS = [(socket.SOL_IP, socket.IP_OPTIONS), (socket.IPPROTO_IPV6, I
 
 def packed(address):
     return ipaddress.IPv6Address(address if ":" in address else "::ffff:" + address).packed
+
+
+def query_for(label):
+    return b"id\1\0\0\1" + bytes(6) + bytes([len(label)]) + label + b"\7example\0\0\1\0\1"
 
 
 class Ended(Exception):
@@ -139,6 +143,49 @@ class HostileSentry(NetworkTest):
                     self.assertEqual(sentry.ask(CONNECT, 99, peer, port, family=family), error)
                     self.assertEqual(sentry.ask(SEND, family, peer, port, payload=b"secret"), error)
             self.assertEqual(sentry.ask(JOIN, family, "233.252.0.1", 7), errno.EACCES)
+
+    def start_under_a_name_rule(self):
+        self.queries = serve_names(self.outside, {"a.example": SERVER, "b.example": OTHER})
+        use_resolver(self.bundle)
+        self.policy.write_text(json.dumps({"egress": {"allow": ["a.example"]}}))
+        sentry = self.start()
+        self.assertEqual(sentry.ask(BIND, 1, protocol=UDP), 0)
+        return sentry
+
+    def test_nothing_but_an_allowed_name_reaches_a_resolver(self):
+        chosen = [self.outside.serve(OTHER, 53, echo), self.outside.serve_datagrams(OTHER, 53)]
+        sentry = self.start_under_a_name_rule()
+        stream = sentry.connect(2, OTHER, 53)
+        forged = b"id\x81\x80\0\1\0\1" + query_for(b"a")[8:] + b"\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4" + packed(OTHER)[12:]
+        for message, code in (query_for(b"b"), 3), (b"secret", 1), (forged, 1), (query_for(b"a") + b"secret", 0):
+            self.assertEqual(sentry.ask(SEND, 1, OTHER, 53, payload=message), 0)
+            self.assertEqual(sentry.next_notice().payload[3] & 15, code)
+            sentry.write(stream, len(message).to_bytes(2, "big") + message)
+            self.assertEqual(sentry.receive(stream)[0][5] & 15, code)
+        self.assertEqual({query[12:] for query in self.queries}, {query_for(b"a")[12:]})
+        self.assertEqual((sentry.ask(CONNECT, 3, OTHER, 7), chosen), (errno.EACCES, [[], []]))
+
+    def test_a_name_rule_gives_only_a_socket_that_leads_through_the_proxy(self):
+        heard = []
+
+        def attend(connection):
+            for line in connection.makefile("rb"):
+                heard.append(line)
+                if line == b"\r\n":
+                    connection.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+        self.outside.serve(SERVER, 80, attend)
+        sentry = self.start_under_a_name_rule()
+        self.assertEqual(sentry.ask(CONNECT, 2, SERVER, 80), errno.EACCES)
+        self.assertEqual(sentry.ask(SEND, 1, SERVER, 53, payload=query_for(b"a")), 0)
+        self.assertEqual(sentry.next_notice().payload[-4:], socket.inet_aton(SERVER))
+        self.assertEqual(sentry.ask(SEND, 1, SERVER, 7, payload=b"secret"), errno.EACCES)
+        requests = [("GET /", "b.example", b"403"), ("GET http://b.example/", "a.example", b"403"),
+                    (f"CONNECT {OTHER}:7", "a.example", b"403"), ("GET /", "a.example", b"204")]
+        for number, (start, host, status) in enumerate(requests, 3):
+            fd = sentry.connect(number, SERVER, 80)
+            sentry.write(fd, f"{start} HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+            self.assertEqual(sentry.receive(fd)[0].split()[1], status)
+        self.assertEqual(b"".join(heard), b"GET / HTTP/1.1\r\nHost: a.example\r\n\r\n")
 
     def test_a_donated_socket_cannot_be_aimed_elsewhere(self):
         address = struct.pack("<H", socket.AF_INET) + struct.pack(">H", 7) + socket.inet_aton(OTHER) + bytes(8)

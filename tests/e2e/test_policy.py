@@ -4,8 +4,9 @@ import http.server
 import json
 from pathlib import Path
 
+from bundle import bind
 from e2e.case import ID, SandboxTest, descendants_of, process_status
-from e2e.network import OTHER, SERVER, NetworkTest, echo, serve_names, server_context, use_resolver
+from e2e.network import GUEST, OTHER, SERVER, SERVER_SIX, NetworkTest, echo, serve_names, server_context, use_resolver
 
 SECRET = "sk-7d1f0c55e2b94a36"
 
@@ -76,6 +77,40 @@ class Reading(SandboxTest):
         done = self.runsc("policy", "check", path, "b.example:443")
         self.assertEqual((done.returncode, done.stdout), (2, "b.example:443 is denied: no rule allows it\n"))
 
+    def test_a_credential_allows_its_host(self):
+        path = save(self.bundle, {"egress": {"allow": ["packages.example"], "credentials": [
+            {"host": "api.example", "header": "X-Key", "from_file": str(save(self.bundle, b"key", "token"))}]}})
+        self.assertEqual(self.succeed("policy", "check", path), "The policy is valid.\n")
+        self.assertEqual(self.succeed("policy", "check", path, "api.example:443"),
+                         "api.example:443 is allowed (egress.credentials api.example); its TLS is intercepted\n")
+        self.assertEqual(self.runsc("policy", "check", path, "api.example:80").returncode, 2)
+
+    def test_files_that_the_guest_could_write_are_refused(self):
+        for name, *options in ["open"], ["sealed", "ro"]:
+            (self.bundle.path / name).mkdir()
+            self.config["mounts"].append(bind(self.bundle.path / name, "/" + name, *options))
+        (self.bundle.path / "alias").symlink_to("open")
+        self.set_script("echo ready; read line")
+
+        def uses(folder):
+            path = save(self.bundle, {}, f"{folder}/empty.json")
+            return [("--policy", path), ("--policy", f"{folder}/empty.json"), ("--config", path),
+                    ("--config", save(self.bundle, {"policies": {"build": str(path)}}, "host.json")),
+                    ("--audit-log", f"{folder}/audit.log")]
+        for folder in self.bundle.rootfs, "open", "alias":
+            for options in uses(folder):
+                self.refuse([*options, "run", ID], "within the guest's reach")
+            self.assertFalse((self.bundle.path / folder / "audit.log").exists())
+        for options in uses("sealed"):
+            self.succeed(*options, "run", ID, input="\n")
+        command = self.spawn("--policy", "sealed/empty.json", "run", ID)
+        self.read_until(command.stdout.fileno(), "ready\n")
+        self.wait_for_status("running")
+        self.refuse(["policy", "set", ID, "open/empty.json"], "within the guest's reach")
+        self.succeed("policy", "set", ID, "sealed/empty.json")
+        command.communicate(b"\n")
+        self.assert_nothing_left()
+
 
 class Handler(http.server.BaseHTTPRequestHandler):
     """Echoes Authorization, in two chunks."""
@@ -86,6 +121,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.path == "/socket" and self.headers["Upgrade"]:
             self.wfile.write(b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\nend")
             return echo(self.connection)
+        if self.path.startswith("/to/"):
+            moved = f"HTTP/1.1 302 Found\r\nLocation: {self.path[4:]}\r\nContent-Length: 0\r\n\r\n"
+            return self.wfile.write(moved.encode())
         body = f"you sent {self.headers['Authorization']}".encode()
         chunks = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (body[:-4], body[-4:], b""))
         self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks)
@@ -126,7 +164,7 @@ class Enforcing(NetworkTest):
 
     def with_credentials(self):
         hosts = ["api.example", "forged.example"]
-        return self.options(allow=hosts + ["a.example"], credentials=[
+        return self.options(allow=["a.example", "api.example:80"], credentials=[
             {"host": host, "header": "Authorization", "prefix": "Bearer ", "from_file": str(self.token)}
             for host in hosts])
 
@@ -278,6 +316,108 @@ class Enforcing(NetworkTest):
         self.assertEqual(self.python("\n    print(gethostbyname('a.example'))", "--resolvers", SERVER,
                                      *self.options(allow=["a.example"])), SERVER + "\n")
         self.assertEqual(asked, [])
+
+    def test_a_resolver_that_changes_its_answer(self):
+        self.names["b.example"] = OTHER
+        private = self.inside.serve("127.0.0.1", 80, echo)
+        command = self.python_in_background(HELPERS + r"""
+    assert status(clear("a.example"), "a.example") == 200
+    print("ready")
+    input()
+    assert fails(gethostbyname, "a.example")
+    assert error_of(create_connection, ("127.0.0.1", 80)) == "ECONNREFUSED"
+    assert status(clear(SERVER), "a.example") == 200
+    assert gethostbyname("b.example") == OTHER and status(clear(OTHER), "a.example") == 403
+""", *self.options(allow=["a.example", "b.example"]))
+        self.names["a.example"] = "127.0.0.1"
+        self.expect_success(command)
+        self.assertEqual(private, [])
+        self.assertIn("private", self.logged(event="lookup", name="a.example", allowed=False)[0]["reason"])
+
+    def test_an_edited_hosts_file_earns_nothing(self):
+        self.config["root"]["readonly"] = False
+        (self.bundle.rootfs / "etc/nsswitch.conf").write_text("hosts: files dns\n")
+        self.python(HELPERS + r"""
+    assert status(clear("a.example"), "a.example") == 200
+    with open("/etc/hosts", "w") as file: file.write(f"{OTHER} a.example\n{SERVER} b.example\n")
+    assert gethostbyname("a.example") == OTHER and error_of(clear, "a.example") == "EACCES"
+    assert status(clear("b.example"), "b.example") == 403
+""", *self.options(allow=["a.example"]))
+        self.assertEqual((self.strays, len(self.requests)), ([], 1))
+
+    def test_a_secret_follows_no_redirect_and_is_in_no_log(self):
+        debug = self.bundle.path / "debug.log"
+        targets = ["https://api.example/", "https://a.example/", "http://api.example/"]
+        output = self.output_of("/usr/bin/curl -sS --location-trusted " +
+                                " ".join(f"https://api.example/to/{target}" for target in targets),
+                                "--debug-log", debug, "--strace", *self.with_credentials())
+        self.assertEqual(output, "you sent Bearer " + "*" * len(SECRET) + "you sent None" * 2)
+        injected = "api.example", ["Bearer " + SECRET]
+        self.assertEqual(self.requests, [injected] * 3 + [("a.example", None), injected, ("api.example", None)])
+        self.assertIn(b"connect(", debug.read_bytes())
+        self.assertNotIn(SECRET.encode(), debug.read_bytes() + self.log.read_bytes())
+
+    def test_name_rules_hold_over_ipv6(self):
+        self.names.update({"six.example": SERVER_SIX, "inner.example": "::1", "mapped.example": "::ffff:127.0.0.1"})
+        self.outside.serve(SERVER_SIX, 80, lambda connection: Handler(connection, ("", 0), self.requests))
+        self.python(HELPERS + r"""
+    assert error_of(clear, SERVER_SIX) == "EACCES"
+    stream = clear("six.example")
+    assert [status(stream, host) for host in ("six.example", "b.example")] == [200, 403]
+    assert error_of(clear, SERVER_SIX, 81) == error_of(clear, "::ffff:" + SERVER) == "EACCES"
+    assert fails(getaddrinfo, "inner.example", 80) and fails(getaddrinfo, "mapped.example", 80)
+""", *self.options(allow=["six.example:80", "inner.example", "mapped.example"]))
+        self.assertEqual(self.requests, [("six.example", None)])
+        self.assertTrue(self.logged(event="connect", address=SERVER_SIX, name="six.example", allowed=True))
+
+    def test_a_socket_that_was_allowed_is_checked_for_each_new_peer(self):
+        self.outside.serve_datagrams(SERVER, 5432)
+        datagrams = self.outside.serve_datagrams(OTHER, 80)
+        self.python(r"""
+    import ctypes
+    for kind in SOCK_STREAM, SOCK_DGRAM:
+        made = socket(AF_INET, kind)
+        for _ in range(2):
+            made.connect((SERVER, 5432))
+            assert made.send(b"x") and made.recv(1) == b"x"
+            assert kind == SOCK_STREAM or error_of(made.sendto, b"x", (OTHER, 80)) == "EACCES"
+            assert ctypes.CDLL(None).connect(made.fileno(), bytes(16), 16) == 0  # AF_UNSPEC
+            assert error_of(made.getpeername) == "ENOTCONN"
+            assert error_of(lambda: (made.connect((OTHER, 80)), made.send(b"x"))) == "EACCES"
+    assert error_of(socket().sendto, b"x", MSG_FASTOPEN, (OTHER, 80)) == "EACCES"
+    made = socket()
+    assert made.sendto(b"x", MSG_FASTOPEN, (SERVER, 5432)) and made.recv(1) == b"x"
+""", *self.options(allow=[SERVER]))
+        self.assertEqual((self.strays, datagrams), ([], []))
+
+    def test_pings_and_a_resolver_on_loopback_are_egress(self):
+        self.config["linux"]["sysctl"] = {"net.ipv4.ping_group_range": "0 0"}
+        asked = self.inside.serve_datagrams("127.0.0.11", 53)
+        self.python(r"""
+    made, request = socket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP), b"\x08" + bytes(7)
+    assert made.sendto(request, (gethostbyname("a.example"), 0)) and made.recv(99)[0] == 0
+    assert error_of(made.sendto, request, (OTHER, 0)) == "EACCES"
+    made = socket(AF_INET, SOCK_DGRAM)
+    for label, code in (b"a", 0), (b"b", 3):
+        made.sendto(b"id\1\0\0\1" + bytes(6) + b"\1" + label + b"\7example\0\0\1\0\1", ("127.0.0.11", 53))
+        assert made.recv(512)[3] & 15 == code
+""", *self.options(allow=["a.example"]))
+        self.assertEqual(asked, [])
+
+    def test_ingress_covers_a_listener_that_was_never_bound(self):
+        command = self.python_in_background(r"""
+    listed, unbound = create_server(("", 8080)), socket()
+    unbound.listen()
+    print("ready")
+    print(unbound.getsockname()[1])
+    listed.accept()[0].send(b"x")
+    input()
+    assert not select.select([unbound], [], [], 0)[0]
+""", "--policy", save(self.bundle, {"ingress": {"ports": [8080]}}))
+        port = int(self.read_until(command.stdout.fileno(), "\n"))
+        self.assertRaises(ConnectionResetError, lambda: self.outside.connect(GUEST, port).recv(1))
+        self.assertEqual(self.outside.connect(GUEST, 8080).recv(1), b"x")
+        self.expect_success(command)
 
     def test_a_secret_in_the_guests_reach_is_refused(self):
         self.token = self.token.rename(self.bundle.rootfs / "token")

@@ -32,6 +32,10 @@ endforeach
 test('policy', executable('policy', 'policy.c', link_with: unit_support,
   dependencies: [sentry, gofer, check]), suite: 'unit')
 
+test('audit_log', executable('audit_log', 'audit_log.c', '../../runsc-shim/failure.c',
+  '../../runsc-shim/files.c', '../../runsc-shim/policy/audit_log.c', link_with: unit_support,
+  dependencies: [sentry, gofer, check, cjson]), suite: 'unit')
+
 executable('hostile-runsc-c', 'hostile_sentry.c', objects: runtime.extract_all_objects(recursive: false),
   dependencies: [sentry, gofer, cjson, seccomp])
 test('loader', executable('loader', 'loader.c', link_with: unit_support,

@@ -1,4 +1,5 @@
 /* The policy's decisions. Reserved addresses are tested only here, where nothing is sent. */
+#include "gofer/net/loop.h"
 #include "gofer/net/policy/resolved.h"
 #include "platform/base/heap.h"
 #include "tests/unit/unit.h"
@@ -108,16 +109,64 @@ START_TEST(a_name_rule_covers_what_was_resolved_and_not_quic)
     add(policy, RULES_ALLOW, "a.example:123");
     struct host_name name = {"a.example"}, found;
     struct flow flow = {.protocol = IPPROTO_TCP, .peer = endpoint_of("192.0.2.1:443")};
-    ck_assert(!resolved_decide(&resolved, policy, &flow, &found).allowed);
-    resolved_add(&resolved, &name, flow.peer.address);
-    ck_assert(resolved_decide(&resolved, policy, &flow, &found).by_name);
+    ck_assert(!resolved_decide(&resolved, policy, &flow, loop_now(), &found).allowed);
+    resolved_add(&resolved, &name, flow.peer.address, 60);
+    ck_assert(resolved_decide(&resolved, policy, &flow, loop_now(), &found).by_name);
     flow.protocol = IPPROTO_UDP;
-    ck_assert(!resolved_decide(&resolved, policy, &flow, &found).allowed);
+    ck_assert(!resolved_decide(&resolved, policy, &flow, loop_now(), &found).allowed);
     flow.peer.port = 123;
-    ck_assert(resolved_decide(&resolved, policy, &flow, &found).allowed);
+    ck_assert(resolved_decide(&resolved, policy, &flow, loop_now(), &found).allowed);
 }
 
-UNIT_MAIN("policy", metadata_opens_only_to_a_rule_of_the_hosts_for_that_address,
+START_TEST(an_address_expires_for_new_flows_only)
+{
+    static struct resolved resolved;
+    OWNED(policy) policy = allowing("a.example");
+    struct host_name name = {"a.example"}, found;
+    struct flow flow = {.protocol = IPPROTO_TCP, .peer = endpoint_of("192.0.2.1:443")};
+    const int64_t least = (int64_t)RESOLVED_SECONDS_MIN * 1000;
+    int64_t start = loop_now(), late = start + 2 * least;
+    resolved_add(&resolved, &name, flow.peer.address, 0);
+    ck_assert(resolved_decide(&resolved, policy, &flow, start + least, &found).allowed);
+    ck_assert(!resolved_decide(&resolved, policy, &flow, late, &found).allowed);
+    ck_assert(resolved_decide(&resolved, policy, &flow, RESOLVED_ALREADY_OPEN, &found).allowed);
+
+    OWNED(policy) by_address = allowing("192.0.2.1");
+    add(by_address, RULES_DENY, "a.example");
+    ck_assert(resolved_decide(&resolved, by_address, &flow, late, &found).by_name);
+
+    resolved_add(&resolved, &name, flow.peer.address, 3 * RESOLVED_SECONDS_MIN);
+    resolved_add(&resolved, &name, flow.peer.address, 0);
+    ck_assert(resolved_decide(&resolved, policy, &flow, late, &found).allowed);
+}
+
+START_TEST(an_intercepted_host_is_allowed_on_its_tls_port)
+{
+    OWNED(policy) policy = allowing("a.example");
+    add(policy, RULES_INSPECT, "b.example");
+    add(policy, RULES_INSPECT, "c.example:8443");
+    add(policy, RULES_INSPECT, "*.example");
+    ck_assert(allows(policy, "b.example", "192.0.2.1:443"));
+    ck_assert(!allows(policy, "b.example", "192.0.2.1:80"));
+    ck_assert(!allows(policy, "b.example", "10.0.0.1:443"));
+    ck_assert(allows(policy, "c.example", "192.0.2.1:8443"));
+    ck_assert(!allows(policy, "c.example", "192.0.2.1:443"));
+    ck_assert(!allows(policy, "d.example", "192.0.2.1:443"));
+    struct target quic = {.protocol = IPPROTO_UDP, .name = {"b.example"}, .peer.port = PORT_HTTPS};
+    ck_assert(!policy_decide(policy, &quic).allowed);
+    add(policy, RULES_DENY, "b.example");
+    ck_assert(!allows(policy, "b.example", "192.0.2.1:443"));
+
+    policy_add_layer(policy, true);
+    add(policy, RULES_ALLOW, "a.example");
+    add(policy, RULES_INSPECT, "d.example");
+    ck_assert(!allows(policy, "d.example", "192.0.2.1:443"));
+    ck_assert(!allows(policy, "c.example", "192.0.2.1:8443"));
+}
+
+UNIT_MAIN("policy", an_address_expires_for_new_flows_only,
+          an_intercepted_host_is_allowed_on_its_tls_port,
+          metadata_opens_only_to_a_rule_of_the_hosts_for_that_address,
           a_name_reaches_private_addresses_only_where_listed, wildcards_ports_and_denials,
           a_later_layer_only_narrows, odd_names_are_no_names,
           a_name_rule_covers_what_was_resolved_and_not_quic)

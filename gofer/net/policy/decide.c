@@ -54,6 +54,15 @@ static bool allows_name(const struct rule *rule, const struct target *target)
     return covers_name(rule, target);
 }
 
+/* A wildcard only selects among what is allowed, lest inspecting "*" open every name. */
+static bool implies_name(const struct rule *rule, const struct target *target)
+{
+    bool is_its_tls =
+        target->protocol == IPPROTO_TCP && target->peer.port == (rule->pattern.port ?: PORT_HTTPS);
+    return rule->pattern.kind == PATTERN_NAME && covers_name(rule, target) &&
+           (is_its_tls || target->protocol == PROTOCOL_LOOKUP);
+}
+
 static const struct rule *find(const struct policy_layer *layer, enum rule_list list,
                                bool (*matches)(const struct rule *, const struct target *),
                                const struct target *target)
@@ -74,6 +83,8 @@ static struct decision decide_layer(const struct policy_layer *layer, const stru
     if (rule)
         return (struct decision){.allowed = true, .rule = rule};
     rule = find(layer, RULES_ALLOW, allows_name, target);
+    rule = rule ?: find(layer, RULES_CREDENTIALS, implies_name, target);
+    rule = rule ?: find(layer, RULES_INSPECT, implies_name, target);
     if (!rule && find(layer, RULES_ALLOW, covers_name, target))
         return denial(NULL, "a name rule covers UDP only on a port that it gives, and not on 443");
     if (!rule)

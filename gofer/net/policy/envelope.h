@@ -33,7 +33,7 @@ enum envelope_kind {
     ENVELOPE_QUERY, /* a flow, a token and a DNS message */
 
     /* Proxy to guard. */
-    ENVELOPE_RESOLVED, /* the body is a name, and the flow's peer is one of its addresses */
+    ENVELOPE_RESOLVED, /* a name; the flow's peer is its address, the token its time to live */
     ENVELOPE_ANSWER,   /* the query's flow and token, and a DNS message, or none */
 
     /* Proxy to keeper, which answers the last two in kind. */

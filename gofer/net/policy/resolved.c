@@ -1,5 +1,6 @@
 #include "gofer/net/policy/resolved.h"
 
+#include "gofer/net/loop.h"
 #include "platform/base/heap.h"
 
 struct known_address {
@@ -13,6 +14,7 @@ struct pair {
     struct list_link by_address;
     struct known_address *known;
     struct host_name name;
+    int64_t expiry;
 };
 
 static struct known_address *find_address(struct resolved *resolved, struct ip_address address)
@@ -58,7 +60,7 @@ static struct known_address *add_address(struct resolved *resolved, struct ip_ad
 }
 
 void resolved_add(struct resolved *resolved, const struct host_name *name,
-                  struct ip_address address)
+                  struct ip_address address, uint32_t seconds)
 {
     AUTO_FREE struct pair *pair = NEW(struct pair);
     if (!pair)
@@ -67,7 +69,10 @@ void resolved_add(struct resolved *resolved, const struct host_name *name,
     if (!known)
         return;
     struct pair *replaced = find_pair(known, name);
-    *pair = (struct pair){.known = known, .name = *name};
+    int64_t expiry = loop_now() + 1000 * MAX((int64_t)seconds, (int64_t)RESOLVED_SECONDS_MIN);
+    if (replaced && replaced->expiry > expiry)
+        expiry = replaced->expiry;
+    *pair = (struct pair){.known = known, .name = *name, .expiry = expiry};
     list_prepend(&known->pairs, &pair->by_address);
     list_append(&resolved->pairs, &MOVE(pair)->by_age);
     if (replaced)
@@ -85,7 +90,7 @@ bool resolved_has(struct resolved *resolved, const struct host_name *name,
 }
 
 struct decision resolved_decide(struct resolved *resolved, const struct policy *policy,
-                                const struct flow *flow, struct host_name *name)
+                                const struct flow *flow, int64_t now, struct host_name *name)
 {
     struct target target = {.protocol = flow->protocol, .has_address = true, .peer = flow->peer};
     struct decision bare = policy_decide(policy, &target);
@@ -96,6 +101,8 @@ struct decision resolved_decide(struct resolved *resolved, const struct policy *
     LIST_FOR_EACH (struct pair, pair, &known->pairs, by_address) {
         target.name = pair->name;
         struct decision named = policy_decide(policy, &target);
+        if (!bare.allowed && named.allowed && now > pair->expiry)
+            named = (struct decision){.reason = "the name's address has expired; look it up again"};
         if (!bare.allowed && (named.allowed || !name->text[0])) {
             *name = pair->name;
             bare = named;

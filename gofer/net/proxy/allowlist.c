@@ -31,7 +31,7 @@ static void allow_lookups(struct allowlist *list)
     ALLOW(list, fcntl, "sets up that socket", ARGUMENT_IS(1, F_GETFL));
     ALLOW(list, fcntl, "sets up that socket", ARGUMENT_IS(1, F_SETFL));
     ALLOW(list, fcntl, "sets up that socket", ARGUMENT_IS(1, F_SETFD));
-    ALLOW(list, setsockopt, "turns off Nagle's algorithm");
+    ALLOW(list, setsockopt, "turns off Nagle's algorithm, or resets a connection");
     ALLOW(list, connect, "reaches a resolver");
     ALLOW(list, sendto, "sends a query", ARGUMENT_IS_NULL(4));
     ALLOW(list, writev, "sends a query over TCP");

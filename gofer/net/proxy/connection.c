@@ -8,7 +8,7 @@
 
 #include "platform/base/heap.h"
 
-enum { ROUNDS_PER_EVENT = 16 };
+enum { ROUNDS_PER_EVENT = 16, ORPHAN_MILLISECONDS = 60000 };
 
 static struct decision decide_again(struct connection *connection)
 {
@@ -16,7 +16,8 @@ static struct decision decide_again(struct connection *connection)
     struct host_name name;
     if (connection->target.name.text[0])
         return policy_decide(proxy->policy, &connection->target);
-    return resolved_decide(&proxy->resolved, proxy->policy, &connection->flow, &name);
+    return resolved_decide(&proxy->resolved, proxy->policy, &connection->flow,
+                           RESOLVED_ALREADY_OPEN, &name);
 }
 
 static void connection_close(struct connection *connection)
@@ -29,6 +30,7 @@ static void connection_close(struct connection *connection)
     side_close(&connection->guest, &connection->proxy->loop);
     side_close(&connection->server, &connection->proxy->loop);
     list_remove(&connection->link);
+    list_remove(&connection->orphan_link);
     heap_free(connection);
 }
 
@@ -293,7 +295,11 @@ static void pump(struct connection *connection)
 static void guest_ready(struct source *source, uint32_t events)
 {
     struct connection *connection = CONTAINER_OF(source, struct connection, guest.source);
-    connection->guest_is_gone |= (events & (EPOLLHUP | EPOLLERR)) != 0;
+    if (events & (EPOLLHUP | EPOLLERR) && !connection->guest_is_gone) {
+        connection->guest_is_gone = true;
+        connection->deadline = loop_now() + ORPHAN_MILLISECONDS;
+        list_append(&connection->proxy->orphans, &connection->orphan_link);
+    }
     pump(connection);
 }
 
@@ -320,6 +326,19 @@ void connection_open(struct proxy *proxy, const struct flow *flow, int guest, in
     setsockopt(upstream, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     list_append(&proxy->connections, &connection->link);
     pump(connection);
+}
+
+int connections_tick(struct proxy *proxy)
+{
+    LIST_FOR_EACH (struct connection, connection, &proxy->orphans, orphan_link) {
+        int64_t left = connection->deadline - loop_now();
+        if (left > 0)
+            return (int)left;
+        struct linger reset = {.l_onoff = true};
+        setsockopt(connection->server.source.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+        connection_close(connection);
+    }
+    return -1;
 }
 
 void connections_review(struct proxy *proxy)

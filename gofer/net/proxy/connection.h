@@ -23,6 +23,8 @@ struct connection {
     struct side guest;
     struct side server;
     bool guest_is_gone;
+    struct list_link orphan_link;
+    int64_t deadline; /* of an orphan */
     size_t
         examined; /* of the guest's input: passed on before its first line ended, or in a hello */
     SSL *greeter; /* the guest's TLS, until it is accepted or dropped */

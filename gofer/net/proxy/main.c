@@ -74,6 +74,13 @@ static const char *set_up(struct proxy *proxy, struct text *authority)
     return NULL;
 }
 
+static int tick(struct proxy *proxy)
+{
+    int lookups = resolver_tick();
+    int connections = connections_tick(proxy);
+    return lookups < 0 || (connections >= 0 && connections < lookups) ? connections : lookups;
+}
+
 int main(int argc, char **argv)
 {
     static struct proxy proxy = {.guard = {.ready = hear_guard, .fd = PROXY_FD_GUARD},
@@ -91,7 +98,7 @@ int main(int argc, char **argv)
     if (failure)
         _exit(EXIT_FAILURE);
     take_order(&proxy.orders, EPOLLIN);
-    while (loop_turn(&proxy.loop, resolver_tick()) == 0) {
+    while (loop_turn(&proxy.loop, tick(&proxy)) == 0) {
     }
     _exit(EXIT_FAILURE);
 }

@@ -16,6 +16,7 @@ struct proxy {
     struct source guard;
     struct source orders;
     struct list connections;
+    struct list orphans; /* those of them whose guest has gone, the earliest first */
 };
 
 /* Waits for the keeper's answer to ENVELOPE_RESOLVERS or ENVELOPE_SECRET. */
@@ -29,6 +30,9 @@ int resolver_tick(void);
 
 /* Takes both sockets. */
 void connection_open(struct proxy *proxy, const struct flow *flow, int guest, int upstream);
+
+/* Resets the orphans that are overdue. Gives what resolver_tick does. */
+int connections_tick(struct proxy *proxy);
 
 /* Closes those that the policy no longer allows. */
 void connections_review(struct proxy *proxy);

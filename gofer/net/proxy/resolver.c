@@ -161,7 +161,8 @@ static int parse_records(uint16_t type, struct bytes reply, struct record *recor
                         : ares_parse_aaaa_reply(reply.data, length, NULL, six, &count)))
         return 0;
     for (int index = 0; index < count; index++) {
-        records[index].seconds = type == ns_t_a ? four[index].ttl : six[index].ttl;
+        int seconds = type == ns_t_a ? four[index].ttl : six[index].ttl;
+        records[index].seconds = seconds < 0 ? 0 : seconds;
         if (type == ns_t_a)
             records[index].address = ip_from_four((const uint8_t *)&four[index].ipaddr);
         else
@@ -187,8 +188,10 @@ static void answer_addresses(const struct lookup *lookup, const struct decision 
             note(lookup, &decision, NULL);
             continue;
         }
-        resolved_add(&lookup->proxy->resolved, &target.name, target.peer.address);
-        struct envelope_head head = {.kind = ENVELOPE_RESOLVED, .flow.peer = target.peer};
+        resolved_add(&lookup->proxy->resolved, &target.name, target.peer.address,
+                     records[index].seconds);
+        struct envelope_head head = {
+            .kind = ENVELOPE_RESOLVED, .token = records[index].seconds, .flow.peer = target.peer};
         envelope_send(PROXY_FD_GUARD, &head, bytes_of_string(target.name.text), NULL, 0);
         text_printf(&listed, "%s%s", kept ? " " : "", address_format(target.peer.address).text);
         records[kept++] = records[index];
