@@ -11,7 +11,7 @@ BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config che
                  libc-ares-dev libelf-dev libidn2-dev libseccomp-dev libssl-dev libxxhash-dev \
                  node-llhttp
 TEST_PACKAGES = busybox-static curl diod iproute2 openssl python3
-LINT_PACKAGES = clang-format clang-tidy gcc pycodestyle pyflakes3 python3 shellcheck
+LINT_PACKAGES = clang-format clang-tidy pycodestyle pyflakes3 python3 shellcheck
 
 COMMAND = echo "Hello from $(uname -sr)"; ps
 GALLERY_CACHE = /var/cache/runsc-c-gallery
@@ -35,6 +35,7 @@ build-sanitize/build.ninja: | build-packages
 	$(CLANG) meson setup build-sanitize -Doptimization=1 -Db_sanitize=address,undefined -Db_lundef=false
 
 build-gcc/build.ninja: | build-packages
+	@.ci/install-packages gcc
 	CC=gcc meson setup build-gcc -Doptimization=2 -Ddebug=false
 
 run: export GUEST_COMMAND = $(value COMMAND)

@@ -133,6 +133,9 @@ int frame_push(struct task *task, const struct linux_siginfo *info,
                                           .info.kept = *info}};
     TRY(save_fpu(task, &image));
     TRY(copy_out(frame, bytes_up_to(BYTES_OF(image), image_length(task->kernel->platform))));
+    /* Another thread could protect the stack first, and no result would tell of the lost write. */
+    if (task->process->live_threads > 1 || task->process->shares_memory)
+        TRY(copy_synchronize());
 
     struct cpu_registers *registers = task_registers(task);
     registers->rdi = (uint64_t)info->signal;
