@@ -234,10 +234,43 @@ static void membarrier_needs_registration(void)
     EXPECT_EQUAL(pthread_join(thread, NULL), 0);
 }
 
+enum { SIGNAL_STACK_PAGES = 8 };
+
+static void *flicker(void *stack)
+{
+    for (;;) {
+        MUST(mprotect(stack, SIGNAL_STACK_PAGES * PAGE, PROT_READ));
+        MUST(mprotect(stack, SIGNAL_STACK_PAGES * PAGE, READ_WRITE));
+    }
+    return NULL;
+}
+
+/* Stores nothing, so it can run on a stack that has become read-only. */
+__attribute__((naked)) static void only_return(int signal __attribute__((unused)))
+{
+    __asm__("ret");
+}
+
+static void a_signal_frame_is_whole_or_refused(void)
+{
+    stack_t stack = {.ss_sp = map_pages(SIGNAL_STACK_PAGES), .ss_size = SIGNAL_STACK_PAGES * PAGE};
+    MUST(sigaltstack(&stack, NULL));
+    MUST(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = only_return}, NULL));
+    MUST(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = only_return, .sa_flags = SA_ONSTACK},
+                   NULL));
+    pthread_t thread;
+    EXPECT_EQUAL(pthread_create(&thread, NULL, flicker, stack.ss_sp), 0);
+    for (volatile int round = 0; round < 1000; round++) {
+        int before = round;
+        MUST(syscall(SYS_tgkill, getpid(), gettid(), SIGUSR1));
+        EXPECT_EQUAL(round, before);
+    }
+}
+
 TEST_MAIN(CASE(mmap_checks_its_arguments), CASE(a_fixed_mapping_replaces_part_of_another),
           CASE(fork_shares_only_shared_memory), CASE(files_map_shared_and_private),
           CASE(a_mapping_has_no_more_rights_than_its_file), CASE(mremap_resizes_and_moves),
           CASE(the_break_grows_and_shrinks), CASE(terabytes_can_be_reserved),
           CASE(generated_code_runs), CASE(the_stack_grows_to_its_limit),
           CASE(limits_bound_mappings_and_locks), CASE(a_call_stops_at_a_bad_page),
-          CASE(membarrier_needs_registration))
+          CASE(membarrier_needs_registration), CASE(a_signal_frame_is_whole_or_refused))
