@@ -51,7 +51,7 @@ test: build/build.ninja build-sanitize/build.ninja
 
 gallery-quick: GALLERY_OPTIONS = --quick
 gallery gallery-quick: all
-	@.ci/install-packages mmdebstrap python3
+	@.ci/install-packages mmdebstrap mount python3
 	@$(AS_ROOT) python3 -B tests/run_gallery.py build/runsc-c --cache '$(GALLERY_CACHE)' \
 		--only '$(ONLY)' $(GALLERY_OPTIONS)
 
