@@ -19,6 +19,7 @@ enum {
     CONTROL_FILE_MAX = 65536,
     RETRY_MICROSECONDS = 2000,
     FREEZE_TRIES = 5000,
+    FREEZE_TRIES_BEFORE_THAW = 20,
     REMOVE_TRIES = 50
 };
 
@@ -264,6 +265,9 @@ int cgroup_freeze(const struct cgroup *cgroup)
             return fail_with(-result, "cannot use the cgroup freezer");
         if (is_frozen(cgroup))
             return 0;
+        /* A stub cannot freeze while it waits for the answer of a Sentry that already has. */
+        if ((tries + 1) % FREEZE_TRIES_BEFORE_THAW == 0)
+            cgroup_thaw(cgroup);
         usleep(RETRY_MICROSECONDS);
     }
     cgroup_thaw(cgroup);
