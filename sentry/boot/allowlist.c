@@ -50,7 +50,6 @@ static void allow_memory(struct allowlist *list)
     ALLOW(list, munmap, "frees memory");
     ALLOW(list, mremap, "resizes a large allocation", ARGUMENT_WITHIN(3, MREMAP_MAYMOVE));
     ALLOW(list, madvise, "returns unused pages", ARGUMENT_IS(2, MADV_DONTNEED));
-    ALLOW(list, msync, "writes a shared mapping back");
     REFUSE(list, brk, 0, "a break of zero is how brk fails, which turns the allocator to mmap");
 }
 
