@@ -5,6 +5,7 @@
 #   make gallery  real programs from Debian at work in the sandbox; gallery-quick runs half of them
 #   make test-clients   curl, git, pip and npm against servers in a test namespace
 #   make bench-network  iperf3 to another namespace, beside runc
+#   make fuzz     each fuzzer for TIME seconds; ONLY=pattern. fuzz-quick is a short seeded pass
 #   make lint     formatting, static analysis, the direction of includes, and a build with gcc
 
 BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config check libcjson-dev \
@@ -14,12 +15,15 @@ TEST_PACKAGES = busybox-static curl diod iproute2 openssl python3
 LINT_PACKAGES = clang-format clang-tidy pycodestyle pyflakes3 python3 shellcheck
 
 COMMAND = echo "Hello from $(uname -sr)"; ps
+TIME = 1200
+FUZZ_CACHE = /var/cache/runsc-c-fuzz
 GALLERY_CACHE = /var/cache/runsc-c-gallery
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
 
 .PHONY: all run test gallery gallery-quick test-clients bench-network lint format syscall-table clean build-packages
+.PHONY: fuzz fuzz-quick
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -48,6 +52,12 @@ test: build/build.ninja build-sanitize/build.ninja
 	ninja -C build
 	ninja -C build-sanitize
 	@$(AS_ROOT) python3 -B tests/run.py --only '$(ONLY)' build build-sanitize
+
+fuzz: FUZZ_OPTIONS = --time '$(TIME)' --cache '$(FUZZ_CACHE)'
+fuzz fuzz-quick: build-sanitize/build.ninja
+	@.ci/install-packages python3
+	ninja -C build-sanitize fuzzers
+	@$(AS_ROOT) python3 -B tests/run_fuzzers.py build-sanitize --only '$(ONLY)' $(FUZZ_OPTIONS)
 
 gallery-quick: GALLERY_OPTIONS = --quick
 gallery gallery-quick: all

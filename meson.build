@@ -33,6 +33,12 @@ if compiler.get_id() == 'clang' and get_option('b_lto')
   hardening += ['-fsanitize=cfi-icall', '-fvisibility=hidden']
 endif
 
+# The fuzzers link the sanitizer build's objects, so those carry libFuzzer's counters.
+has_fuzzers = instrumented and compiler.get_id() == 'clang'
+if has_fuzzers
+  hardening += '-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp'
+endif
+
 threads = dependency('threads')
 cjson = dependency('libcjson')
 libelf = dependency('libelf')
@@ -47,7 +53,8 @@ subdir('runsc-shim')
 runtime = executable('runsc-c', command_sources, dependencies: [sentry, gofer, cjson, seccomp],
   c_args: '-DRUNSC_VERSION="@0@"'.format(meson.project_version()), install: true)
 
-executable('runsc-c-proxy', proxy_sources, dependencies: [gofer, proxy_libraries], install: true)
+proxy = executable('runsc-c-proxy', proxy_sources, dependencies: [gofer, proxy_libraries],
+  install: true)
 
 subdir('syscall-compat')
 subdir('tests')

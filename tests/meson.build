@@ -1,1 +1,4 @@
 subdir('unit')
+if has_fuzzers
+  subdir('fuzz')
+endif

@@ -1,0 +1,28 @@
+/* config.json, through all that the command makes of it before anything is started. */
+#include "runsc-shim/config/config.h"
+
+#include <sys/stat.h>
+
+#include "runsc-shim/failure.h"
+#include "tests/fuzz/fuzz.h"
+
+void fuzz_set_up(void)
+{
+    CHECK(mkdir("rootfs", 0755) == 0);
+}
+
+static int load_and_encode(void)
+{
+    SCOPED_CONFIG(config);
+    SCOPED_TEXT(body);
+    TRY(config_load(&config, "."));
+    return config_encode(&config, 0, &(struct sysctls){0}, &body);
+}
+
+void fuzz_one(struct bytes input)
+{
+    fuzz_write_file("config.json", input);
+    bool is_refused = load_and_encode() < 0;
+    CHECK(is_refused == (failure_status() < 0));
+    failure_forget();
+}
