@@ -1,4 +1,4 @@
-platform_sources = files('platform.c')
+platform_sources = files('nursery.c', 'platform.c')
 subdir('base')
 subdir('host')
 subdir('sched')

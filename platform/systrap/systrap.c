@@ -1,4 +1,4 @@
-/* Starting the platform, and the warm pool of empty stubs that exec draws on. */
+/* Starting the platform. */
 #include "platform/systrap/systrap.h"
 
 #include <asm/hwcap2.h>
@@ -9,12 +9,12 @@
 #include <sys/mman.h>
 
 #include "platform/base/syscall.h"
+#include "platform/nursery.h"
 #include "platform/sched/time_page.h"
 #include "platform/systrap/images.h"
 #include "platform/systrap/internal.h"
 
 enum {
-    WARM_STUBS = 2,
     LOWEST_GUEST_ADDRESS = 0x10000,
     CPUID_XSAVE = 0xd,
     FIRST_EXTENDED_FEATURE = 2,
@@ -22,67 +22,15 @@ enum {
     GUEST_FPU_FEATURES = 0xff | 1 << 19,
 };
 
-struct customer {
-    struct list_link link;
-    struct fiber *fiber;
-    struct stub *stub;
-    int error;
-};
-
 static struct {
     struct platform platform;
-    struct stub *zygote;
-    struct fiber *breeder;
-    bool wants_more;
-    struct list warm;
-    struct list waiters;
+    struct nursery nursery;
 } systrap;
-
-static void breed_one(void)
-{
-    struct thread *zygote = systrap.zygote->first_thread;
-    struct stub *stub = NULL;
-    int error = stub_fork(zygote, &stub);
-    struct customer *waiter = LIST_POP(&systrap.waiters, struct customer, link);
-    if (waiter) {
-        waiter->stub = stub;
-        waiter->error = error;
-        fiber_wake(waiter->fiber);
-    } else if (stub) {
-        list_append(&systrap.warm, &stub->link);
-    }
-    systrap.wants_more = !error && systrap.warm.length < WARM_STUBS;
-}
-
-static void keep_pool_warm(void *unused)
-{
-    (void)unused;
-    for (;;) {
-        while (systrap.wants_more || !list_is_empty(&systrap.waiters))
-            breed_one();
-        thread_rest(&systrap.zygote->first_thread->context);
-        fiber_park();
-    }
-}
 
 static int new_space(struct platform *platform, struct context **first)
 {
     (void)platform;
-    struct customer waiter = {.fiber = fiber_current()};
-    while ((waiter.stub = LIST_POP(&systrap.warm, struct stub, link)) &&
-           waiter.stub->state == STUB_DEAD)
-        stub_release(&waiter.stub->space);
-    systrap.wants_more = true;
-    fiber_wake(systrap.breeder);
-    if (!waiter.stub) {
-        list_append(&systrap.waiters, &waiter.link);
-        while (list_is_linked(&waiter.link))
-            fiber_park();
-    }
-    if (!waiter.stub)
-        return waiter.error;
-    *first = &waiter.stub->first_thread->context;
-    return 0;
+    return platform_new_space(&systrap.nursery.platform, first);
 }
 
 static int fork_space(struct context *context, struct context **child)
@@ -169,12 +117,11 @@ int systrap_start(struct platform **platform, const char **step)
     int time_page_fd = TRY(share_time_page());
     TRY(grants_start());
     TRY(stubs_start());
-    TRY(stub_expect(&systrap.platform, 0, &systrap.zygote));
-    systrap.wants_more = true;
-    systrap.breeder = fiber_spawn(keep_pool_warm, NULL);
-    if (!systrap.breeder)
-        return -ENOMEM;
-    doorbell_start(TRY(zygote_fork(time_page_fd, systrap.zygote->by_key.key, step)));
+    struct stub *zygote = NULL;
+    TRY(stub_expect(&systrap.platform, 0, &zygote));
+    TRY(nursery_open(&systrap.nursery, &zygote->first_thread->context));
+    nursery_warm_up(&systrap.nursery);
+    doorbell_start(TRY(zygote_fork(time_page_fd, zygote->by_key.key, step)));
     host_close(time_page_fd);
     *platform = &systrap.platform;
     return 0;

@@ -29,14 +29,14 @@ static void read_name(struct reader *body, struct span name)
         span_copy_string(name, bytes_of_string(given));
 }
 
-void container_set_limits(struct sandbox *sandbox, struct reader *body)
+void container_set_limits(struct container *container, struct reader *body)
 {
     uint64_t memory = read_u64(body);
     uint64_t tasks = read_u64(body);
     if (memory)
-        sandbox->budget.limit = MIN(memory, sandbox->host_memory);
+        container->budget.limit = MIN(memory, container->sandbox->host_memory);
     if (tasks)
-        sandbox->kernel.task_limit = tasks;
+        container->kernel.task_limit = tasks;
 }
 
 static int read_seccomp(struct reader *body, struct bpf_program *program)
@@ -55,28 +55,28 @@ static void network_lost(void)
     sandbox_exit(EXIT_FAILURE);
 }
 
-int container_create(struct sandbox *sandbox, struct request *request)
+int container_create(struct container *container, struct request *request)
 {
-    struct kernel *kernel = &sandbox->kernel;
+    struct kernel *kernel = &container->kernel;
     uint32_t flags = read_u32(&request->body);
-    kernel_init(kernel, sandbox->platform);
+    kernel_init(kernel, container->sandbox->platform);
     kernel->dispatch =
         flags & CONTROL_CONTAINER_TRACE_CALLS ? syscall_dispatch_traced : syscall_dispatch;
     kernel->patch_calls = flags & CONTROL_CONTAINER_PATCH_CALLS;
-    kernel->names = (struct system_names){"sandbox", "(none)"};
-    read_name(&request->body, SPAN_OF(kernel->names.host));
-    read_name(&request->body, SPAN_OF(kernel->names.domain));
-    container_set_limits(sandbox, &request->body);
-    TRY(read_seccomp(&request->body, &sandbox->seccomp));
+    *kernel->names = (struct system_names){"sandbox", "(none)"};
+    read_name(&request->body, SPAN_OF(kernel->names->host));
+    read_name(&request->body, SPAN_OF(kernel->names->domain));
+    container_set_limits(container, &request->body);
+    TRY(read_seccomp(&request->body, &container->seccomp));
 
-    TRY(build_vfs(sandbox));
-    kernel->vfs = &sandbox->vfs;
+    TRY(build_vfs(container->sandbox));
+    kernel->vfs = &container->sandbox->vfs;
     kernel->network = network_create();
     if (!kernel->network)
         return -ENOMEM;
-    if (sandbox->network_link >= 0)
-        TRY(uplink_create(kernel->network, sandbox->network_link, network_lost));
-    TRY(mounts_build(sandbox, request, flags & CONTROL_CONTAINER_READ_ONLY));
+    if (container->sandbox->network_link >= 0)
+        TRY(uplink_create(kernel->network, container->sandbox->network_link, network_lost));
+    TRY(mounts_build(container, request, flags & CONTROL_CONTAINER_READ_ONLY));
     kernel->residence_source = &gofer_residence_source;
-    return mounts_apply_sysctls(sandbox, request);
+    return mounts_apply_sysctls(container, request);
 }

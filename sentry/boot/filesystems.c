@@ -44,12 +44,12 @@ static int parse_devpts_option(struct devpts_options *options, const char *optio
     return known && (options->mode | options->ptmx_mode) <= 07777 ? 0 : -EINVAL;
 }
 
-static int parse_option(const struct sandbox *sandbox, enum control_filesystem kind,
+static int parse_option(const struct container *container, enum control_filesystem kind,
                         const char *option, struct mount_settings *settings)
 {
     switch (kind) {
     case CONTROL_TMPFS:
-        return tmpfs_parse_option(&settings->tmpfs, option, sandbox->budget.limit);
+        return tmpfs_parse_option(&settings->tmpfs, option, container->budget.limit);
     case CONTROL_DEVPTS:
         return parse_devpts_option(&settings->devpts, option);
     case CONTROL_CGROUP:
@@ -59,33 +59,35 @@ static int parse_option(const struct sandbox *sandbox, enum control_filesystem k
     }
 }
 
-int filesystem_create_kind(struct sandbox *sandbox, struct request *request,
+int filesystem_create_kind(struct container *container, struct request *request,
                            enum control_filesystem kind, const char *options,
                            struct filesystem **filesystem)
 {
     static const struct proc_network network = {network_table_entries, network_setting_entries};
-    struct mount_settings settings = {tmpfs_default_options(sandbox->budget.limit), {.mode = 0600}};
+    struct mount_settings settings = {tmpfs_default_options(container->budget.limit),
+                                      {.mode = 0600}};
     while (*options) {
         size_t length = strcspn(options, ",");
         char option[OPTION_BYTES] = "";
         bool fits = span_copy_string(SPAN_OF(option), bytes_make(options, length));
-        TRY(request_check(request, fits ? parse_option(sandbox, kind, option, &settings) : -EINVAL,
+        TRY(request_check(request,
+                          fits ? parse_option(container, kind, option, &settings) : -EINVAL,
                           "cannot use the mount option \"%s\"", option));
         options = &options[length + (options[length] == ',')];
     }
     switch (kind) {
     case CONTROL_TMPFS:
-        return tmpfs_create(&sandbox->vfs, &settings.tmpfs, filesystem);
+        return tmpfs_create(&container->sandbox->vfs, &settings.tmpfs, filesystem);
     case CONTROL_MQUEUE:
-        return mqueue_filesystem(&sandbox->kernel, filesystem);
+        return mqueue_filesystem(&container->kernel, filesystem);
     case CONTROL_PROC:
-        return proc_create(&sandbox->kernel, &network, filesystem);
+        return proc_create(&container->kernel, &network, filesystem);
     case CONTROL_SYSFS:
-        return sysfs_create(&sandbox->kernel, &network_interface_folder, filesystem);
+        return sysfs_create(&container->kernel, &network_interface_folder, filesystem);
     case CONTROL_DEVPTS:
-        return devpts_create(&sandbox->vfs, &settings.devpts, filesystem);
+        return devpts_create(&container->sandbox->vfs, &settings.devpts, filesystem);
     case CONTROL_CGROUP:
-        return cgroupfs_create(&sandbox->kernel, filesystem);
+        return cgroupfs_create(&container->kernel, filesystem);
     default:
         return -ENODEV;
     }

@@ -172,30 +172,30 @@ static int enter_directory(struct description *description, bool may_create)
     return fs_context_change_directory(fs, &directory);
 }
 
-static int attach_terminal(struct guest *guest, struct sandbox *sandbox, struct request *request,
-                           const struct launch *launch)
+static int attach_terminal(struct guest *guest, struct container *container,
+                           struct request *request, const struct launch *launch)
 {
     OWNED(file) slave = NULL;
     int host_fd = TRY(request_take_descriptor(request));
-    TRY(request_check(
-        request,
-        console_open(sandbox->fs, host_fd, launch->credentials->user.real, &guest->console, &slave),
-        "cannot make a terminal, which needs a devpts mount on /dev/pts"));
+    TRY(request_check(request,
+                      console_open(container->fs, host_fd, launch->credentials->user.real,
+                                   &guest->console, &slave),
+                      "cannot make a terminal, which needs a devpts mount on /dev/pts"));
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         TRY(fdtable_install(launch->fds, slave, false));
     SCOPED_PATH(console);
-    if (!sandbox->first && ensure_path(sandbox->fs, "/dev/console", false, &console) == 0)
-        TRY(mount_bind(sandbox->fs, &console, &slave->path, 0));
+    if (!container->first && ensure_path(container->fs, "/dev/console", false, &console) == 0)
+        TRY(mount_bind(container->fs, &console, &slave->path, 0));
     return 0;
 }
 
-static int inherit_descriptor(struct sandbox *sandbox, int host_fd, const struct launch *launch)
+static int inherit_descriptor(struct container *container, int host_fd, const struct launch *launch)
 {
     struct caller *caller = caller_current();
     struct credentials *own = caller->credentials;
     OWNED(file) file = NULL;
     caller->credentials = launch->credentials;
-    int result = inherited_file_create(&sandbox->vfs, host_fd, &file);
+    int result = inherited_file_create(&container->sandbox->vfs, host_fd, &file);
     caller->credentials = own;
     return result < 0 ? result : fdtable_install(launch->fds, file, false);
 }
@@ -208,28 +208,28 @@ static void note_exit(void *argument, int status)
     fiber_wake(guest->owner);
 }
 
-int guest_prepare(struct guest *guest, struct sandbox *sandbox, struct request *request)
+int guest_prepare(struct guest *guest, struct container *container, struct request *request)
 {
     __attribute__((cleanup(description_free))) struct description description = {
-        .launch = {.seccomp = sandbox->seccomp, .on_exit = note_exit, .on_exit_argument = guest}};
+        .launch = {.seccomp = container->seccomp, .on_exit = note_exit, .on_exit_argument = guest}};
     struct launch *launch = &description.launch;
     TRY(read_description(&request->body, &description));
-    launch->fs = fs_context_copy(sandbox->fs);
+    launch->fs = fs_context_copy(container->fs);
     launch->fds = fdtable_create();
     if (!launch->fs || !launch->fds)
         return -ENOMEM;
-    TRY(request_check(request, enter_directory(&description, !sandbox->first),
+    TRY(request_check(request, enter_directory(&description, !container->first),
                       "cannot enter the working directory %s", description.directory));
     TRY(supply_home(&description));
     if (description.has_terminal)
-        TRY(attach_terminal(guest, sandbox, request, launch));
+        TRY(attach_terminal(guest, container, request, launch));
     while (request->descriptor_count)
         TRY(request_check(request,
-                          inherit_descriptor(sandbox, request_take_descriptor(request), launch),
+                          inherit_descriptor(container, request_take_descriptor(request), launch),
                           "cannot pass a descriptor to the program"));
 
     guest->owner = fiber_current();
-    TRY(launch_prepare(&sandbox->kernel, launch, &guest->process, &request->error));
+    TRY(launch_prepare(&container->kernel, launch, &guest->process, &request->error));
     guest->process->oom_score_adj = description.oom_score_adj;
     if (guest->console)
         console_control(guest->console, guest->process);

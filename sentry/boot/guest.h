@@ -14,7 +14,7 @@ struct guest {
 };
 
 /* Loads a request's `process`, for the running fiber, whose caller must be root. May block. */
-int guest_prepare(struct guest *guest, struct sandbox *sandbox, struct request *request);
+int guest_prepare(struct guest *guest, struct container *container, struct request *request);
 
 void guest_start(struct guest *guest);
 

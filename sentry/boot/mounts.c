@@ -20,7 +20,7 @@ static void gofer_lost(void *argument)
     sandbox_exit(EXIT_FAILURE);
 }
 
-static int connect_gofer(const struct sandbox *sandbox, struct request *request,
+static int connect_gofer(const struct container *container, struct request *request,
                          struct gofer **gofer)
 {
     int channels[NINEP_CHANNELS];
@@ -28,7 +28,7 @@ static int connect_gofer(const struct sandbox *sandbox, struct request *request,
         channels[index] = TRY(request_take_descriptor(request));
     struct gofer_options options = {.channels = channels,
                                     .channel_count = NINEP_CHANNELS,
-                                    .descriptor_limit = sandbox->descriptor_limit,
+                                    .descriptor_limit = container->sandbox->descriptor_limit,
                                     .lost = gofer_lost};
     return request_check(request, gofer_connect(&options, gofer), "cannot reach the Gofer");
 }
@@ -85,20 +85,21 @@ static struct mount_request read_mount(struct reader *body)
 }
 
 /* The mount stays writable for now, since later ones may need their points made in it. */
-static int add_mount(struct sandbox *sandbox, struct request *request, uint32_t export,
+static int add_mount(struct container *container, struct request *request, uint32_t export,
                      const struct mount_request *mount, struct mount **added)
 {
     OWNED(filesystem) filesystem = NULL;
     if (mount->kind == CONTROL_BIND)
-        TRY(gofer_filesystem_create(sandbox->vfs.gofer, &sandbox->vfs, export, &filesystem));
+        TRY(gofer_filesystem_create(container->gofer, &container->sandbox->vfs, export,
+                                    &filesystem));
     else
-        TRY(filesystem_create_kind(sandbox, request, mount->kind, mount->options, &filesystem));
+        TRY(filesystem_create_kind(container, request, mount->kind, mount->options, &filesystem));
     SCOPED_PATH(point);
-    TRY(ensure_path(sandbox->fs, mount->destination, inode_is_directory(filesystem->root->inode),
+    TRY(ensure_path(container->fs, mount->destination, inode_is_directory(filesystem->root->inode),
                     &point));
-    TRY(mount_attach(sandbox->fs, &point, filesystem, filesystem->ops->name,
+    TRY(mount_attach(container->fs, &point, filesystem, filesystem->ops->name,
                      mount->flags & ~MOUNT_READ_ONLY));
-    *added = LINK_OWNER(sandbox->fs->tree->mounts.last, struct mount, tree_link);
+    *added = LINK_OWNER(container->fs->tree->mounts.last, struct mount, tree_link);
     return 0;
 }
 
@@ -110,7 +111,7 @@ static int supply_devices(struct fs_context *fs)
     return strcmp(dev.mount->filesystem->ops->name, "tmpfs") == 0 ? dev_populate(fs) : 0;
 }
 
-static int add_mounts(struct sandbox *sandbox, struct request *request)
+static int add_mounts(struct container *container, struct request *request)
 {
     uint32_t count = control_read_count(&request->body);
     AUTO_FREE struct mount **read_only = NEW_ARRAY(struct mount *, count);
@@ -121,11 +122,11 @@ static int add_mounts(struct sandbox *sandbox, struct request *request)
         if (request->body.failed)
             return -EPROTO;
         struct mount *added = NULL;
-        TRY(request_check(request, add_mount(sandbox, request, index + 1, &mount, &added),
+        TRY(request_check(request, add_mount(container, request, index + 1, &mount, &added),
                           "cannot mount %s", mount.destination));
         read_only[index] = mount.flags & MOUNT_READ_ONLY ? added : NULL;
     }
-    TRY(request_check(request, supply_devices(sandbox->fs), "cannot fill /dev"));
+    TRY(request_check(request, supply_devices(container->fs), "cannot fill /dev"));
     for (uint32_t index = 0; index < count; index++) {
         if (read_only[index])
             read_only[index]->flags |= MOUNT_READ_ONLY;
@@ -134,50 +135,53 @@ static int add_mounts(struct sandbox *sandbox, struct request *request)
 }
 
 /* A folder is covered by an empty one, and a file by the null device. */
-static int mask_path(struct sandbox *sandbox, struct request *request, const struct path *path)
+static int mask_path(struct container *container, struct request *request, const struct path *path)
 {
     if (!inode_is_directory(path_inode(path))) {
         SCOPED_PATH(null);
-        TRY(resolve(sandbox->fs, "/dev/null", &null));
-        return mount_bind(sandbox->fs, path, &null, 0);
+        TRY(resolve(container->fs, "/dev/null", &null));
+        return mount_bind(container->fs, path, &null, 0);
     }
     OWNED(filesystem) empty = NULL;
-    TRY(filesystem_create_kind(sandbox, request, CONTROL_TMPFS, "", &empty));
-    return mount_attach(sandbox->fs, path, empty, "tmpfs", MOUNT_READ_ONLY);
+    TRY(filesystem_create_kind(container, request, CONTROL_TMPFS, "", &empty));
+    return mount_attach(container->fs, path, empty, "tmpfs", MOUNT_READ_ONLY);
 }
 
 enum protection { MASKED, READ_ONLY };
 
 /* As with runc, a path that is not there needs no protection. */
-static int protect_paths(struct sandbox *sandbox, struct request *request,
+static int protect_paths(struct container *container, struct request *request,
                          enum protection protection)
 {
     for (uint32_t count = control_read_count(&request->body); count > 0; count--) {
         const char *text = control_read_string(&request->body);
         SCOPED_PATH(path);
-        int result = resolve(sandbox->fs, text, &path);
+        int result = resolve(container->fs, text, &path);
         if (result == -ENOENT || result == -ENOTDIR)
             continue;
         if (result == 0)
-            result = protection == MASKED ? mask_path(sandbox, request, &path)
-                                          : mount_bind(sandbox->fs, &path, &path, MOUNT_READ_ONLY);
+            result = protection == MASKED
+                         ? mask_path(container, request, &path)
+                         : mount_bind(container->fs, &path, &path, MOUNT_READ_ONLY);
         TRY(request_check(request, result, "cannot protect %s", text));
     }
     return 0;
 }
 
-int mounts_build(struct sandbox *sandbox, struct request *request, bool read_only)
+int mounts_build(struct container *container, struct request *request, bool read_only)
 {
-    TRY(connect_gofer(sandbox, request, &sandbox->vfs.gofer));
+    TRY(connect_gofer(container, request, &container->gofer));
+    container->sandbox->vfs.gofer = container->gofer;
     OWNED(filesystem) root = NULL;
-    TRY(request_check(request, gofer_filesystem_create(sandbox->vfs.gofer, &sandbox->vfs, 0, &root),
+    TRY(request_check(request,
+                      gofer_filesystem_create(container->gofer, &container->sandbox->vfs, 0, &root),
                       "cannot mount the rootfs"));
-    sandbox->fs = fs_context_create(root, root->ops->name, read_only ? MOUNT_READ_ONLY : 0);
-    if (!sandbox->fs)
+    container->fs = fs_context_create(root, root->ops->name, read_only ? MOUNT_READ_ONLY : 0);
+    if (!container->fs)
         return -ENOMEM;
-    TRY(add_mounts(sandbox, request));
-    TRY(protect_paths(sandbox, request, MASKED));
-    return protect_paths(sandbox, request, READ_ONLY);
+    TRY(add_mounts(container, request));
+    TRY(protect_paths(container, request, MASKED));
+    return protect_paths(container, request, READ_ONLY);
 }
 
 static int write_sysctl(struct fs_context *proc, const char *name, const char *value)
@@ -197,13 +201,13 @@ static int write_sysctl(struct fs_context *proc, const char *name, const char *v
 }
 
 /* They go through a /proc of their own, as the container's may be read-only or missing. */
-int mounts_apply_sysctls(struct sandbox *sandbox, struct request *request)
+int mounts_apply_sysctls(struct container *container, struct request *request)
 {
     uint32_t count = control_read_count(&request->body);
     if (count == 0)
         return 0;
     OWNED(filesystem) filesystem = NULL;
-    TRY(filesystem_create_kind(sandbox, request, CONTROL_PROC, "", &filesystem));
+    TRY(filesystem_create_kind(container, request, CONTROL_PROC, "", &filesystem));
     OWNED(fs_context) proc = fs_context_create(filesystem, "proc", 0);
     if (!proc)
         return -ENOMEM;

@@ -3,11 +3,11 @@
 
 #include "sentry/boot/sandbox.h"
 
-/* Makes `sandbox->fs` from the Gofer's channels and a request's mounts and special paths. */
-int mounts_build(struct sandbox *sandbox, struct request *request, bool read_only);
+/* Makes `container->fs` from the Gofer's channels and a request's mounts and special paths. */
+int mounts_build(struct container *container, struct request *request, bool read_only);
 
 /* Writes a request's sysctls. */
-int mounts_apply_sysctls(struct sandbox *sandbox, struct request *request);
+int mounts_apply_sysctls(struct container *container, struct request *request);
 
 /* Resolves a path, first making it, as a directory or an empty file, and any missing above it. */
 int ensure_path(struct fs_context *fs, const char *text, bool is_directory, struct path *path);

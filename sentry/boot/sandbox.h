@@ -1,4 +1,4 @@
-/* The running sandbox: its kernel, and the container that the command has made in it. */
+/* The running sandbox: what its containers share, and each that the command has made in it. */
 #pragma once
 
 #include "platform/host/control.h"
@@ -15,13 +15,18 @@ struct sandbox {
     uint64_t descriptor_limit;
     int network_link; /* -1 for no network */
 
-    struct budget budget; /* the container's; its limit is all the memory that it sees */
-    struct bpf_program seccomp;
-    struct kernel kernel;
     struct vfs vfs;
     struct device_driver memory_devices;
     struct device_driver terminals;
-    struct fs_context *fs; /* the container's mounts; NULL until it is made */
+};
+
+struct container {
+    struct sandbox *sandbox;
+    struct budget budget; /* its limit is all the memory that the container sees */
+    struct bpf_program seccomp;
+    struct kernel kernel;
+    struct gofer *gofer;
+    struct fs_context *fs; /* its mounts; NULL until it is made */
     struct guest *first;
 };
 
@@ -41,10 +46,10 @@ int request_take_descriptor(struct request *request);
 int request_check(struct request *request, int result, const char *format, ...) PRINTF_LIKE(3);
 
 /* Builds the kernel and the mounts from a request's `container`. May block. */
-int container_create(struct sandbox *sandbox, struct request *request);
+int container_create(struct container *container, struct request *request);
 
 /* Applies a request's `limits`. */
-void container_set_limits(struct sandbox *sandbox, struct reader *body);
+void container_set_limits(struct container *container, struct reader *body);
 
 /* Serves the link, and ends the process when the container or the link ends. Call it in a fiber. */
 _Noreturn void sandbox_serve(struct sandbox *sandbox, int link);

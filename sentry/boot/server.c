@@ -12,7 +12,7 @@
 enum { SIGNAL_LAST = 64 };
 
 struct connection {
-    struct sandbox *sandbox;
+    struct container *container;
     int fd;
     struct caller caller;
     struct watch watch;
@@ -61,64 +61,64 @@ static int refuse(struct request *request, int error, const char *why)
     return error;
 }
 
-static int check_running(struct sandbox *sandbox, struct request *request)
+static int check_running(struct container *container, struct request *request)
 {
-    if (sandbox->first && !sandbox->first->exited)
+    if (container->first && !container->first->exited)
         return 0;
     return refuse(request, -ESRCH, "container not running");
 }
 
 static int create_container(struct connection *connection, struct request *request)
 {
-    struct sandbox *sandbox = connection->sandbox;
-    if (sandbox->fs)
+    struct container *container = connection->container;
+    if (container->fs)
         return refuse(request, -EEXIST, "the sandbox already has a container");
-    TRY(container_create(sandbox, request));
-    TRY(guest_prepare(&connection->guest, sandbox, request));
-    sandbox->first = &connection->guest;
+    TRY(container_create(container, request));
+    TRY(guest_prepare(&connection->guest, container, request));
+    container->first = &connection->guest;
     return 0;
 }
 
-static int start_container(struct sandbox *sandbox, struct request *request)
+static int start_container(struct container *container, struct request *request)
 {
-    TRY(check_running(sandbox, request));
-    if (sandbox->first->started)
+    TRY(check_running(container, request));
+    if (container->first->started)
         return refuse(request, -EALREADY, "the container has already started");
-    guest_start(sandbox->first);
+    guest_start(container->first);
     return 0;
 }
 
 static int execute(struct connection *connection, struct request *request)
 {
-    TRY(check_running(connection->sandbox, request));
+    TRY(check_running(connection->container, request));
     if (connection->guest.owner)
         return -EALREADY;
-    TRY(guest_prepare(&connection->guest, connection->sandbox, request));
+    TRY(guest_prepare(&connection->guest, connection->container, request));
     guest_start(&connection->guest);
     return 0;
 }
 
-static int signal_container(struct sandbox *sandbox, struct request *request)
+static int signal_container(struct container *container, struct request *request)
 {
     uint32_t signal = read_u32(&request->body);
     bool all = read_u32(&request->body);
     if (!reader_finished(&request->body) || signal > SIGNAL_LAST)
         return -EINVAL;
-    TRY(check_running(sandbox, request));
+    TRY(check_running(container, request));
     if (signal && all)
-        launch_signal_all(&sandbox->kernel, (int)signal);
+        launch_signal_all(&container->kernel, (int)signal);
     else if (signal)
-        return launch_signal(sandbox->first->process, (int)signal);
+        return launch_signal(container->first->process, (int)signal);
     return 0;
 }
 
-static int list_processes(struct sandbox *sandbox, struct request *request)
+static int list_processes(struct container *container, struct request *request)
 {
-    TRY(check_running(sandbox, request));
+    TRY(check_running(container, request));
     SCOPED_TEXT(rows);
     uint32_t count = 0;
-    for (struct process *process = kernel_next_process(&sandbox->kernel, 1); process;
-         process = kernel_next_process(&sandbox->kernel, process->pid + 1), count++) {
+    for (struct process *process = kernel_next_process(&container->kernel, 1); process;
+         process = kernel_next_process(&container->kernel, process->pid + 1), count++) {
         control_add_u32(&rows, process->pid);
         control_add_u32(&rows, process_parent_id(process));
         control_add_u32(&rows, process->leader->caller.credentials->user.effective);
@@ -133,35 +133,35 @@ static int list_processes(struct sandbox *sandbox, struct request *request)
 /* What makes guest processes is charged to the container; the rest must work when it is full. */
 static int answer(struct connection *connection, uint16_t type, struct request *request)
 {
-    struct sandbox *sandbox = connection->sandbox;
+    struct container *container = connection->container;
     switch (type) {
     case CONTROL_CREATE:
-        budget_select(&sandbox->budget);
+        budget_select(&container->budget);
         return create_container(connection, request);
     case CONTROL_EXEC:
-        budget_select(&sandbox->budget);
+        budget_select(&container->budget);
         return execute(connection, request);
     case CONTROL_START:
-        return start_container(sandbox, request);
+        return start_container(container, request);
     case CONTROL_KILL:
-        return signal_container(sandbox, request);
+        return signal_container(container, request);
     case CONTROL_PROCESSES:
-        return list_processes(sandbox, request);
+        return list_processes(container, request);
     default:
         return refuse(request, -ENOSYS, "the sandbox was started by an older runsc-c");
     }
 }
 
-static void attach(struct sandbox *sandbox, int fd);
+static void attach(struct container *container, int fd);
 
 static void take_notice(struct connection *connection, uint16_t type, struct request *request)
 {
     struct guest *guest = &connection->guest;
     uint32_t signal = type == CONTROL_SIGNAL ? read_u32(&request->body) : 0;
     if (type == CONTROL_LIMITS)
-        container_set_limits(connection->sandbox, &request->body);
+        container_set_limits(connection->container, &request->body);
     else if (type == CONTROL_ATTACH && request->descriptor_count)
-        attach(connection->sandbox, request_take_descriptor(request));
+        attach(connection->container, request_take_descriptor(request));
     else if (type == CONTROL_SIGNAL && guest->process && signal > 0 && signal <= SIGNAL_LAST)
         launch_signal(guest->process, (int)signal);
     else if (type == CONTROL_RESIZE && guest->console)
@@ -228,11 +228,11 @@ static void serve_connection(void *argument)
     credentials_end_of_scope(&connection->caller.credentials);
 }
 
-static void attach(struct sandbox *sandbox, int fd)
+static void attach(struct container *container, int fd)
 {
     struct connection *connection = NEW(struct connection);
     if (connection) {
-        connection->sandbox = sandbox;
+        connection->container = container;
         connection->fd = fd;
         if (fiber_spawn(serve_connection, connection))
             return;
@@ -243,14 +243,15 @@ static void attach(struct sandbox *sandbox, int fd)
 
 void sandbox_serve(struct sandbox *sandbox, int link)
 {
-    sandbox->budget.limit = sandbox->host_memory;
-    struct connection connection = {.sandbox = sandbox, .fd = link};
+    struct container *container =
+        &(struct container){.sandbox = sandbox, .budget.limit = sandbox->host_memory};
+    struct connection connection = {.container = container, .fd = link};
     int result = serve_messages(&connection);
     if (result < 0) {
         log_debug("the link to the stand-in ended: %s", strerrorname_np(-result));
         sandbox_exit(EXIT_FAILURE);
     }
-    kernel_drain(&sandbox->kernel);
+    kernel_drain(&container->kernel);
     report_exit(&connection);
     sandbox_exit(EXIT_SUCCESS);
 }

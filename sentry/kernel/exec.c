@@ -124,9 +124,9 @@ static int image_load(struct image *image, struct task *task, struct program *pr
 
 static void set_id(struct task *task, int tid)
 {
-    tree_remove(&task->kernel->tasks, &task->table_link);
+    tree_remove(&task->kernel->ids->tasks, &task->table_link);
     task->tid = tid;
-    tree_insert(&task->kernel->tasks, &task->table_link, (uint64_t)tid);
+    tree_insert(&task->kernel->ids->tasks, &task->table_link, (uint64_t)tid);
 }
 
 /* The old leader is a zombie, and goes without a word to anyone. */

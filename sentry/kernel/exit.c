@@ -136,7 +136,7 @@ static bool notify_of_death(struct process *parent, struct task *child, int sign
 static void unpublish_process(struct process *process)
 {
     signal_queue_discard(&process->signals.queue, process->kernel, UINT64_MAX);
-    tree_remove(&process->kernel->processes, &process->table_link);
+    tree_remove(&process->kernel->ids->processes, &process->table_link);
     if (process->parent)
         wait_queue_wake(&process->parent->child_changed, EVENTS_ALL);
     process_set_parent(process, NULL);
@@ -155,7 +155,8 @@ void task_release(struct task *task)
         tracing_detach(task);
     signal_queue_discard(&task->signals.queue, task->kernel, UINT64_MAX);
     task_uncount_user(task);
-    tree_remove(&task->kernel->tasks, &task->table_link);
+    tree_remove(&task->kernel->ids->tasks, &task->table_link);
+    task->kernel->task_count--;
     list_remove(&task->thread_link);
     wait_queue_wake(&task->exited, POLLIN | POLLHUP);
     if (task == process->leader)
@@ -202,7 +203,7 @@ static struct task *find_adopter(const struct task *task)
         if (above->is_subreaper)
             adopter = active_thread(above);
     }
-    return adopter || !task->kernel->init ? adopter : active_thread(task->kernel->init);
+    return adopter || !task->kernel->ids->init ? adopter : active_thread(task->kernel->ids->init);
 }
 
 /* For a group that may have lost its last link to its session, which went through `parent`. */
@@ -251,9 +252,9 @@ static void give_children_away(struct task *task)
 
 static void halt_kernel(struct kernel *kernel)
 {
-    kernel->init = NULL;
-    kernel->halting = true;
-    TREE_FOR_EACH (struct process, process, &kernel->processes, table_link)
+    kernel->ids->init = NULL;
+    kernel->ids->halting = true;
+    TREE_FOR_EACH (struct process, process, &kernel->ids->processes, table_link)
         signal_from_outside(process, SIGKILL);
 }
 
@@ -277,7 +278,7 @@ static bool begin_exit(struct task *task)
     if (--process->active_threads)
         return false;
     process_kill(process, task->exit_status);
-    if (process == task->kernel->init)
+    if (process == task->kernel->ids->init)
         halt_kernel(task->kernel);
     return true;
 }

@@ -16,7 +16,7 @@
 static bool has_room_for_child(struct task *task)
 {
     const struct kernel *kernel = task->kernel;
-    if (kernel->task_limit && kernel->tasks.length >= kernel->task_limit)
+    if (kernel->task_limit && kernel->task_count >= kernel->task_limit)
         return false;
     return !task_limit_exceeded(task, 1) || caller_capable(CAP_SYS_RESOURCE) ||
            caller_capable(CAP_SYS_ADMIN);
@@ -29,7 +29,7 @@ static int check_request(struct task *task, const struct clone_request *request)
         (flags & CLONE_THREAD && flags & (CLONE_NEWPID | CLONE_NEWUSER)) ||
         (flags & CLONE_THREAD && !(flags & CLONE_SIGHAND)) ||
         (flags & CLONE_SIGHAND && !(flags & CLONE_VM)) ||
-        (flags & CLONE_PARENT && task->process == task->kernel->init) ||
+        (flags & CLONE_PARENT && task->process == task->kernel->ids->init) ||
         (flags & CLONE_PIDFD && flags & CLONE_DETACHED))
         return -EINVAL;
     if (flags & CLONE_PIDFD && flags & CLONE_PARENT_SETTID &&

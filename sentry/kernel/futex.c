@@ -40,7 +40,7 @@ static int wake_key(struct futex_table *table, struct memory_key key, int count,
 
 int futex_wake(struct task *task, uaddr address, bool shared, int count, uint32_t bitset)
 {
-    struct futex_table *table = &task->kernel->futexes;
+    struct futex_table *table = task->kernel->futexes;
     struct memory_key key;
     TRY(futex_key(task, (struct futex_word){address, shared}, &key));
     int woken = wake_key(table, key, count, bitset);
@@ -50,7 +50,7 @@ int futex_wake(struct task *task, uaddr address, bool shared, int count, uint32_
 
 int futex_requeue(struct task *task, const struct futex_transfer *transfer)
 {
-    struct futex_table *table = &task->kernel->futexes;
+    struct futex_table *table = task->kernel->futexes;
     struct memory_key from;
     struct memory_key to;
     if (transfer->wake_count < 0 || transfer->other_count < 0)
@@ -131,7 +131,7 @@ static int apply_comparison(uint32_t operation, int32_t old)
 
 int futex_operate(struct task *task, const struct futex_transfer *transfer, uint32_t operation)
 {
-    struct futex_table *table = &task->kernel->futexes;
+    struct futex_table *table = task->kernel->futexes;
     struct memory_key from;
     struct memory_key to;
     TRY(futex_key(task, transfer->from, &from));

@@ -31,7 +31,7 @@ static void contend(struct futex_waiter *waiter, struct task *owner)
 static int acquire_or_mark(const struct futex_waiter *waiter, uaddr address)
 {
     struct task *task = waiter->task;
-    const struct futex_waiter *first = futex_first_waiter(&task->kernel->futexes, waiter->key);
+    const struct futex_waiter *first = futex_first_waiter(task->kernel->futexes, waiter->key);
     if (first && first->purpose != AWAITS_LOCK)
         return -EINVAL;
     uint32_t taken = (uint32_t)task->tid | (first ? FUTEX_WAITERS : 0);
@@ -54,7 +54,7 @@ static int acquire_or_mark(const struct futex_waiter *waiter, uaddr address)
 static int acquire_or_queue(struct futex_waiter *waiter, uaddr address, bool may_queue)
 {
     struct task *task = waiter->task;
-    SCOPED_LOCK(&task->kernel->futexes.ownership);
+    SCOPED_LOCK(&task->kernel->futexes->ownership);
     int owner_id = TRY(acquire_or_mark(waiter, address));
     waiter->dead_owner = 0;
     if (owner_id == 0)
@@ -66,14 +66,14 @@ static int acquire_or_queue(struct futex_waiter *waiter, uaddr address, bool may
         return -EAGAIN;
     if (would_deadlock(task, owner))
         return -EDEADLK;
-    futex_enqueue(&task->kernel->futexes, waiter);
+    futex_enqueue(task->kernel->futexes, waiter);
     contend(waiter, owner);
     return 0;
 }
 
 static int await_owner(struct futex_waiter *waiter, int64_t deadline)
 {
-    struct futex_table *table = &waiter->task->kernel->futexes;
+    struct futex_table *table = waiter->task->kernel->futexes;
     int result = 0;
     while (result == 0 && tree_is_linked(&waiter->link))
         result = wait_sleep(deadline);
@@ -108,7 +108,7 @@ int futex_try_lock(struct task *task, struct futex_word word)
 
 int futex_unlock(struct task *task, struct futex_word word)
 {
-    struct futex_table *table = &task->kernel->futexes;
+    struct futex_table *table = task->kernel->futexes;
     SCOPED_LOCK(&table->ownership);
     uint32_t value = 0;
     TRY(futex_read(word.address, &value));
@@ -149,7 +149,7 @@ int futex_wait_then_lock(struct task *task, struct futex_condition condition,
 
 int futex_requeue_to_lock(struct task *task, const struct futex_transfer *transfer)
 {
-    struct futex_table *table = &task->kernel->futexes;
+    struct futex_table *table = task->kernel->futexes;
     struct memory_key from;
     struct memory_key to;
     if (transfer->wake_count != 1 || transfer->other_count < 0)
@@ -223,7 +223,7 @@ static int walk_robust_list(struct task *task, uaddr list)
 
 void futex_abandon(struct task *task)
 {
-    struct futex_table *table = &task->kernel->futexes;
+    struct futex_table *table = task->kernel->futexes;
     if (!uaddr_is_null(task->futexes.robust_list))
         walk_robust_list(task, task->futexes.robust_list);
     task->futexes.robust_list = (uaddr){0};

@@ -91,7 +91,7 @@ int futex_exchange(struct task *task, uaddr address, uint32_t *value, uint32_t d
 static int enqueue_if_equal(struct task *task, struct futex_condition condition,
                             struct futex_waiter *waiter)
 {
-    struct futex_table *table = &task->kernel->futexes;
+    struct futex_table *table = task->kernel->futexes;
     uint32_t value = 0;
     TRY(futex_key(task, condition.word, &waiter->key));
     TRY(COPY_IN(value, condition.word.address));
@@ -124,8 +124,8 @@ int futex_sleep(struct task *task, const struct futex_condition *conditions,
         result = wait_sleep(deadline);
     result = find_woken(waiters, count, result);
     for (size_t index = 0; index < count; index++)
-        futex_dequeue(&task->kernel->futexes, &waiters[index]);
+        futex_dequeue(task->kernel->futexes, &waiters[index]);
     if (result >= 0)
-        task->futexes.wakes_seen = task->kernel->futexes.wakes;
+        task->futexes.wakes_seen = task->kernel->futexes->wakes;
     return result;
 }

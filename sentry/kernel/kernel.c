@@ -8,43 +8,48 @@ enum { FIRST_REUSED_PID = 300 };
 void kernel_init(struct kernel *kernel, struct platform *platform)
 {
     kernel->platform = platform;
-    kernel->pid_max = PID_LIMIT;
+    kernel->ids = &kernel->own.ids;
+    kernel->ipc = &kernel->own.ipc;
+    kernel->names = &kernel->own.names;
+    kernel->futexes = &kernel->own.futexes;
+    kernel->ids->pid_max = PID_LIMIT;
 }
 
 struct task *kernel_find_task(struct kernel *kernel, int tid)
 {
-    return TREE_FIND(&kernel->tasks, (uint64_t)tid, struct task, table_link);
+    return TREE_FIND(&kernel->ids->tasks, (uint64_t)tid, struct task, table_link);
 }
 
 struct process *kernel_find_process(struct kernel *kernel, int pid)
 {
-    return TREE_FIND(&kernel->processes, (uint64_t)pid, struct process, table_link);
+    return TREE_FIND(&kernel->ids->processes, (uint64_t)pid, struct process, table_link);
 }
 
 struct task *kernel_next_task(struct kernel *kernel, int id)
 {
-    return LINK_OWNER(tree_at_or_above(&kernel->tasks, (uint64_t)id), struct task, table_link);
+    return LINK_OWNER(tree_at_or_above(&kernel->ids->tasks, (uint64_t)id), struct task, table_link);
 }
 
 struct process *kernel_next_process(struct kernel *kernel, int id)
 {
-    return LINK_OWNER(tree_at_or_above(&kernel->processes, (uint64_t)id), struct process,
+    return LINK_OWNER(tree_at_or_above(&kernel->ids->processes, (uint64_t)id), struct process,
                       table_link);
 }
 
 bool kernel_id_is_free(const struct kernel *kernel, int id)
 {
-    return !tree_find(&kernel->tasks, (uint64_t)id) && !tree_find(&kernel->groups, (uint64_t)id) &&
-           !tree_find(&kernel->sessions, (uint64_t)id);
+    return !tree_find(&kernel->ids->tasks, (uint64_t)id) &&
+           !tree_find(&kernel->ids->groups, (uint64_t)id) &&
+           !tree_find(&kernel->ids->sessions, (uint64_t)id);
 }
 
 int kernel_allocate_id(struct kernel *kernel)
 {
-    int id = kernel->last_pid;
-    for (int tries = 0; tries < kernel->pid_max; tries++) {
-        id = id + 1 < kernel->pid_max ? id + 1 : FIRST_REUSED_PID;
+    int id = kernel->ids->last_pid;
+    for (int tries = 0; tries < kernel->ids->pid_max; tries++) {
+        id = id + 1 < kernel->ids->pid_max ? id + 1 : FIRST_REUSED_PID;
         if (kernel_id_is_free(kernel, id))
-            return kernel->last_pid = id;
+            return kernel->ids->last_pid = id;
     }
     return -EAGAIN;
 }

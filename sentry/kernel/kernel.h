@@ -1,6 +1,9 @@
 /*
- * One guest kernel: what all of its tasks share. It is a value, so a test can have its own. Start
- * from zero, call kernel_init, then fill the first group of fields in.
+ * The kernel as one container has it: what all of the container's tasks share. It is a value, so a
+ * test can have its own. Start from zero, call kernel_init, then fill the first group of fields in.
+ *
+ * The containers of a pod each have one, and point at the parts that they share. Files and sockets
+ * pass between them, so a kernel must stay in place for as long as any of them does.
  */
 #pragma once
 
@@ -15,22 +18,8 @@ enum { PID_LIMIT = 4194304 }; /* the highest that pid_max can be */
 
 struct task;
 
-struct kernel {
-    struct platform *platform;
-    struct vfs *vfs;
-    struct network *network;
-    int64_t (*dispatch)(struct task *task);          /* runs the syscall in the task's registers */
-    const struct residence_source *residence_source; /* may be NULL */
-    bool patch_calls;
-    size_t task_limit; /* as a cgroup's pids.max; zero for none */
-    struct system_names names;
-
-    struct futex_table futexes;
-    struct ipc ipc;
-    struct load load;
-    uint64_t resident_sum; /* what residence_of_all last found */
-    int64_t resident_sum_expiry;
-
+/* The processes that can name each other, as in a pid namespace. */
+struct id_table {
     /* Keyed by id. An id is given out again only when it is in none of them. */
     struct tree tasks;     /* of struct task, by `table_link`; zombies too */
     struct tree processes; /* of struct process, by `table_link`; zombies too */
@@ -41,6 +30,34 @@ struct kernel {
 
     struct process *init; /* process 1, which adopts orphans; NULL before it and once it exits */
     bool halting;         /* process 1 has exited, so no other can start */
+};
+
+struct kernel {
+    struct platform *platform;
+    struct vfs *vfs;
+    struct network *network;
+    int64_t (*dispatch)(struct task *task);          /* runs the syscall in the task's registers */
+    const struct residence_source *residence_source; /* may be NULL */
+    bool patch_calls;
+    size_t task_limit; /* as a cgroup's pids.max; zero for none */
+
+    /* Its own at first. Before it has a task, any may be changed to another kernel's. */
+    struct id_table *ids;
+    struct ipc *ipc;
+    struct system_names *names;
+    struct futex_table *futexes;
+    struct {
+        struct id_table ids;
+        struct ipc ipc;
+        struct system_names names;
+        struct futex_table futexes;
+    } own;
+
+    struct load load;
+    uint64_t resident_sum; /* what residence_of_all last found */
+    int64_t resident_sum_expiry;
+
+    size_t task_count; /* those in `ids` that are this container's */
     uint64_t tasks_created;
     uint64_t queued_signals;          /* counted against RLIMIT_SIGPENDING */
     struct wait_queue signal_arrived; /* POLLIN for every signal that is queued */

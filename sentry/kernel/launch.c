@@ -93,18 +93,18 @@ static int publish(struct task *task, const struct launch *launch)
 {
     struct kernel *kernel = task->kernel;
     struct process *process = task->process;
-    if (kernel->halting)
+    if (kernel->ids->halting)
         return -ESRCH;
-    process->pid = kernel->init ? TRY(kernel_allocate_id(kernel)) : 1;
+    process->pid = kernel->ids->init ? TRY(kernel_allocate_id(kernel)) : 1;
     TRY(session_create(process));
     int result = task_publish(task, process->pid, NULL, 0);
     if (result < 0) {
         process_join_group(process, NULL);
         return result;
     }
-    if (!kernel->init) {
-        kernel->init = process;
-        kernel->last_pid = process->pid;
+    if (!kernel->ids->init) {
+        kernel->ids->init = process;
+        kernel->ids->last_pid = process->pid;
         process->unkillable = true;
     }
     process->on_exit = launch->on_exit;
@@ -157,6 +157,6 @@ int launch_signal(struct process *process, int signal)
 
 void launch_signal_all(struct kernel *kernel, int signal)
 {
-    TREE_FOR_EACH (struct process, process, &kernel->processes, table_link)
+    TREE_FOR_EACH (struct process, process, &kernel->ids->processes, table_link)
         launch_signal(process, signal);
 }

@@ -5,7 +5,7 @@
 struct cpu_time load_total_time(struct kernel *kernel)
 {
     struct cpu_time total = {0};
-    TREE_FOR_EACH (struct process, process, &kernel->processes, table_link) {
+    TREE_FOR_EACH (struct process, process, &kernel->ids->processes, table_link) {
         struct cpu_time time = usage_with_children(process).time;
         total.user += time.user;
         total.system += time.system;

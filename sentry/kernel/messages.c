@@ -48,7 +48,7 @@ void message_queue_remove(struct ipc_object *object)
 static int find_queue(struct task *task, int id, uint32_t access, struct message_queue **queue)
 {
     struct ipc_object *object = NULL;
-    TRY(ipc_find(&task->kernel->ipc.messages, id, access, &object));
+    TRY(ipc_find(&task->kernel->ipc->messages, id, access, &object));
     *queue = message_queue_of(object);
     return 0;
 }
@@ -132,7 +132,8 @@ void messages_describe(struct kernel *kernel, struct text *text)
     text_printf(text, "%10s %10s %5s  %10s %10s %5s %5s %5s %5s %5s %5s %10s %10s %10s\n", "key",
                 "msqid", "perms", "cbytes", "qnum", "lspid", "lrpid", "uid", "gid", "cuid", "cgid",
                 "stime", "rtime", "ctime");
-    TREE_FOR_EACH (struct message_queue, queue, &kernel->ipc.messages.by_index, object.index_link) {
+    TREE_FOR_EACH (struct message_queue, queue, &kernel->ipc->messages.by_index,
+                   object.index_link) {
         const struct linux_ipc_permissions *owner = &queue->object.permissions;
         text_printf(text, "%10d %10d  %4o  %10" PRIu64 " %10zu %5d %5d %5u %5u %5u %5u", owner->key,
                     queue->object.id, owner->mode, queue->bytes, queue->messages.length,

@@ -16,7 +16,7 @@ struct attachment {
 
 int segment_create(struct task *task, int key, uint32_t flags, struct file *file)
 {
-    struct ipc_registry *registry = &task->kernel->ipc.segments;
+    struct ipc_registry *registry = &task->kernel->ipc->segments;
     if (registry->by_index.length >= SEGMENTS_MAX)
         return -ENOSPC;
     struct segment *segment = NEW(struct segment);
@@ -94,11 +94,11 @@ int64_t segment_attach(struct task *task, int id, uaddr address, uint32_t flags)
     bool executable = flags & SHM_EXEC;
     uint32_t access = IPC_READ | (writable ? IPC_WRITE : 0) | (executable ? IPC_EXECUTE : 0);
     struct ipc_object *object = NULL;
-    TRY(ipc_find(&task->kernel->ipc.segments, id, access, &object));
+    TRY(ipc_find(&task->kernel->ipc->segments, id, access, &object));
     struct segment *segment = segment_of(object);
 
     OWNED(file) file = NULL;
-    TRY(open_segment(&task->kernel->ipc, segment, writable, &file));
+    TRY(open_segment(task->kernel->ipc, segment, writable, &file));
     request.file = file;
     request.length = segment->size;
     request.protection = PROT_READ | (writable ? PROT_WRITE : 0) | (executable ? PROT_EXEC : 0);
@@ -115,7 +115,7 @@ static struct segment *next_piece(struct task *task, uaddr address, uint64_t fro
                                   struct mapping_view *view)
 {
     for (; mm_next_mapping(task->mm, from, view); from = view->range.end) {
-        struct attachment *attachment = TREE_FIND(&task->kernel->ipc.attachments,
+        struct attachment *attachment = TREE_FIND(&task->kernel->ipc->attachments,
                                                   (uintptr_t)view->file, struct attachment, link);
         if (attachment && view->range.start - address.va == view->offset)
             return attachment->segment;
@@ -154,7 +154,7 @@ uint64_t segment_attachments(struct kernel *kernel, const struct segment *segmen
     uint64_t count = 0;
     if (segment->open_files == 0)
         return 0;
-    TREE_FOR_EACH (struct process, process, &kernel->processes, table_link) {
+    TREE_FOR_EACH (struct process, process, &kernel->ids->processes, table_link) {
         struct mm *mm = own_memory_of(process);
         struct mapping_view view = {0};
         while (mm && mm_next_mapping(mm, view.range.end, &view))
@@ -173,7 +173,7 @@ void segments_describe(struct kernel *kernel, struct text *text)
     text_printf(text, "%10s %10s %5s %21s %5s %5s %6s %5s %5s %5s %5s %10s %10s %10s %21s %21s\n",
                 "key", "shmid", "perms", "size", "cpid", "lpid", "nattch", "uid", "gid", "cuid",
                 "cgid", "atime", "dtime", "ctime", "rss", "swap");
-    TREE_FOR_EACH (struct segment, segment, &kernel->ipc.segments.by_index, object.index_link) {
+    TREE_FOR_EACH (struct segment, segment, &kernel->ipc->segments.by_index, object.index_link) {
         const struct linux_ipc_permissions *owner = &segment->object.permissions;
         text_printf(text, "%10d %10d  %4o %21" PRIu64 " %5d %5d  %5" PRIu64 " %5u %5u %5u %5u",
                     owner->key, segment->object.id, owner->mode, segment->size, segment->creator,

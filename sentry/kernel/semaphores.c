@@ -188,7 +188,7 @@ int semaphore_set_operate(struct task *task, int id,
                           int64_t deadline)
 {
     struct ipc_object *object = NULL;
-    TRY(ipc_find(&task->kernel->ipc.semaphores, id, 0, &object));
+    TRY(ipc_find(&task->kernel->ipc->semaphores, id, 0, &object));
     struct semaphore_set *set = semaphore_set_of(object);
     struct request request = {.task = task, .operations = operations, .count = count};
     TRY(prepare(set, &request));
@@ -266,7 +266,8 @@ void semaphores_describe(struct kernel *kernel, struct text *text)
 {
     text_printf(text, "%10s %10s %5s %10s %5s %5s %5s %5s %10s %10s\n", "key", "semid", "perms",
                 "nsems", "uid", "gid", "cuid", "cgid", "otime", "ctime");
-    TREE_FOR_EACH (struct semaphore_set, set, &kernel->ipc.semaphores.by_index, object.index_link) {
+    TREE_FOR_EACH (struct semaphore_set, set, &kernel->ipc->semaphores.by_index,
+                   object.index_link) {
         const struct linux_ipc_permissions *owner = &set->object.permissions;
         text_printf(text, "%10d %10d  %4o %10zu %5u %5u %5u %5u %10" PRId64 " %10" PRId64 "\n",
                     owner->key, set->object.id, owner->mode, set->count, owner->user, owner->group,

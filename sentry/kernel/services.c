@@ -42,9 +42,9 @@ void services_exit_task(struct task *task, bool last)
 
 void services_halt(struct kernel *kernel)
 {
-    ipc_remove_all(&kernel->ipc.semaphores, semaphore_set_remove);
-    ipc_remove_all(&kernel->ipc.messages, message_queue_remove);
-    ipc_remove_all(&kernel->ipc.segments, segment_remove);
-    if (kernel->ipc.mqueues)
-        fs_context_put(MOVE(kernel->ipc.mqueues));
+    ipc_remove_all(&kernel->ipc->semaphores, semaphore_set_remove);
+    ipc_remove_all(&kernel->ipc->messages, message_queue_remove);
+    ipc_remove_all(&kernel->ipc->segments, segment_remove);
+    if (kernel->ipc->mqueues)
+        fs_context_put(MOVE(kernel->ipc->mqueues));
 }

@@ -6,7 +6,7 @@ static void session_put(struct session *session)
 {
     if (!refcount_drop(&session->references))
         return;
-    tree_remove(&session->kernel->sessions, &session->table_link);
+    tree_remove(&session->kernel->ids->sessions, &session->table_link);
     heap_free(session);
 }
 
@@ -20,7 +20,7 @@ void group_put(struct process_group *group)
 {
     if (!refcount_drop(&group->references))
         return;
-    tree_remove(&group->session->kernel->groups, &group->table_link);
+    tree_remove(&group->session->kernel->ids->groups, &group->table_link);
     list_remove(&group->session_link);
     session_put(group->session);
     heap_free(group);
@@ -29,7 +29,7 @@ void group_put(struct process_group *group)
 /* A group that has lost its members can stay in the table beside a newer one of the same id. */
 struct process_group *group_find(struct kernel *kernel, int id)
 {
-    for (struct tree_link *link = tree_at_or_above(&kernel->groups, (uint64_t)id);
+    for (struct tree_link *link = tree_at_or_above(&kernel->ids->groups, (uint64_t)id);
          link && link->key == (uint64_t)id; link = tree_next(link)) {
         struct process_group *group = CONTAINER_OF(link, struct process_group, table_link);
         if (!list_is_empty(&group->members))
@@ -41,7 +41,7 @@ struct process_group *group_find(struct kernel *kernel, int id)
 static struct process_group *group_create(struct session *session, int id)
 {
     struct process_group *emptied =
-        TREE_FIND(&session->kernel->groups, (uint64_t)id, struct process_group, table_link);
+        TREE_FIND(&session->kernel->ids->groups, (uint64_t)id, struct process_group, table_link);
     if (emptied && emptied->session == session)
         return group_take(emptied);
     struct process_group *group = NEW(struct process_group);
@@ -50,7 +50,7 @@ static struct process_group *group_create(struct session *session, int id)
     *group = (struct process_group){.references = REFCOUNT_ONE, .id = id, .session = session};
     refcount_take(&session->references);
     list_append(&session->groups, &group->session_link);
-    tree_insert(&session->kernel->groups, &group->table_link, (uint64_t)id);
+    tree_insert(&session->kernel->ids->groups, &group->table_link, (uint64_t)id);
     return group;
 }
 
@@ -88,7 +88,7 @@ int session_create(struct process *process)
     if (!session)
         return -ENOMEM;
     *session = (struct session){.references = REFCOUNT_ONE, .kernel = kernel, .id = process->pid};
-    tree_insert(&kernel->sessions, &session->table_link, (uint64_t)session->id);
+    tree_insert(&kernel->ids->sessions, &session->table_link, (uint64_t)session->id);
     OWNED(process_group) group = group_create(session, process->pid);
     session_put(session);
     if (!group)

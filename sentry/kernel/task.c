@@ -184,7 +184,8 @@ void task_recount_user(struct task *task)
 static void link_task(struct task *task, bool leads)
 {
     struct process *process = task->process;
-    tree_insert(&task->kernel->tasks, &task_take(task)->table_link, (uint64_t)task->tid);
+    tree_insert(&task->kernel->ids->tasks, &task_take(task)->table_link, (uint64_t)task->tid);
+    task->kernel->task_count++;
     count_user(task);
     list_append(&process->threads, &task->thread_link);
     process->live_threads++;
@@ -192,7 +193,7 @@ static void link_task(struct task *task, bool leads)
     if (leads) {
         process->pid = task->tid;
         process->leader = task;
-        tree_insert(&task->kernel->processes, &process->table_link, (uint64_t)task->tid);
+        tree_insert(&task->kernel->ids->processes, &process->table_link, (uint64_t)task->tid);
     }
 }
 

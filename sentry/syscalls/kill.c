@@ -41,7 +41,7 @@ static int send_to_group(struct task *task, struct process_group *group,
 static int send_to_everyone(struct task *task, const struct linux_siginfo *info)
 {
     int result = -ESRCH;
-    TREE_FOR_EACH (struct process, process, &task->kernel->processes, table_link) {
+    TREE_FOR_EACH (struct process, process, &task->kernel->ids->processes, table_link) {
         if (process->pid == 1 || process == task->process)
             continue;
         int sent = send(task, process->leader, TO_GROUP, info);

@@ -11,7 +11,7 @@ enum { REPORTED_SEGMENT_SIZE = 16 };
 
 int64_t sys_msgget(struct task *task, int key, uint32_t flags)
 {
-    return message_queue_get(&task->kernel->ipc, key, flags);
+    return message_queue_get(task->kernel->ipc, key, flags);
 }
 
 int64_t sys_msgsnd(struct task *task, int id, uaddr from, size_t length, uint32_t flags)
@@ -92,7 +92,7 @@ static int set_status(struct ipc_registry *registry, int id, uaddr from)
 
 int64_t sys_msgctl(struct task *task, int id, int command, uaddr address)
 {
-    struct ipc_registry *registry = &task->kernel->ipc.messages;
+    struct ipc_registry *registry = &task->kernel->ipc->messages;
     struct ipc_object *object = NULL;
     if (id < 0)
         return -EINVAL;

@@ -75,7 +75,7 @@ int64_t sys_clone3(struct task *task, uaddr from, size_t size)
     };
     if (arguments.wanted_id_count) {
         TRY(COPY_IN(request.wanted_tid, arguments.wanted_ids));
-        if (request.wanted_tid < 1 || request.wanted_tid >= task->kernel->pid_max)
+        if (request.wanted_tid < 1 || request.wanted_tid >= task->kernel->ids->pid_max)
             return -EINVAL;
     }
     return task_clone(task, &request);

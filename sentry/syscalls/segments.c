@@ -22,7 +22,7 @@ static int make_memory(struct task *task, int key, size_t size, uint32_t flags, 
 
 int64_t sys_shmget(struct task *task, int key, size_t size, uint32_t flags)
 {
-    struct ipc_registry *registry = &task->kernel->ipc.segments;
+    struct ipc_registry *registry = &task->kernel->ipc->segments;
     struct ipc_object *found = NULL;
     OWNED(file) file = NULL;
     TRY(ipc_find_key(registry, key, flags, &found));
@@ -96,7 +96,7 @@ static int set_locked(struct segment *segment, bool locked)
 
 int64_t sys_shmctl(struct task *task, int id, int command, uaddr address)
 {
-    struct ipc_registry *registry = &task->kernel->ipc.segments;
+    struct ipc_registry *registry = &task->kernel->ipc->segments;
     struct ipc_object *object = NULL;
     struct linux_segment_status status;
     if (id < 0)

@@ -12,7 +12,7 @@ enum { REPORTED_UNDO_SIZE = 20 };
 
 int64_t sys_semget(struct task *task, int key, int count, uint32_t flags)
 {
-    return semaphore_set_get(&task->kernel->ipc, key, count, flags);
+    return semaphore_set_get(task->kernel->ipc, key, count, flags);
 }
 
 int64_t sys_semtimedop(struct task *task, int id, uaddr from, uint32_t count, uaddr timeout_from)
@@ -91,7 +91,7 @@ static int set_one(struct task *task, int id, size_t index, int value)
     if (value < 0 || value > SEMAPHORE_VALUE_MAX)
         return -ERANGE;
     struct ipc_object *object = NULL;
-    TRY(ipc_find(&task->kernel->ipc.semaphores, id, 0, &object));
+    TRY(ipc_find(&task->kernel->ipc->semaphores, id, 0, &object));
     TRY(index < semaphore_set_of(object)->count ? ipc_check_access(object, IPC_WRITE) : -EINVAL);
     semaphore_set_assign(semaphore_set_of(object), index, &(uint16_t){(uint16_t)value}, 1,
                          task->process->pid);
@@ -100,7 +100,7 @@ static int set_one(struct task *task, int id, size_t index, int value)
 
 static int set_all(struct task *task, int id, uaddr from)
 {
-    struct ipc_registry *registry = &task->kernel->ipc.semaphores;
+    struct ipc_registry *registry = &task->kernel->ipc->semaphores;
     struct ipc_object *object = NULL;
     TRY(ipc_find(registry, id, IPC_WRITE, &object));
     size_t count = semaphore_set_of(object)->count;
@@ -120,7 +120,7 @@ static int set_all(struct task *task, int id, uaddr from)
 
 int64_t sys_semctl(struct task *task, int id, int index, int command, uint64_t argument)
 {
-    struct ipc_registry *registry = &task->kernel->ipc.semaphores;
+    struct ipc_registry *registry = &task->kernel->ipc->semaphores;
     struct ipc_object *object = NULL;
     struct linux_semaphore_status status;
     uaddr address = uaddr_make(argument);

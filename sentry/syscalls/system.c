@@ -16,7 +16,7 @@ enum { RANDOM_CHUNK_BYTES = 4096 };
 
 int64_t sys_uname(struct task *task, uaddr to)
 {
-    const struct system_names *own = &task->kernel->names;
+    const struct system_names *own = task->kernel->names;
     struct linux_utsname names = {.system = SYSTEM_NAME, .version = SYSTEM_VERSION};
     const char *release = task->personality & UNAME26 ? OLD_STYLE_RELEASE : SYSTEM_RELEASE;
     const char *machine = (task->personality & PER_MASK) == PER_LINUX32 ? "i686" : SYSTEM_MACHINE;
@@ -41,12 +41,12 @@ static int set_name(struct span name, uaddr from, int length)
 
 int64_t sys_sethostname(struct task *task, uaddr from, int length)
 {
-    return set_name(SPAN_OF(task->kernel->names.host), from, length);
+    return set_name(SPAN_OF(task->kernel->names->host), from, length);
 }
 
 int64_t sys_setdomainname(struct task *task, uaddr from, int length)
 {
-    return set_name(SPAN_OF(task->kernel->names.domain), from, length);
+    return set_name(SPAN_OF(task->kernel->names->domain), from, length);
 }
 
 int64_t sys_sysinfo(struct task *task, uaddr to)
@@ -56,7 +56,7 @@ int64_t sys_sysinfo(struct task *task, uaddr to)
         .uptime = (clock_monotonic() + SECOND - 1) / SECOND,
         .total_memory = memory.total,
         .free_memory = memory.free,
-        .tasks = (uint16_t)task->kernel->tasks.length,
+        .tasks = (uint16_t)task->kernel->ids->tasks.length,
         .memory_unit = 1,
     };
     const double *averages = load_averages(task->kernel);

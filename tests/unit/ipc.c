@@ -36,15 +36,16 @@ FIBER_TEST(halting_frees_everything)
 {
     struct vfs vfs = {0};
     struct kernel kernel = {.vfs = &vfs};
+    kernel_init(&kernel, NULL);
     struct process process = {.pid = 1};
     struct task task = {.kernel = &kernel, .process = &process};
     ck_assert_int_eq(vfs_init(&vfs), 0);
 
-    int set = semaphore_set_get(&kernel.ipc, 1, 1, IPC_CREAT);
+    int set = semaphore_set_get(kernel.ipc, 1, 1, IPC_CREAT);
     struct linux_semaphore_operation raise = {0, 1, SEM_UNDO};
     ck_assert_int_eq(semaphore_set_operate(&task, set, &raise, 1, NEVER), 0);
     struct typed_message *typed = typed_message_create(10);
-    int queue = message_queue_get(&kernel.ipc, 1, IPC_CREAT);
+    int queue = message_queue_get(kernel.ipc, 1, IPC_CREAT);
     ck_assert_int_eq(message_queue_send(&task, queue, &typed, 0), 0);
     struct file *file = NULL;
     struct mqueue_message *message = NEW_ARRAY(struct mqueue_message, 1);

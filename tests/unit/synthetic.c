@@ -20,6 +20,7 @@ FIBER_TEST(a_setting_takes_effect_or_is_refused)
 {
     static const struct proc_network no_network;
     ck_assert_int_eq(vfs_init(&vfs), 0);
+    kernel_init(&kernel, NULL);
     kernel.vfs = &vfs;
     struct filesystem *filesystem = NULL;
     ck_assert_int_eq(proc_create(&kernel, &no_network, &filesystem), 0);
@@ -27,10 +28,10 @@ FIBER_TEST(a_setting_takes_effect_or_is_refused)
     filesystem_put(filesystem);
 
     ck_assert_int_eq(write_setting("sys/kernel/hostname", "name\n"), 5);
-    ck_assert_str_eq(kernel.names.host, "name");
+    ck_assert_str_eq(kernel.names->host, "name");
     ck_assert_int_eq(write_setting("sys/kernel/pid_max", "5000"), 4);
     ck_assert_int_eq(write_setting("sys/kernel/pid_max", "5"), -EINVAL);
-    ck_assert_int_eq(kernel.pid_max, 5000);
+    ck_assert_int_eq(kernel.ids->pid_max, 5000);
     ck_assert_int_eq(write_setting("sys/kernel/core_pattern", "|program"), -EACCES);
     ck_assert_int_eq(write_setting("sys/net/core", "1"), -ENOENT);
 

@@ -49,8 +49,8 @@ static uint64_t below(struct world *world, uint64_t bound)
 
 static uint64_t some_task(struct world *world)
 {
-    struct tree_link *link = tree_at_or_above(&world->kernel.tasks, 0);
-    for (uint64_t skip = below(world, world->kernel.tasks.length); skip; skip--)
+    struct tree_link *link = tree_at_or_above(&world->kernel.ids->tasks, 0);
+    for (uint64_t skip = below(world, world->kernel.ids->tasks.length); skip; skip--)
         link = tree_next(link);
     return link->key;
 }
@@ -141,8 +141,9 @@ static void halt(struct world *world)
 {
     struct kernel *kernel = &world->kernel;
     kernel_drain(kernel);
-    ck_assert_uint_eq(kernel->tasks.length + kernel->processes.length + kernel->groups.length +
-                          kernel->sessions.length + kernel->users.length + kernel->queued_signals,
+    ck_assert_uint_eq(kernel->ids->tasks.length + kernel->ids->processes.length +
+                          kernel->ids->groups.length + kernel->ids->sessions.length +
+                          kernel->users.length + kernel->queued_signals,
                       0);
     services_halt(kernel);
     fake_platform_destroy(kernel->platform);

@@ -154,7 +154,7 @@ static const struct inode_ops root_ops = {
 static int ensure_filesystem(struct kernel *kernel)
 {
     static const struct filesystem_ops ops = {.name = "mqueue", .magic = MQUEUE_MAGIC};
-    if (kernel->ipc.mqueues)
+    if (kernel->ipc->mqueues)
         return 0;
     struct mqueue_filesystem *made = NEW(struct mqueue_filesystem);
     if (!made)
@@ -168,17 +168,17 @@ static int ensure_filesystem(struct kernel *kernel)
                filesystem_next_number(filesystem));
     root->attributes.links = 2;
     TRY(filesystem_set_root(filesystem, root));
-    kernel->ipc.mqueues = fs_context_create(filesystem, "mqueue", MOUNT_NO_EXECUTE);
-    if (!kernel->ipc.mqueues)
+    kernel->ipc->mqueues = fs_context_create(filesystem, "mqueue", MOUNT_NO_EXECUTE);
+    if (!kernel->ipc->mqueues)
         return -ENOMEM;
-    kernel->ipc.mqueues->umask = 0;
+    kernel->ipc->mqueues->umask = 0;
     return 0;
 }
 
 int mqueue_filesystem(struct kernel *kernel, struct filesystem **filesystem)
 {
     TRY(ensure_filesystem(kernel));
-    *filesystem = filesystem_take(kernel->ipc.mqueues->root.mount->filesystem);
+    *filesystem = filesystem_take(kernel->ipc->mqueues->root.mount->filesystem);
     return 0;
 }
 
@@ -187,7 +187,7 @@ static int make_pathname(struct kernel *kernel, const char *name, struct pathnam
     if (strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return -EACCES;
     TRY(ensure_filesystem(kernel));
-    *pathname = pathname_make(kernel->ipc.mqueues, name);
+    *pathname = pathname_make(kernel->ipc->mqueues, name);
     return 0;
 }
 

@@ -63,7 +63,7 @@ static struct activity measure_activity(struct kernel *kernel)
 static size_t count_running(struct kernel *kernel)
 {
     size_t count = 0;
-    TREE_FOR_EACH (struct task, task, &kernel->tasks, table_link)
+    TREE_FOR_EACH (struct task, task, &kernel->ids->tasks, table_link)
         count += task_state_letter(task) == 'R';
     return count;
 }
@@ -112,7 +112,7 @@ int proc_show_loadavg(struct synthetic_node *node, struct text *text)
     const double *averages = load_averages(kernel);
     for (size_t index = 0; index < LOAD_AVERAGES; index++)
         add_hundredths(text, (uint64_t)(averages[index] * HUNDREDTHS), ' ');
-    text_printf(text, "%zu/%zu %d\n", count_running(kernel), kernel->tasks.length,
-                kernel->last_pid);
+    text_printf(text, "%zu/%zu %d\n", count_running(kernel), kernel->ids->tasks.length,
+                kernel->ids->last_pid);
     return 0;
 }

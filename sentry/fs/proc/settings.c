@@ -12,7 +12,7 @@ enum { PID_MAX_LOWEST = 301, ENTROPY_BITS = 256 };
 
 static char *name_of(const struct synthetic_node *node)
 {
-    struct system_names *names = &node->kernel->names;
+    struct system_names *names = node->kernel->names;
     return node->entry->argument ? names->domain : names->host;
 }
 
@@ -32,7 +32,7 @@ static int store_name(struct synthetic_node *node, struct bytes value)
 
 static int show_pid_max(struct synthetic_node *node, struct text *text)
 {
-    text_printf(text, "%d\n", node->kernel->pid_max);
+    text_printf(text, "%d\n", node->kernel->ids->pid_max);
     return 0;
 }
 
@@ -40,7 +40,7 @@ static int store_pid_max(struct synthetic_node *node, struct bytes value)
 {
     int64_t limit = 0;
     TRY(synthetic_parse_number(value, PID_MAX_LOWEST, PID_LIMIT, &limit));
-    node->kernel->pid_max = (int)limit;
+    node->kernel->ids->pid_max = (int)limit;
     return 0;
 }
 
