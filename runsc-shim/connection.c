@@ -16,9 +16,9 @@ void descriptors_add(struct descriptors *descriptors, int fd)
     descriptors->numbers[descriptors->count++] = fd;
 }
 
-static void limit_patience(int socket)
+void socket_limit_patience(int socket, int seconds)
 {
-    const struct timeval patience = {PATIENCE_SECONDS, 0};
+    const struct timeval patience = {seconds, 0};
     setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
     setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 }
@@ -50,7 +50,7 @@ int socket_connect(int directory, const char *path)
     SCOPED_FD connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (connection < 0)
         return -errno;
-    limit_patience(connection);
+    socket_limit_patience(connection, PATIENCE_SECONDS);
     struct sockaddr_un address = address_below(node, "");
     if (connect(connection, (struct sockaddr *)&address, sizeof(address)) < 0)
         return -errno;
@@ -61,7 +61,7 @@ int connection_pair(int ends[2])
 {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno("cannot make a socket pair");
-    limit_patience(ends[0]);
+    socket_limit_patience(ends[0], PATIENCE_SECONDS);
     return 0;
 }
 

@@ -17,6 +17,9 @@ void descriptors_add(struct descriptors *descriptors, int fd);
 int socket_listen(int directory, const char *name);
 int socket_connect(int directory, const char *path);
 
+/* Bounds the wait of each later send and receive. */
+void socket_limit_patience(int socket, int seconds);
+
 /* Makes a connection whose first end does not wait for ever. */
 int connection_pair(int ends[2]);
 

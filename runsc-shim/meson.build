@@ -35,8 +35,10 @@ command_sources = files(
   'policy/guest_files.c',
   'policy/host_config.c',
   'policy/keeper.c',
+  'policy/limits.c',
   'policy/load.c',
   'sandbox.c',
   'stand_in.c',
   'terminal.c',
+  'watchdog.c',
 )

@@ -40,6 +40,7 @@ struct sandbox {
     struct descriptors channels; /* the Sentry's ends */
     struct sandbox_network network;
     struct keeper keeper;
+    struct watchdog watchdog;
     struct sysctls inherited;
 };
 
@@ -195,6 +196,7 @@ static int start(struct sandbox *sandbox, struct container *container,
     TRY(keeper_prepare(keeper, sandbox->settings, sandbox->config, container));
     sandbox->config = &keeper->config;
     TRY(start_gofer(sandbox));
+    TRY(watchdog_prepare(&sandbox->watchdog, &keeper->limits, sandbox->sentry, sandbox->gofer));
     sandbox->listener = TRY(container_listen(container));
     TRY(enter_namespaces(sandbox->config));
     TRY(keeper_start(keeper));
@@ -209,6 +211,8 @@ static int start(struct sandbox *sandbox, struct container *container,
     TRY(network_await(&sandbox->network));
     TRY(enter_containers_files(sandbox));
     TRY(connection_request(sandbox->link, CONTROL_CREATE, &body, &descriptors));
+    if (run_limits_exist(&keeper->limits)) /* or half a message could hold the watchdog up */
+        socket_limit_patience(sandbox->link, 1);
     return sandbox->sentry;
 }
 
@@ -285,7 +289,8 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
                                                                   .gofer = sandbox.gofer_handle,
                                                                   .log_fd = settings->log_fd,
                                                                   .kept = sandbox.last_words,
-                                                                  .network = &sandbox.network});
+                                                                  .network = &sandbox.network,
+                                                                  .watchdog = &sandbox.watchdog});
     }
     int sentry_status = end_child(&sandbox.sentry);
     int gofer_status = end_child(&sandbox.gofer);
@@ -295,5 +300,7 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
         failure_forget();
         code = explain_loss(&sandbox, sentry_status, gofer_status, network_status);
     }
+    if (released)
+        failure_report();
     _exit(code < 0 ? EXIT_FAILURE : code);
 }

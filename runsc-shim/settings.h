@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runsc-shim/json.h"
+#include "runsc-shim/policy/limits.h"
 
 struct settings {
     const char *root;   /* where state is kept */
@@ -11,6 +12,7 @@ struct settings {
     const char *ca_bundle;
     const char *resolvers;               /* or NULL */
     const struct json_file *host_config; /* empty if the host has none */
+    struct run_limits limits;            /* which a policy can only lower */
     bool trace_calls;
     bool patch_calls;
     bool systemd_cgroup;

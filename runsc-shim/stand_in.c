@@ -183,10 +183,13 @@ static void let_go(const struct stand_in *stand_in, const struct stand_in_duties
     dup2(stand_in->null, STDOUT_FILENO);
     if (stand_in->attachment->detach)
         dup2(stand_in->null, STDERR_FILENO);
-    enum { OWN = 9 };
+    enum { OWN = 10 };
     int kept[OWN + NETWORK_DESCRIPTORS_MAX] = {
-        STDIN_FILENO,     STDOUT_FILENO, STDERR_FILENO,  failure_log_fd(), duties->connection,
-        duties->listener, duties->gofer, duties->log_fd, duties->kept};
+        STDIN_FILENO,       STDOUT_FILENO,
+        STDERR_FILENO,      failure_log_fd(),
+        duties->connection, duties->listener,
+        duties->gofer,      duties->log_fd,
+        duties->kept,       duties->watchdog ? duties->watchdog->sentry : -1};
     jail_keep_descriptors(
         kept, OWN + (duties->network ? network_descriptors(duties->network, &kept[OWN]) : 0));
 }
@@ -199,8 +202,10 @@ static void forward_signal(const struct stand_in *stand_in, int connection, uint
         connection_send(connection, CONTROL_SIGNAL, BYTES_OF(signal), NULL);
 }
 
+/* No guest code runs before the first of these, which is usually that of `start`. */
 static void pass_connection_in(const struct stand_in_duties *duties)
 {
+    watchdog_start(duties->watchdog);
     SCOPED_FD accepted = accept4(duties->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (accepted >= 0)
         connection_send(duties->connection, CONTROL_ATTACH, (struct bytes){0},
@@ -229,7 +234,8 @@ int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duti
                                  [NETWORK] = {alarm, POLLIN, 0},
                                  [SIGNALS] = {signals, POLLIN, 0},
                                  [LISTENER] = {duties->listener, POLLIN, 0}};
-        poll(polls, ARRAY_LENGTH(polls), -1);
+        poll(polls, ARRAY_LENGTH(polls),
+             duties->watchdog ? watchdog_patience(duties->watchdog) : -1);
         /* A Gofer ends with the sandbox, perhaps just after the connection was looked at. */
         bool lost =
             polls[GOFER].revents || (polls[NETWORK].revents && !network_attend(duties->network));
@@ -241,5 +247,8 @@ int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duti
             forward_signal(stand_in, duties->connection, read_signal(signals));
         if (polls[LISTENER].revents)
             pass_connection_in(duties);
+        int code = duties->watchdog ? watchdog_check(duties->watchdog) : 0;
+        if (code)
+            return code;
     }
 }

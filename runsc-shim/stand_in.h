@@ -12,6 +12,7 @@
 #include "runsc-shim/connection.h"
 #include "runsc-shim/network.h"
 #include "runsc-shim/terminal.h"
+#include "runsc-shim/watchdog.h"
 
 /* How the caller is attached to the process: the options that create, run and exec share. */
 struct attachment {
@@ -63,10 +64,12 @@ struct stand_in_duties {
     int log_fd;                      /* or -1 */
     int kept;                        /* another descriptor to leave open; or -1 */
     struct sandbox_network *network; /* or NULL */
+    struct watchdog *watchdog;       /* or NULL */
 };
 
 /*
  * Closes everything else, and serves until the guest process ends. Gives its exit code, or -1,
- * without recording a failure, if the sandbox was lost first.
+ * without recording a failure, if the sandbox was lost first. At a limit, it gives what
+ * watchdog_check does.
  */
 int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duties);

@@ -43,7 +43,7 @@ static int explain(const struct policy *policy, const char *place)
 static int check(const char *path, const char *place)
 {
     SCOPED_TEXT(encoded);
-    TRY(policy_load_file(path, &encoded));
+    TRY(policy_load_file(path, &encoded, &(struct run_limits){0}));
     OWNED(policy) policy = policy_decode(text_bytes(&encoded));
     if (!policy)
         return fail("out of memory");
@@ -60,7 +60,12 @@ static int check(const char *path, const char *place)
 static int set(const struct settings *settings, const char *id, const char *path)
 {
     SCOPED_TEXT(encoded);
-    TRY(policy_load_file(path, &encoded));
+    struct run_limits limits = {0};
+    TRY(policy_load_file(path, &encoded, &limits));
+    if (run_limits_exist(&limits))
+        return fail("%s has limits, which are fixed when a sandbox starts; leave them out, and "
+                    "the sandbox keeps its own",
+                    path);
     SCOPED_CONTAINER(container);
     TRY(container_open(&container, settings->root, id));
     TRY(container_lock(&container));

@@ -65,16 +65,17 @@ int keeper_prepare(struct keeper *keeper, const struct settings *settings,
     *keeper = (struct keeper){.config = *config, .log = {.fd = -1, .container = container->id}};
     keeper->roots = keeper->trusted = keeper->proxy_orders = keeper->questions = -1;
     keeper->records[0] = keeper->records[1] = keeper->proxy_link = keeper->guard.proxy = -1;
+    keeper->limits = settings->limits;
     keeper->has_hosts_resolvers = settings->resolvers;
     if (settings->resolvers)
         TRY(resolvers_parse(settings->resolvers, &keeper->resolvers));
     TRY(host_config_check(settings->host_config, config));
     if (settings->policy) {
         TRY(host_file_check(config, "the policy", settings->policy));
-        TRY(policy_load_file(settings->policy, &keeper->encoded));
+        TRY(policy_load_file(settings->policy, &keeper->encoded, &keeper->limits));
     }
     TRY(policy_load_annotations(config->annotations, json_root(settings->host_config),
-                                &keeper->encoded, &keeper->narrowing));
+                                &keeper->encoded, &keeper->narrowing, &keeper->limits));
     if (keeper->narrowing.length)
         text_append(&keeper->encoded, text_bytes(&keeper->narrowing));
     keeper->is_needed = !settings->no_network && (keeper->encoded.length || settings->audit_log);

@@ -19,7 +19,8 @@ enum {
 
 struct keeper {
     bool is_needed;
-    struct config config; /* the container's, with what the policy adds */
+    struct config config;     /* the container's, with what the policy adds */
+    struct run_limits limits; /* the lowest that anything gives; set even if it is not needed */
     struct guard_config guard;
     pid_t pid;
     struct text encoded;

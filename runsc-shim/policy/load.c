@@ -268,12 +268,13 @@ static void add_ingress(struct policy *policy, struct json ingress)
     }
 }
 
-int policy_load_json(struct json object, bool only_narrows, struct text *encoded)
+int policy_load_json(struct json object, bool only_narrows, struct text *encoded,
+                     struct run_limits *limits)
 {
     OWNED(policy) policy = must_allocate(1, sizeof(*policy));
     struct policy_layer *layer = policy_add_layer(policy, only_narrows);
-    json_check_keys(object,
-                    (const char *const[]){"egress", "ingress", "host_sockets", "version", NULL});
+    json_check_keys(object, (const char *const[]){"egress", "ingress", "host_sockets", "limits",
+                                                  "version", NULL});
     json_signed(json_member(object, "version"), 1, 1, 1);
     add_egress(policy, json_member(object, "egress"));
     add_ingress(policy, json_member(object, "ingress"));
@@ -281,26 +282,28 @@ int policy_load_json(struct json object, bool only_narrows, struct text *encoded
     if (only_narrows && json_is_set(sockets))
         json_fail(sockets, "can only be empty here: the host's policy names the host's sockets");
     add_strings(policy, RULES_HOST_SOCKETS, sockets);
+    run_limits_narrow(limits, json_member(object, "limits"));
     policy_encode_layer(layer, encoded);
     return encoded->failed ? fail("out of memory") : failure_status();
 }
 
-int policy_load_file(const char *path, struct text *encoded)
+int policy_load_file(const char *path, struct text *encoded, struct run_limits *limits)
 {
     __attribute__((cleanup(json_file_free))) struct json_file file = {0};
     TRY(json_file_load(&file, AT_FDCWD, path, path));
-    return policy_load_json(json_root(&file), false, encoded);
+    return policy_load_json(json_root(&file), false, encoded, limits);
 }
 
-static int load_chosen(struct json annotation, struct json host_config, struct text *encoded)
+static int load_chosen(struct json annotation, struct json host_config, struct text *encoded,
+                       struct run_limits *limits)
 {
     const char *name = json_string(annotation, "");
     struct json policies = json_member(host_config, "policies");
     struct json offered = json_member(policies, name);
     if (cJSON_IsString(offered.item))
-        return policy_load_file(json_string(offered, ""), encoded);
+        return policy_load_file(json_string(offered, ""), encoded, limits);
     if (offered.item)
-        return policy_load_json(offered, false, encoded);
+        return policy_load_json(offered, false, encoded, limits);
     SCOPED_TEXT(names);
     JSON_FOR_EACH_MEMBER (policy, policies)
         text_printf(&names, "%s%s", names.length ? ", " : "", policy.item->string);
@@ -308,25 +311,25 @@ static int load_chosen(struct json annotation, struct json host_config, struct t
                      name, names.data ?: "none");
 }
 
-static int load_narrowing(struct json annotation, struct text *encoded)
+static int load_narrowing(struct json annotation, struct text *encoded, struct run_limits *limits)
 {
     __attribute__((cleanup(json_file_free))) struct json_file file = {0};
     SCOPED_TEXT(content);
     text_printf(&content, "%s", json_string(annotation, ""));
     TRY(json_file_parse(&file, &content, "the annotation runsc-c.policy.narrow"));
-    return policy_load_json(json_root(&file), true, encoded);
+    return policy_load_json(json_root(&file), true, encoded, limits);
 }
 
 int policy_load_annotations(struct json annotations, struct json host_config, struct text *chosen,
-                            struct text *narrowing)
+                            struct text *narrowing, struct run_limits *limits)
 {
     static const char *const keys[] = {"runsc-c.policy", "runsc-c.policy.narrow", NULL};
     JSON_FOR_EACH_MEMBER (member, annotations) {
         const char *key = member.item->string;
         if (strcmp(key, keys[0]) == 0)
-            TRY(load_chosen(json_member(annotations, key), host_config, chosen));
+            TRY(load_chosen(json_member(annotations, key), host_config, chosen, limits));
         else if (strcmp(key, keys[1]) == 0)
-            TRY(load_narrowing(json_member(annotations, key), narrowing));
+            TRY(load_narrowing(json_member(annotations, key), narrowing, limits));
         else if (strncasecmp(key, keys[0], strlen(keys[0])) == 0 ||
                  edit_distance(key, keys[0]) <= NEAR_EDITS ||
                  edit_distance(key, keys[1]) <= NEAR_EDITS)

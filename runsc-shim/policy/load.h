@@ -4,16 +4,18 @@
 #include "gofer/net/policy/policy.h"
 #include "runsc-shim/config/config.h"
 #include "runsc-shim/options.h"
+#include "runsc-shim/policy/limits.h"
 
 #define HOST_CONFIG_PATH "/etc/runsc-c/config.json"
 
-/* Each of these appends a layer's encoding. */
-int policy_load_file(const char *path, struct text *encoded);
-int policy_load_json(struct json object, bool only_narrows, struct text *encoded);
+/* Each of these appends a layer's encoding, and narrows `limits`. */
+int policy_load_file(const char *path, struct text *encoded, struct run_limits *limits);
+int policy_load_json(struct json object, bool only_narrows, struct text *encoded,
+                     struct run_limits *limits);
 
 /* Appends the layers that a container's annotations ask for: the host's, and its own. */
 int policy_load_annotations(struct json annotations, struct json host_config, struct text *chosen,
-                            struct text *narrowing);
+                            struct text *narrowing, struct run_limits *limits);
 
 /* Gives the options the config's defaults, which borrow from `file`. `path` may be NULL. */
 int host_config_load(struct json_file *file, const char *path, const struct option *options);

@@ -1,0 +1,58 @@
+"""A policy's timeout, processor time and disk quota."""
+import json
+import os
+import signal
+import time
+
+from e2e.case import ID, WAIT_FOREVER, SandboxTest, children_of
+
+
+class LimitsTest(SandboxTest):
+    def limit(self, **limits):
+        self.config["annotations"] = {"runsc-c.policy.narrow": json.dumps({"limits": limits})}
+
+    def policy(self, **limits):
+        path = self.bundle.path / "policy.json"
+        path.write_text(json.dumps({"limits": limits}))
+        return path
+
+
+class Time(LimitsTest):
+    def test_the_lowest_timeout_ends_the_sandbox(self):
+        self.limit(timeout_seconds=1000)
+        self.set_script("trap '' TERM; sleep 1000")
+        began = time.monotonic()
+        done = self.runsc("--network=none", "--policy", self.policy(timeout_seconds=0.25), "run", ID)
+        self.assertGreaterEqual(time.monotonic() - began, 0.25)
+        self.assertEqual((done.returncode, done.stderr),
+                         (124, "runsc-c: the sandbox was killed at its timeout of 0.25 s\n"))
+        self.assert_nothing_left()
+
+    def test_the_timeout_waits_for_the_start_and_needs_no_sentry(self):
+        self.limit(timeout_seconds=0.1)
+        self.create(WAIT_FOREVER)
+        os.kill(self.host_process("sentry"), signal.SIGSTOP)
+        time.sleep(0.2)
+        self.assertEqual(self.state()["status"], "created")
+        self.runsc("start", ID)
+        self.wait_for_status("stopped")
+
+    def test_processor_time_counts_the_living_and_the_dead(self):
+        self.limit(cpu_seconds=0.3)
+        for script in "while :; do :; done", "while :; do awk 'BEGIN { while (++n < 30000); }'; done":
+            self.set_script(script)
+            done = self.runsc("run", ID)
+            self.assertEqual((done.returncode, done.stderr),
+                             (152, "runsc-c: the sandbox was killed after its 0.3 s of processor time\n"))
+
+    def test_a_guest_within_its_limits_keeps_its_status_and_has_no_proxy(self):
+        self.limit(timeout_seconds=1000, cpu_seconds=1000)
+        command = self.run_in_background("echo ready; read line; exit 7")
+        self.assertEqual(children_of(self.host_process("keeper")), [])
+        self.refuse(["policy", "set", ID, self.policy(timeout_seconds=5)], "fixed when a sandbox starts")
+        self.assertEqual((command.communicate(b"\n"), command.returncode), ((b"", b""), 7))
+
+    def test_a_bad_limit_is_refused_by_name(self):
+        for value in 0, -1, "30s", 1e300:
+            self.refuse(["policy", "check", self.policy(cpu_seconds=value)], "limits.cpu_seconds", "from 0.001")
+        self.refuse(["policy", "check", self.policy(timeout_second=1)], 'did you mean "timeout_seconds"')
