@@ -1,16 +1,23 @@
 #include "platform/base/heap.h"
 
+#include <malloc.h>
 #include <stdlib.h>
+
+/* A trim takes longer in a large heap, so there it waits for more to be freed. */
+enum { SURPLUS_MIN = 1024 * 1024, SURPLUS_SHARE = 8, BLOCK_ALIGNMENT = 16 };
 
 struct allocation {
     struct pool *pool;
     struct budget *budget;
     size_t size; /* header included; zero once freed */
-    struct allocation *next_free;
+    struct slab *slab;
 };
 
 static struct budget *selected_budget;
 static size_t live_count;
+static size_t live_bytes;
+static size_t peak_bytes; /* since the last trim */
+static void (*notify_of_surplus)(void);
 
 bool budget_charge(struct budget *budget, uint64_t amount)
 {
@@ -52,28 +59,26 @@ static void *allocate(struct pool *pool, size_t size)
     if (__builtin_add_overflow(size, sizeof(struct allocation), &size) ||
         !budget_charge(selected_budget, size))
         return NULL;
-    struct allocation *header = pool ? pool->free : NULL;
-    if (header) {
-        pool->free = header->next_free;
-        span_zero(span_make(header, size));
-    } else {
-        header = calloc(1, size);
-    }
+    struct slab *slab = NULL;
+    struct allocation *header = pool ? pool_take(pool, size, &slab) : calloc(1, size);
     if (!header) {
         budget_refund(selected_budget, size);
         return NULL;
     }
-    *header = (struct allocation){pool, selected_budget, size, NULL};
+    *header = (struct allocation){pool, selected_budget, size, slab};
     live_count++;
+    live_bytes += size;
+    peak_bytes = MAX(peak_bytes, live_bytes);
     return header + 1;
 }
 
-void *pool_allocate(struct pool *pool)
+void *pool_allocate(struct pool *pool, size_t size)
 {
 #ifdef INSTRUMENTED_BUILD
-    return allocate(NULL, pool->object_size); /* the sanitizer must see each free */
+    (void)pool;
+    return allocate(NULL, size); /* the sanitizer must see each free */
 #else
-    return allocate(pool, pool->object_size);
+    return allocate(pool, (size + BLOCK_ALIGNMENT - 1) & -(size_t)BLOCK_ALIGNMENT);
 #endif
 }
 
@@ -108,14 +113,27 @@ void heap_free(void *memory)
         return;
     struct allocation *header = header_of(memory);
     budget_refund(header->budget, header->size);
+    live_bytes -= header->size;
     header->size = 0;
     live_count--;
-    if (!header->pool) {
+    if (header->pool)
+        pool_give_back(header->pool, header->slab, header);
+    else
         free(header);
-        return;
-    }
-    header->next_free = header->pool->free;
-    header->pool->free = header;
+    if (peak_bytes - live_bytes > SURPLUS_MIN + live_bytes / SURPLUS_SHARE && notify_of_surplus)
+        notify_of_surplus();
+}
+
+void heap_watch_surplus(void (*notify)(void))
+{
+    notify_of_surplus = notify;
+}
+
+void heap_trim(void)
+{
+    pools_trim();
+    malloc_trim(0);
+    peak_bytes = live_bytes;
 }
 
 size_t heap_live_count(void)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "platform/base/bytes.h"
+#include "platform/base/pool.h"
 
 /* Must outlive everything charged to it. */
 struct budget {
@@ -20,19 +21,13 @@ void budget_refund(struct budget *budget, uint64_t amount);
 struct budget *budget_current(void);
 void budget_select(struct budget *budget);
 
-/* Keeps freed objects for the same type, so a stale pointer does not meet another layout. */
-struct pool {
-    size_t object_size;
-    struct allocation *free;
-};
-
-void *pool_allocate(struct pool *pool);
+void *pool_allocate(struct pool *pool, size_t size);
 
 /* One object, from a pool of its own for each place that this is written. */
-#define NEW(type)                                        \
-    ({                                                   \
-        static struct pool pool_ = {sizeof(type), NULL}; \
-        (type *)pool_allocate(&pool_);                   \
+#define NEW(type)                                    \
+    ({                                               \
+        static struct pool pool_;                    \
+        (type *)pool_allocate(&pool_, sizeof(type)); \
     })
 
 void *heap_allocate(size_t count, size_t element_size);
@@ -46,6 +41,12 @@ char *heap_string(struct bytes bytes);
 
 /* Frees what any function here returned. Accepts NULL. */
 void heap_free(void *memory);
+
+/* Has `notify` called, from within heap_free, when enough has been freed to be worth a trim. */
+void heap_watch_surplus(void (*notify)(void));
+
+/* Returns unused pages to the host. */
+void heap_trim(void);
 
 /* How many allocations are live, so that a test can find leaks. */
 size_t heap_live_count(void);

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/timerfd.h>
 
+#include "platform/base/heap.h"
 #include "platform/base/syscall.h"
 #include "platform/sched/internal.h"
 #include "platform/sched/watch.h"
@@ -42,10 +43,25 @@ static void expire_timers(struct watch *watch, uint32_t events)
         set_alarm((int64_t)next->link.key);
 }
 
+static void trim_heap(struct timer *timer)
+{
+    (void)timer;
+    heap_trim();
+}
+
+/* Memory that is wanted again within the second is not faulted in twice. */
+static void trim_heap_soon(void)
+{
+    static struct timer timer;
+    if (!timer_is_running(&timer))
+        timer_start(&timer, clock_deadline_after(SECOND), trim_heap);
+}
+
 int timers_init(void)
 {
     int fd = TRY((int)HOST_SYSCALL(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC));
     clock_monotonic();
+    heap_watch_surplus(trim_heap_soon);
     return watch_start(&alarm_watch, fd, POLLIN, expire_timers);
 }
 

@@ -1,6 +1,8 @@
 /* The containers, the codec and the allocator. */
 #include <stdlib.h>
+#include <sys/mman.h>
 
+#include "abi/linux/address.h"
 #include "platform/base/codec.h"
 #include "platform/base/heap.h"
 #include "platform/base/table.h"
@@ -92,5 +94,42 @@ START_TEST(a_budget_bounds_allocation_and_is_refunded)
 }
 END_TEST
 
+#ifndef INSTRUMENTED_BUILD
+static bool is_resident(const void *memory)
+{
+    uint8_t page = 0;
+    ck_assert_int_eq(mincore((void *)((uintptr_t)memory & -(uintptr_t)PAGE_BYTES), 1, &page), 0);
+    return page & 1;
+}
+
+START_TEST(a_pool_gives_back_its_pages_and_keeps_its_addresses)
+{
+    static struct item *items[ROUNDS];
+    static struct pool own, other;
+    for (int round = 0; round < 2; round++) {
+        for (size_t index = 0; index < ROUNDS; index++) {
+            items[index] = pool_allocate(&own, sizeof(struct item));
+            CHECK(items[index]->number == 0);
+            items[index]->number = index + 1;
+        }
+        for (size_t index = 0; index < ROUNDS - 1; index++)
+            heap_free(items[index]);
+        heap_trim();
+        ck_assert(!is_resident(items[ROUNDS / 2]));
+        ck_assert_uint_eq(items[ROUNDS - 1]->number, ROUNDS);
+    }
+    for (size_t index = 0; index < ROUNDS; index++) {
+        ((struct item *)pool_allocate(&other, sizeof(struct item)))->number = SIZE_MAX;
+        NEW_ARRAY(struct item, 1)->number = SIZE_MAX;
+    }
+    for (size_t index = 0; index < ROUNDS; index++)
+        CHECK(items[index]->number != SIZE_MAX);
+}
+END_TEST
+#define POOL_TESTS , a_pool_gives_back_its_pages_and_keeps_its_addresses
+#else
+#define POOL_TESTS
+#endif
+
 UNIT_MAIN("base", a_tree_and_a_table_agree_under_random_changes, a_codec_error_is_sticky,
-          a_budget_bounds_allocation_and_is_refunded)
+          a_budget_bounds_allocation_and_is_refunded POOL_TESTS)
