@@ -4,6 +4,8 @@
 #   make test     every test, of the release build and of one with ASan and UBSan; ONLY=pattern
 #   make gallery  real programs from Debian at work in the sandbox; gallery-quick runs half of them
 #   make test-clients   curl, git, pip and npm against servers in a test namespace
+#   make bench    start-up, operations and real jobs, beside runc and RUNTIMES="name=command ..."
+#   make bench-scale    many threads, files, sandboxes and so on, beside runc
 #   make bench-network  iperf3 to another namespace, beside runc
 #   make fuzz     each fuzzer for TIME seconds; ONLY=pattern. fuzz-quick is a short seeded pass
 #   make lint     formatting, static analysis, the direction of includes, and a build with gcc
@@ -22,7 +24,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
 
-.PHONY: all run test gallery gallery-quick test-clients bench-network lint format syscall-table clean build-packages
+.PHONY: all run test gallery gallery-quick test-clients bench bench-scale bench-network lint format syscall-table clean build-packages
 .PHONY: fuzz fuzz-quick
 .NOTPARALLEL:
 
@@ -69,9 +71,17 @@ test-clients: all
 	@.ci/install-packages $(TEST_PACKAGES) curl git npm python3-pip
 	@cd tests && $(AS_ROOT) env RUNSC_C=../build/runsc-c python3 -B -m unittest -v e2e.clients
 
+bench: BENCH = compare --json build/bench.json --chart docs/bench.svg
+bench-scale: BENCH = scale
+bench bench-scale: all
+	@.ci/install-packages mmdebstrap mount python3 runc
+	ninja -C build bench-programs
+	@$(AS_ROOT) env PYTHONPATH=tests python3 -B -m bench.$(BENCH) build --cache '$(GALLERY_CACHE)' \
+		--only '$(ONLY)' --runtimes '$(RUNTIMES)' $(if $(ROUNDS),--rounds '$(ROUNDS)')
+
 bench-network: all
 	@.ci/install-packages iperf3 iproute2 python3 runc
-	@$(AS_ROOT) python3 -B tests/bench_network.py build/runsc-c
+	@$(AS_ROOT) env PYTHONPATH=tests python3 -B -m bench.network build/runsc-c
 
 lint: build/build.ninja build-gcc/build.ninja
 	@.ci/install-packages $(LINT_PACKAGES)
@@ -79,7 +89,7 @@ lint: build/build.ninja build-gcc/build.ninja
 	python3 -B tests/check_includes.py
 	pyflakes3 tests
 	pycodestyle --max-line-length=120 tests
-	shellcheck .ci/* tests/gallery/*.sh tests/gallery/*/*.sh
+	shellcheck .ci/* tests/bench/jobs/*.sh tests/gallery/*.sh tests/gallery/*/*.sh
 	ninja -C build-gcc
 	find $(SOURCE_FOLDERS) -name '*.c' -not -path 'tests/gallery/*' | \
 		xargs -P "$$(nproc)" -n 8 clang-tidy --quiet -p build

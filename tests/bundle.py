@@ -37,8 +37,9 @@ def default_config():
 class Bundle:
     """Closing it deletes its containers and its folder. The rootfs starts empty."""
 
-    def __init__(self, runtime):
+    def __init__(self, runtime, *options):
         self.runtime = str(runtime)
+        self.options = options
         self.path = Path(tempfile.mkdtemp(prefix="runsc-c-test-"))
         self.path.chmod(0o755)
         self.rootfs = self.path / "rootfs"
@@ -77,4 +78,4 @@ class Bundle:
             kind: list(capabilities) for kind in ("bounding", "effective", "permitted")}
 
     def command(self, *arguments):
-        return [self.runtime, "--root", str(self.state_root), *map(str, arguments)]
+        return [self.runtime, *self.options, "--root", str(self.state_root), *map(str, arguments)]

@@ -1,3 +1,4 @@
+subdir('bench')
 subdir('unit')
 if has_fuzzers
   subdir('fuzz')

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures iperf3 between a container and another network namespace, beside runc. It must run as root."""
 import argparse
 import json
