@@ -206,6 +206,21 @@ static int make_folder(const struct cgroup_folder *folder)
     return 0;
 }
 
+bool cgroup_is_permitted(const struct cgroup *cgroup)
+{
+    for (size_t index = 0; index < cgroup->count; index++) {
+        char path[PATH_MAX];
+        span_copy_string(SPAN_OF(path), bytes_of_string(cgroup->folders[index].path));
+        while (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0) {
+            char *last = strrchr(path, '/');
+            if (errno != ENOENT || !last)
+                return false;
+            *last = '\0';
+        }
+    }
+    return true;
+}
+
 int cgroup_make(const struct cgroup *cgroup)
 {
     for (size_t index = 0; index < cgroup->count; index++)

@@ -25,6 +25,9 @@ void cgroup_free(struct cgroup *cgroup);
 void cgroup_load(struct cgroup *cgroup, struct json object);
 void cgroup_save(const struct cgroup *cgroup, cJSON *object);
 
+/* Whether the caller may make each folder, or use it if it exists. */
+bool cgroup_is_permitted(const struct cgroup *cgroup);
+
 int cgroup_make(const struct cgroup *cgroup);
 
 /* Moves the calling process, which has one thread, into it. */

@@ -7,8 +7,25 @@
 #include "runsc-shim/hooks.h"
 #include "runsc-shim/policy/keeper.h"
 #include "runsc-shim/sandbox.h"
+#include "runsc-shim/user_namespace.h"
 
 enum { KILL_PATIENCE_MILLISECONDS = 10000 };
+
+static bool is_rootless(const struct settings *settings)
+{
+    return strcmp(settings->rootless, "auto") == 0 ? caller_is_rootless()
+                                                   : strcmp(settings->rootless, "true") == 0;
+}
+
+static int do_without_cgroup(struct container *container, const struct config *config)
+{
+    if (config->resources.needs_cgroup)
+        fail("linux.resources sets a limit that cannot be enforced, as this user may not make the "
+             "cgroup %s; use a delegated one, or --systemd-cgroup",
+             container->cgroup.folders[0].path);
+    cgroup_free(&container->cgroup);
+    return failure_status();
+}
 
 /* A container that asks for none does without, and starts sooner. */
 static int make_cgroup(struct container *container, const struct settings *settings,
@@ -20,6 +37,8 @@ static int make_cgroup(struct container *container, const struct settings *setti
         return fail("--systemd-cgroup is not supported: use the cgroupfs driver");
     TRY(cgroup_locate(&container->cgroup,
                       config->cgroup_path[0] ? config->cgroup_path : container->id));
+    if (is_rootless(settings) && !cgroup_is_permitted(&container->cgroup))
+        return do_without_cgroup(container, config);
     TRY(container_save(container));
     TRY(cgroup_make(&container->cgroup));
     return resources_apply(&config->resources, &container->cgroup);
@@ -50,8 +69,9 @@ int lifecycle_create(struct container *container, struct stand_in *stand_in,
 {
     hooks_check(config->hooks);
     TRY(failure_status());
-    if (geteuid() != 0)
-        return fail("only root can make a container: run this with sudo");
+    if (geteuid() != 0 && !config->users.is_wanted)
+        return fail("a container without a user namespace needs root: run this with sudo, or start "
+                    "from the config.json of \"runsc-c spec --rootless\"");
     TRY(container_claim(container, settings->root, id, config));
     *stand_in = (struct stand_in){.report = -1};
     if (start_sandbox(container, stand_in, settings, config, attachment) == 0)

@@ -10,6 +10,7 @@
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/container.h"
 #include "runsc-shim/policy/load.h"
+#include "runsc-shim/user_namespace.h"
 
 #define DEFAULT_ROOT "/run/runsc-c"
 
@@ -29,7 +30,6 @@ struct global_options {
     bool help;
     bool version;
     bool ignored_flag;
-    const char *ignored_value;
 };
 
 static int print_help(const struct option *options)
@@ -86,10 +86,14 @@ static int run(char **arguments)
 {
     static const struct syntax syntax = {"", "COMMAND", "", 0, SIZE_MAX, true};
     static struct json_file host_config;
-    struct settings settings = {.host_config = &host_config, .root = DEFAULT_ROOT, .log_fd = -1};
+    struct settings settings = {.host_config = &host_config,
+                                .root = rootless_state_root() ?: DEFAULT_ROOT,
+                                .rootless = "auto",
+                                .log_fd = -1};
     struct global_options given = {.log_format = "text", .network = "sandbox"};
     const struct option options[] = {
-        {"root", 0, "DIR", "keep state in DIR (default: " DEFAULT_ROOT ")",
+        {"root", 0, "DIR",
+         "keep state in DIR (default: " DEFAULT_ROOT ", or $XDG_RUNTIME_DIR/runsc-c)",
          .value = &settings.root},
         {"log", 0, "FILE", "also append errors to FILE", .value = &given.log},
         {"log-format", 0, "FORMAT", "of that file: text (default) or json",
@@ -115,7 +119,8 @@ static int run(char **arguments)
         {"systemd-cgroup", 0, NULL, "take linux.cgroupsPath as SLICE:PREFIX:NAME",
          .flag = &settings.systemd_cgroup},
         {"debug", 0, NULL, "ignored; see --debug-log", .flag = &given.ignored_flag},
-        {"rootless", 0, "MODE", "ignored", .value = &given.ignored_value},
+        {"rootless", 0, "true|false|auto", "do without a cgroup that is denied and sets no limit",
+         .value = &settings.rootless, .implied = "true"},
         {"help", 'h', NULL, "print this help", .flag = &given.help},
         {"version", 'v', NULL, "print the version", .flag = &given.version},
         {0}};
@@ -139,6 +144,9 @@ static int run(char **arguments)
     settings.no_network = strcmp(given.network, "none") == 0;
     if (!settings.no_network && strcmp(given.network, "sandbox") != 0)
         return fail("--network must be sandbox or none, not \"%s\"", given.network);
+    if (!options_is_among(settings.rootless, "true|false|auto"))
+        return fail("--rootless must be true, false or auto, not \"%s\"", settings.rootless);
+    TRY(rootless_check_state_root(settings.root));
     TRY(open_debug_log(&settings, given.debug_log));
     return run_named(&settings, arguments);
 }

@@ -20,6 +20,7 @@ command_sources = files(
   'config/process.c',
   'config/resources.c',
   'config/seccomp.c',
+  'config/users.c',
   'connection.c',
   'container.c',
   'failure.c',
@@ -41,4 +42,5 @@ command_sources = files(
   'stand_in.c',
   'terminal.c',
   'watchdog.c',
+  'user_namespace.c',
 )

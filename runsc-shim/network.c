@@ -19,6 +19,7 @@
 #include "gofer/net/guard.h"
 #include "platform/base/log.h"
 #include "platform/host/control.h"
+#include "platform/host/jail.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
 
@@ -114,16 +115,24 @@ static void list_mounts(struct network_gofer_config *gofer, const struct config 
     }
 }
 
-/* A raw socket's pings go through the host's ping sockets, so those are opened to every group. */
+/* A raw socket's pings go through the host's ping sockets. A user namespace has fewer groups. */
+static void allow_pings(uint32_t group)
+{
+    char own[SYSCTL_BYTES];
+    (void)snprintf(own, sizeof(own), "%u %u", group, group);
+    if (write_existing_file(AT_FDCWD, sysctl_path(PING_GROUPS).text, "0 2147483647") < 0)
+        write_existing_file(AT_FDCWD, sysctl_path(PING_GROUPS).text, own);
+}
+
 static _Noreturn void become_gofer(struct sandbox_network *network)
 {
     prctl(PR_SET_NAME, "runsc-c-network");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     log_open(network->gofer.log_fd, "network");
-    if (setns(network->host_mounts, CLONE_NEWNS) < 0)
+    if (setns(network->host_mounts, CLONE_NEWNS) < 0 || jail_become_root() < 0)
         _exit(1);
     if (network->is_own)
-        write_existing_file(AT_FDCWD, sysctl_path(PING_GROUPS).text, "0 2147483647");
+        allow_pings(network->gofer.group);
     network_gofer_main(&network->gofer);
 }
 

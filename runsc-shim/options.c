@@ -54,6 +54,17 @@ static int set_option(const struct option *option, const char *value)
     return 0;
 }
 
+bool options_is_among(const char *word, const char *choices)
+{
+    for (; word && *choices; choices = &choices[strspn(choices, "|")]) {
+        struct bytes choice = bytes_make(choices, strcspn(choices, "|"));
+        if (bytes_equal_string(choice, word))
+            return true;
+        choices = &choices[choice.length];
+    }
+    return false;
+}
+
 /* Gives how many arguments it used. */
 static int parse_option(const struct syntax *syntax, const struct option *options, char **arguments)
 {
@@ -66,8 +77,9 @@ static int parse_option(const struct syntax *syntax, const struct option *option
     if (!option)
         return fail("unknown option %s; see runsc-c %s%s--help", arguments[0], syntax->name,
                     syntax->name[0] ? " " : "");
-    bool takes_next = !equals && !option->flag;
-    TRY(set_option(option, takes_next ? arguments[1] : equals ? &equals[1] : NULL));
+    bool takes_next = !equals && !option->flag &&
+                      (!option->implied || options_is_among(arguments[1], option->placeholder));
+    TRY(set_option(option, takes_next ? arguments[1] : equals ? &equals[1] : option->implied));
     return takes_next ? 2 : 1;
 }
 

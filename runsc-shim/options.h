@@ -19,6 +19,7 @@ struct option {
     bool *flag;
     const char **value;
     struct repeated_option *repeated;
+    const char *implied; /* its value, unless one of the placeholder's A|B|C follows */
 };
 
 struct syntax {
@@ -37,6 +38,9 @@ struct syntax {
 int options_parse(const struct syntax *syntax, const struct option *options, char **arguments);
 
 void options_print(const struct option *options);
+
+/* Whether `word`, which may be NULL, is one of A|B|C. */
+bool options_is_among(const char *word, const char *choices);
 
 /* A decimal number, of which `what` is the name in a message. */
 int parse_number(const char *text, const char *what, uint32_t most, uint32_t *number);

@@ -20,6 +20,7 @@
 #include "platform/host/jail.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/policy/keeper.h"
+#include "runsc-shim/user_namespace.h"
 
 enum { LAST_WORDS_MAX = 16384, GOFER_STATUS_MAX = 4096 };
 
@@ -86,6 +87,7 @@ static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *cha
         const struct mount_config *mount = &config->mounts[index];
         mounts[index] = (struct gofer_mount){.destination = mount->destination,
                                              .source = mount->source.data,
+                                             .tree = mount->tree,
                                              .recursive = mount->flags & MS_REC,
                                              .read_only = mount->flags & MS_RDONLY,
                                              .no_execute = mount->flags & MS_NOEXEC};
@@ -150,14 +152,29 @@ static int await_gofer(const struct sandbox *sandbox)
     return line[0] ? fail("%.*s", (int)strcspn(line, "\n"), line) : 0;
 }
 
-/* Callers find the container's namespaces through the stand-in's pid. */
-static int enter_namespaces(const struct config *config)
+static int join_namespaces(const struct config *config)
 {
     if (config->network_path) {
         SCOPED_FD network = open(config->network_path, O_RDONLY | O_CLOEXEC);
         if (network < 0 || setns(network, CLONE_NEWNET) < 0)
             return fail_errno("cannot join the network namespace %s", config->network_path);
     }
+    return 0;
+}
+
+/* Root gives up its power over the host's namespaces here, and any other user first gains some. */
+static int enter_user_namespace(const struct config *config)
+{
+    bool is_root = geteuid() == 0;
+    if (is_root)
+        TRY(join_namespaces(config));
+    TRY(user_namespace_enter(config));
+    return is_root ? 0 : join_namespaces(config);
+}
+
+/* Callers find the container's namespaces through the stand-in's pid. */
+static int enter_namespaces(const struct config *config)
+{
     if (unshare(config->new_namespaces) < 0)
         return fail_errno("cannot make the container's namespaces");
     return 0;
@@ -190,6 +207,7 @@ static int start(struct sandbox *sandbox, struct container *container,
 {
     TRY(cgroup_join(&container->cgroup));
     TRY(set_oom_score(&sandbox->config->process));
+    TRY(enter_user_namespace(sandbox->config));
     TRY(network_prepare(&sandbox->network, sandbox->settings));
     TRY(start_sentry(sandbox));
     struct keeper *keeper = &sandbox->keeper;

@@ -13,6 +13,7 @@ struct settings {
     const char *resolvers;               /* or NULL */
     const struct json_file *host_config; /* empty if the host has none */
     struct run_limits limits;            /* which a policy can only lower */
+    const char *rootless;                /* "true", "false" or "auto" */
     bool trace_calls;
     bool patch_calls;
     bool systemd_cgroup;

@@ -41,12 +41,24 @@ struct gofer {
 
 static int shed_inheritance(const struct file_gofer_config *config)
 {
-    int kept[NINEP_CHANNELS + 3] = {config->status_fd, config->log_fd, config->stubs_link};
     if (config->channel_count == 0 || config->channel_count > NINEP_CHANNELS)
         return -EINVAL;
+    int *kept = calloc(config->channel_count + config->mount_count + 3, sizeof(int));
+    if (!kept)
+        return -ENOMEM;
+    size_t count = 0;
+    kept[count++] = config->status_fd;
+    kept[count++] = config->log_fd;
+    kept[count++] = config->stubs_link;
     for (size_t index = 0; index < config->channel_count; index++)
-        kept[index + 3] = config->channels[index];
-    TRY(jail_keep_descriptors(kept, config->channel_count + 3));
+        kept[count++] = config->channels[index];
+    for (size_t index = 0; index < config->mount_count; index++) {
+        if (config->mounts[index].tree)
+            kept[count++] = config->mounts[index].tree;
+    }
+    int result = jail_keep_descriptors(kept, count);
+    free(kept);
+    TRY(result);
     jail_forget_environment();
     umask(0);
     return jail_set_limits();

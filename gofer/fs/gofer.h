@@ -10,6 +10,7 @@
 struct gofer_mount {
     const char *destination; /* in the container; made if it is missing */
     const char *source;      /* a host file or folder; NULL if the Sentry supplies the filesystem */
+    int tree;                /* a detached mount to use for the source, or zero */
     bool recursive;          /* with the host's mounts below the source */
     bool read_only;
     bool no_execute;

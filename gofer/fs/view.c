@@ -138,14 +138,22 @@ static int make_mount_point(const struct file_gofer_config *config, size_t index
     return needed ? cover(place, 0) : 0;
 }
 
-/* Gives the export's descriptor. */
-static int bind(const struct gofer_mount *mount, int root, struct span step)
+static int open_source(const struct gofer_mount *mount, struct span step)
 {
     NOTE_STEP(step, "open the source \"%s\" of the mount at \"%s\"", mount->source,
               mount->destination);
     uint64_t attributes =
         (mount->read_only ? MOUNT_ATTR_RDONLY : 0) | (mount->no_execute ? MOUNT_ATTR_NOEXEC : 0);
-    AUTO_CLOSE int tree = TRY(copy_tree(AT_FDCWD, mount->source, mount->recursive, attributes));
+    if (!mount->tree)
+        return copy_tree(AT_FDCWD, mount->source, mount->recursive, attributes);
+    TRY(restrict_mount(mount->tree, attributes | INERT, AT_RECURSIVE));
+    return mount->tree;
+}
+
+/* Gives the export's descriptor. `opened` is the source, or zero if it is yet to be opened. */
+static int bind(const struct gofer_mount *mount, int opened, int root, struct span step)
+{
+    AUTO_CLOSE int tree = opened ?: TRY(open_source(mount, step));
     NOTE_STEP(step, "mount \"%s\" at \"%s\"", mount->source, mount->destination);
     struct ninep_stat source, target;
     TRY(stat_at(tree, "", &source));
@@ -206,7 +214,7 @@ static int furnish(const struct file_gofer_config *config, int *exports, struct 
     for (size_t index = 0; index < config->mount_count; index++) {
         const struct gofer_mount *mount = &config->mounts[index];
         NOTE_STEP(step, "make the mount point \"%s\"", mount->destination);
-        exports[index + 1] = mount->source ? TRY(bind(mount, root, step)) : -1;
+        exports[index + 1] = mount->source ? TRY(bind(mount, exports[index + 1], root, step)) : -1;
         if (!mount->source)
             TRY(make_mount_point(config, index, root));
     }
@@ -220,6 +228,18 @@ static int furnish(const struct file_gofer_config *config, int *exports, struct 
     return config->read_only ? restrict_mount(root, MOUNT_ATTR_RDONLY, 0) : 0;
 }
 
+/* The root of a user namespace may not get as far as the sources that the caller could name. */
+static int become_root(const struct file_gofer_config *config, int *exports, struct span step)
+{
+    bool changes = !jail_is_root();
+    for (size_t index = 0; index < config->mount_count; index++) {
+        const struct gofer_mount *mount = &config->mounts[index];
+        exports[index + 1] = changes && mount->source ? TRY(open_source(mount, step)) : 0;
+    }
+    NOTE_STEP(step, "become the root of its user namespace");
+    return jail_become_root();
+}
+
 int view_enter(const struct file_gofer_config *config, int *exports, struct span step)
 {
     NOTE_STEP(step, "make its mount namespace, which needs CAP_SYS_ADMIN");
@@ -229,6 +249,7 @@ int view_enter(const struct file_gofer_config *config, int *exports, struct span
     AUTO_CLOSE int descriptors = TRY(copy_tree(AT_FDCWD, "/proc/self/fd", false, 0));
     NOTE_STEP(step, "mount the rootfs \"%s\"", config->rootfs);
     exports[0] = TRY(mount_root(config->rootfs));
+    TRY(become_root(config, exports, step));
     TRY(furnish(config, exports, step));
 
     NOTE_STEP(step, "pivot into the rootfs \"%s\"", config->rootfs);

@@ -79,6 +79,48 @@ int jail_set_limits(void)
     return JAIL_CALL(SYS_setrlimit, RLIMIT_NOFILE, &limit);
 }
 
+int jail_drop_groups(void)
+{
+    int result = JAIL_CALL(SYS_setgroups, 0, NULL);
+    return result == -EPERM ? 0 : result;
+}
+
+bool jail_is_root(void)
+{
+    return geteuid() == 0 && getegid() == 0;
+}
+
+int jail_become_root(void)
+{
+    if (jail_is_root())
+        return 0;
+    pid_t parent = getppid();
+    int parting_signal = 0;
+    TRY(JAIL_CALL(SYS_prctl, PR_GET_PDEATHSIG, &parting_signal));
+    int result = JAIL_CALL(SYS_setresgid, 0, 0, 0);
+    if (result == 0 || result == -EINVAL)
+        result = JAIL_CALL(SYS_setresuid, 0, 0, 0);
+    TRY(result == -EINVAL ? 0 : result);
+    TRY(JAIL_CALL(SYS_prctl, PR_SET_DUMPABLE, 1));
+    TRY(JAIL_CALL(SYS_prctl, PR_SET_PDEATHSIG, parting_signal));
+    return getppid() == parent ? 0 : -ESRCH;
+}
+
+int jail_hand_down_capabilities(uint64_t kept)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct halves[_LINUX_CAPABILITY_U32S_3] = {0};
+    TRY(JAIL_CALL(SYS_capget, &header, halves));
+    for (size_t half = 0; half < ARRAY_LENGTH(halves); half++)
+        halves[half].inheritable = (uint32_t)(kept >> (32 * half));
+    TRY(JAIL_CALL(SYS_capset, &header, halves));
+    for (int capability = 0; capability < CAPABILITY_BITS; capability++) {
+        if (kept >> capability & 1)
+            TRY(JAIL_CALL(SYS_prctl, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0));
+    }
+    return 0;
+}
+
 int jail_pivot_root(const char *mount_point)
 {
     TRY(JAIL_CALL(SYS_chdir, mount_point));
@@ -129,7 +171,7 @@ int jail_drop_capabilities_as(uint32_t user, uint32_t group, uint64_t kept)
 {
     int secure_bits = TRY(JAIL_CALL(SYS_prctl, PR_GET_SECUREBITS));
     TRY(JAIL_CALL(SYS_prctl, PR_SET_SECUREBITS, secure_bits | SECBIT_NO_SETUID_FIXUP));
-    TRY(JAIL_CALL(SYS_setgroups, 0, NULL));
+    TRY(jail_drop_groups());
     TRY(JAIL_CALL(SYS_setresgid, group, group, group));
     TRY(JAIL_CALL(SYS_setresuid, user, user, user));
     return jail_drop_capabilities(kept);

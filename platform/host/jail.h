@@ -23,6 +23,20 @@ void jail_reset_signals(void);
 /* Allows as many descriptors as the host will, and no core file. */
 int jail_set_limits(void);
 
+/* Gives up the further groups, unless the user namespace forbids that. */
+int jail_drop_groups(void);
+
+/*
+ * In a user namespace, a process may still have an identity from outside, under which it can make
+ * no file or namespace. This gives it the namespace's root for user and group, where those exist.
+ * It keeps its capabilities and its parent-death signal, and stays open to its parent.
+ */
+int jail_become_root(void);
+bool jail_is_root(void);
+
+/* Lets a program that the process executes have these capabilities, whoever its user is. */
+int jail_hand_down_capabilities(uint64_t kept);
+
 /* Makes a mount point the root and detaches every other mount. Needs its own mount namespace. */
 int jail_pivot_root(const char *mount_point);
 

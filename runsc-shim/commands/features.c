@@ -6,14 +6,15 @@ static const char fixed_features[] =
     " \"hooks\": [\"prestart\", \"createRuntime\", \"createContainer\", \"poststart\","
     "             \"poststop\"],"
     " \"linux\": {"
-    "  \"namespaces\": [\"cgroup\", \"ipc\", \"mount\", \"network\", \"pid\", \"time\", \"uts\"],"
+    "  \"namespaces\": [\"cgroup\", \"ipc\", \"mount\", \"network\", \"pid\", \"time\","
+    "                   \"user\", \"uts\"],"
     "  \"cgroup\": {\"v1\": true, \"v2\": true, \"systemd\": false, \"systemdUser\": false,"
     "               \"rdma\": false},"
     "  \"seccomp\": {\"enabled\": true},"
     "  \"apparmor\": {\"enabled\": false},"
     "  \"selinux\": {\"enabled\": false},"
     "  \"intelRdt\": {\"enabled\": false},"
-    "  \"mountExtensions\": {\"idmap\": {\"enabled\": false}}}}";
+    "  \"mountExtensions\": {\"idmap\": {\"enabled\": true}}}}";
 
 static void add_names(cJSON *object, const char *member, const char *(*name_of)(size_t index))
 {

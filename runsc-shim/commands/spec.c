@@ -7,7 +7,8 @@
 
 #define CAPABILITIES "[\"CAP_AUDIT_WRITE\", \"CAP_KILL\", \"CAP_NET_BIND_SERVICE\"]"
 
-static const char default_config[] =
+/* Takes what begins "linux", and any more namespaces. */
+static const char config_format[] =
     "{\n"
     "  \"ociVersion\": \"" OCI_VERSION "\",\n"
     "  \"process\": {\n"
@@ -44,9 +45,9 @@ static const char default_config[] =
     "     \"options\": [\"nosuid\", \"noexec\", \"nodev\", \"relatime\", \"ro\"]}\n"
     "  ],\n"
     "  \"linux\": {\n"
-    "    \"resources\": {\"devices\": [{\"allow\": false, \"access\": \"rwm\"}]},\n"
+    "%s"
     "    \"namespaces\": [{\"type\": \"pid\"}, {\"type\": \"network\"}, {\"type\": \"ipc\"},\n"
-    "                   {\"type\": \"uts\"}, {\"type\": \"mount\"}],\n"
+    "                   {\"type\": \"uts\"}, {\"type\": \"mount\"}%s],\n"
     "    \"maskedPaths\": [\"/proc/acpi\", \"/proc/asound\", \"/proc/kcore\", \"/proc/keys\",\n"
     "                    \"/proc/latency_stats\", \"/proc/sched_debug\", \"/proc/scsi\",\n"
     "                    \"/proc/timer_list\", \"/proc/timer_stats\", \"/sys/firmware\"],\n"
@@ -55,12 +56,28 @@ static const char default_config[] =
     "  }\n"
     "}\n";
 
+static void compose(struct text *config, bool rootless)
+{
+    static const char no_devices[] =
+        "    \"resources\": {\"devices\": [{\"allow\": false, \"access\": \"rwm\"}]},\n";
+    SCOPED_TEXT(maps);
+    text_printf(&maps,
+                "    \"uidMappings\": [{\"containerID\": 0, \"hostID\": %u, \"size\": 1}],\n"
+                "    \"gidMappings\": [{\"containerID\": 0, \"hostID\": %u, \"size\": 1}],\n",
+                geteuid(), getegid());
+    config->failed |= maps.failed;
+    text_printf(config, config_format, rootless && maps.data ? maps.data : no_devices,
+                rootless ? ", {\"type\": \"user\"}" : "");
+}
+
 static int spec(const struct settings *settings, char **arguments)
 {
     (void)settings;
     const char *bundle = ".";
+    bool rootless = false;
     const struct option options[] = {
         {"bundle", 'b', "DIR", "where to write it (default: the current folder)", .value = &bundle},
+        {"rootless", 0, NULL, "for a user other than root, who is root inside", .flag = &rootless},
         {0}};
     TRY(options_parse(&spec_command.syntax, options, arguments));
     char path[PATH_MAX];
@@ -69,7 +86,9 @@ static int spec(const struct settings *settings, char **arguments)
     if (fd < 0)
         return errno == EEXIST ? fail("%s exists: remove it first", path)
                                : fail_errno("cannot write %s", path);
-    int result = write_all(fd, bytes_of_string(default_config));
+    SCOPED_TEXT(config);
+    compose(&config, rootless);
+    int result = config.failed ? -ENOMEM : write_all(fd, text_bytes(&config));
     if (result == 0)
         return 0;
     unlink(path);

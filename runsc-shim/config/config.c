@@ -103,7 +103,8 @@ static void parse_namespaces(struct config *config, struct json array)
         else if (seen & flag)
             json_fail(object, "is a second %s namespace", name);
         else if (flag == CLONE_NEWUSER)
-            json_fail(object, "is a user namespace, which is not supported");
+            config->users = (struct user_namespace){
+                .is_wanted = true, .path = json_is_set(path) ? json_string(path, NULL) : NULL};
         else if (!json_string(path, "")[0])
             config->new_namespaces |= flag & (CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
         else if (flag == CLONE_NEWNET)
@@ -132,11 +133,12 @@ static struct json parse_string_map(struct json object)
 
 static void parse_linux(struct config *config, struct json object)
 {
-    static const char *const unenforced[] = {
-        "uidMappings", "gidMappings", "timeOffsets", "devices",      "netDevices",
-        "mountLabel",  "intelRdt",    "personality", "memoryPolicy", NULL};
+    static const char *const unenforced[] = {"timeOffsets",  "devices",  "netDevices",
+                                             "mountLabel",   "intelRdt", "personality",
+                                             "memoryPolicy", NULL};
     refuse_members(object, unenforced);
     parse_namespaces(config, json_member(object, "namespaces"));
+    user_namespace_parse(&config->users, object, config->process.user, config->process.group);
     resources_parse(&config->resources, json_member(object, "resources"));
     config->cgroup_path = json_string(json_member(object, "cgroupsPath"), "");
     config->seccomp = json_member(object, "seccomp");

@@ -10,6 +10,7 @@
 #include "abi/wire/control.h"
 #include "platform/base/text.h"
 #include "runsc-shim/config/resources.h"
+#include "runsc-shim/config/users.h"
 
 enum { EFFECTIVE, PERMITTED, INHERITABLE, BOUNDING, AMBIENT, CAPABILITY_SETS };
 
@@ -40,6 +41,9 @@ struct mount_config {
     struct text source; /* of a bind mount; absolute */
     uint32_t flags;     /* MS_ bits; MS_REC for a recursive bind mount */
     struct text options;
+    struct json id_maps; /* the entry itself, if it is a bind mount that maps ids */
+    bool maps_ids_below;
+    int tree; /* such a mount's source, once it is mapped; else zero */
 };
 
 struct config {
@@ -56,6 +60,7 @@ struct config {
     const char **read_only_paths;
     int new_namespaces;       /* CLONE_NEW bits: the stand-in's, as handles for the caller */
     const char *network_path; /* a namespace for the stand-in to join, or NULL */
+    struct user_namespace users;
     const char *cgroup_path;
     struct resources resources;
     struct json seccomp;

@@ -24,6 +24,7 @@ static const struct mount_option {
     {"dev", 0, MS_NODEV},
     {"diratime", 0, MS_NODIRATIME},
     {"exec", 0, MS_NOEXEC},
+    {"idmap", 0, 0},
     {"noatime", MS_NOATIME, ACCESS_TIMES},
     {"nodev", MS_NODEV, 0},
     {"nodiratime", MS_NODIRATIME, 0},
@@ -34,6 +35,7 @@ static const struct mount_option {
     {"private", 0, 0},
     {"rbind", MS_BIND | MS_REC, 0},
     {"relatime", MS_RELATIME, ACCESS_TIMES},
+    {"ridmap", 0, 0},
     {"rnodev", MS_NODEV, 0},
     {"rnoexec", MS_NOEXEC, 0},
     {"rnosuid", MS_NOSUID, 0},
@@ -108,14 +110,19 @@ static int parse_bind(struct mount_config *mount, struct json object, const char
 
 void mount_config_parse(struct mount_config *mount, struct json object, const char *bundle)
 {
-    static const char *const unenforced[] = {"uidMappings", "gidMappings", NULL};
-    refuse_members(object, unenforced);
     struct json destination = json_required(object, "destination");
     mount->destination = json_string(destination, "");
     if (!mount->destination[strspn(mount->destination, "/")])
         json_fail(destination, "must be a path below the root");
-    JSON_FOR_EACH (option, json_member(object, "options"))
-        parse_option(mount, json_string(option, ""));
+    bool maps_ids = id_maps_are_given(object);
+    JSON_FOR_EACH (option, json_member(object, "options")) {
+        const char *name = json_string(option, "");
+        parse_option(mount, name);
+        mount->maps_ids_below |= strcmp(name, "ridmap") == 0;
+        maps_ids |= mount->maps_ids_below || strcmp(name, "idmap") == 0;
+    }
+    if (maps_ids)
+        mount->id_maps = object;
     if (mount->options.failed)
         fail("out of memory");
 
@@ -123,4 +130,6 @@ void mount_config_parse(struct mount_config *mount, struct json object, const ch
         mount->flags & MS_BIND ? json_member(object, "type") : json_required(object, "type");
     if (parse_filesystem(mount, type) == 0 && mount->filesystem == CONTROL_BIND)
         parse_bind(mount, object, bundle);
+    else if (maps_ids)
+        json_fail(object, "maps ids, which only a bind mount can");
 }

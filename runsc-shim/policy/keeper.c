@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -96,8 +97,11 @@ static int make_link(int *one, int *other)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno("cannot make a socket pair");
-    for (size_t index = 0; index < ARRAY_LENGTH(ends); index++)
-        setsockopt(ends[index], SOL_SOCKET, SO_SNDBUFFORCE, &(int){LINK_BYTES}, sizeof(int));
+    for (size_t index = 0; index < ARRAY_LENGTH(ends); index++) {
+        int size = LINK_BYTES;
+        if (setsockopt(ends[index], SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size)) < 0)
+            setsockopt(ends[index], SOL_SOCKET, SO_SNDBUF, &size, sizeof(size));
+    }
     *one = ends[0];
     *other = ends[1];
     return 0;
@@ -114,6 +118,9 @@ static _Noreturn void become_proxy(const struct keeper *keeper, int orders, int 
         if (dup2(given[fd - PROXY_FD_GUARD], fd) < 0)
             close(fd);
     }
+    /* These are for building its jail, in a user namespace that has no root. */
+    if (jail_become_root() == 0 && geteuid() != 0)
+        jail_hand_down_capabilities(1 << CAP_SYS_ADMIN | 1 << CAP_SYS_CHROOT | 1 << CAP_SETPCAP);
     fexecve(executable, (char *[]){PROXY_NAME, ENVELOPE_VERSION, NULL}, (char *[]){NULL});
     _exit(EXIT_FAILURE);
 }

@@ -5,9 +5,11 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,36 +19,102 @@
 #include "platform/host/io.h"
 #include "platform/host/jail.h"
 
-/* The namespace's only user and group stand for the host's nobody. */
-#define IDENTITY_MAP "0 65534 1"
+enum {
+    NOBODY = 65534,
+    MAP_BYTES = 340 * 33 + 1, /* the longest that Linux prints */
+    NAMESPACES =
+        CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS
+};
 
 extern const struct filter sentry_filter, sentry_network_filter;
 
-static int write_map(pid_t pid, const char *name)
+/* The jail's only user, or group, stands for `outside`. */
+static int write_map(pid_t pid, const char *name, uint32_t outside)
 {
-    char path[64];
+    char path[64], line[32];
     (void)snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    (void)snprintf(line, sizeof(line), "0 %u 1", outside);
     int fd = TRY((int)HOST_SYSCALL(SYS_open, path, O_WRONLY | O_CLOEXEC));
-    int64_t written = HOST_SYSCALL(SYS_write, fd, IDENTITY_MAP, strlen(IDENTITY_MAP));
+    int64_t written = HOST_SYSCALL(SYS_write, fd, line, strlen(line));
     host_close(fd);
     return written < 0 ? (int)written : 0;
+}
+
+/* Of the caller's user namespace. */
+static int64_t highest_id(const char *name)
+{
+    char path[64], map[MAP_BYTES] = "";
+    (void)snprintf(path, sizeof(path), "/proc/self/%s", name);
+    int fd = TRY((int)HOST_SYSCALL(SYS_open, path, O_RDONLY | O_CLOEXEC));
+    struct span rest = span_up_to(SPAN_OF(map), sizeof(map) - 1);
+    for (int64_t length; (length = host_read(fd, rest, HOST_OWN_POSITION, 0)) > 0;)
+        rest = span_after(rest, length);
+    host_close(fd);
+    int64_t highest = -EPERM;
+    for (char *next = map;;) {
+        int64_t first = strtol(next, &next, 10);
+        (void)strtol(next, &next, 10);
+        int64_t count = strtol(next, &next, 10);
+        if (count == 0)
+            return highest;
+        highest = MAX(highest, first + count - 1);
+    }
+}
+
+/* It is nobody, or in a user namespace without one the last id there, but never the host's root. */
+static int map_id(pid_t pid, const char *name, bool is_user)
+{
+    int result = write_map(pid, name, NOBODY);
+    if (result != -EPERM)
+        return result;
+    int64_t id = TRY(highest_id(name));
+    struct stat roots;
+    if (is_user && (stat("/proc", &roots) < 0 || roots.st_uid == id))
+        return -EPERM;
+    return write_map(pid, name, (uint32_t)id);
 }
 
 /* The child waits on `go_ahead` until it has an identity to take. */
 static int map_identity(pid_t pid, int go_ahead, struct text *error)
 {
-    int result = write_map(pid, "uid_map");
+    int result = map_id(pid, "uid_map", true);
     if (result == 0)
-        result = write_map(pid, "gid_map");
+        result = map_id(pid, "gid_map", false);
     if (result == 0 && write(go_ahead, "", 1) == 1)
         return pid;
     text_printf(error,
-                "cannot map the Sentry's user namespace to user and group 65534 (%s); run as root, "
-                "with those ids mapped and /proc mounted",
+                "cannot map the Sentry's user namespace (%s); that needs /proc, CAP_SETUID, "
+                "CAP_SETGID, and a mapped user other than the host's root",
                 strerror(result ? -result : errno));
     kill(pid, SIGKILL);
     waitpid(pid, NULL, 0);
     return result ? result : -EPIPE;
+}
+
+/*
+ * The jail must belong to the Gofer's user, who can then see the stubs' memory use. The caller may
+ * need to stay who it is, so a go-between takes that identity, and hands its child to the caller.
+ */
+static pid_t fork_as_root(void)
+{
+    if (jail_is_root())
+        return jail_fork(NAMESPACES);
+    int ends[2] = {-1, -1};
+    TRY((int)HOST_SYSCALL(SYS_pipe2, ends, O_CLOEXEC));
+    pid_t between = jail_fork(0);
+    pid_t pid = between < 0 ? between : -ESRCH;
+    if (between == 0) {
+        pid = jail_become_root() ?: jail_fork(NAMESPACES | CLONE_PARENT);
+        if (pid != 0)
+            _exit(write(ends[1], &pid, sizeof(pid)) != sizeof(pid));
+    }
+    host_close(ends[1]);
+    if (between > 0) {
+        host_read(ends[0], SPAN_OF(pid), HOST_OWN_POSITION, 0);
+        waitpid(between, NULL, 0);
+    }
+    host_close(ends[0]);
+    return pid;
 }
 
 pid_t sentry_jail_fork(int *parent, struct text *error)
@@ -59,8 +127,7 @@ pid_t sentry_jail_fork(int *parent, struct text *error)
         text_printf(error, "cannot prepare the Sentry's jail (%s)", strerror(-result));
         return result;
     }
-    pid_t pid = jail_fork(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC |
-                          CLONE_NEWUTS);
+    pid_t pid = fork_as_root();
     if (pid == 0) {
         *parent = ends[0];
     } else if (pid > 0) {
@@ -121,7 +188,7 @@ static int take_identity(int parent)
     host_close(parent);
     if (length != 1)
         return -ESRCH;
-    TRY(HOST_SYSCALL(SYS_setgroups, 0, NULL));
+    TRY(jail_drop_groups());
     TRY(HOST_SYSCALL(SYS_setresgid, 0, 0, 0));
     return (int)HOST_SYSCALL(SYS_setresuid, 0, 0, 0);
 }
