@@ -164,7 +164,7 @@ static void forget(struct dentry *dentry)
     release(dentry);
 }
 
-static uint64_t current_version(const struct inode *directory)
+uint64_t directory_version(const struct inode *directory)
 {
     return directory->version + directory->filesystem->generation;
 }
@@ -172,7 +172,7 @@ static uint64_t current_version(const struct inode *directory)
 struct mutex *directory_lock(struct inode *directory)
 {
     mutex_lock(&directory->lock);
-    directory->locked_version = current_version(directory);
+    directory->locked_version = directory_version(directory);
     return &directory->lock;
 }
 
@@ -180,7 +180,7 @@ struct mutex *directory_lock(struct inode *directory)
 static void confirm(struct dentry *dentry)
 {
     const struct inode *directory = dentry->parent->inode;
-    bool raced = directory->locked_version != current_version(directory);
+    bool raced = directory->locked_version != directory_version(directory);
     dentry->generation = raced ? STALE : dentry->filesystem->generation;
 }
 

@@ -12,6 +12,9 @@ DEFINE_OWNED(dentry, dentry_put);
 /* One that no lookup finds: a root or a pathless file if `parent` is NULL. NULL without memory. */
 struct dentry *dentry_create(struct dentry *parent, struct bytes name, struct inode *inode);
 
+/* Changes whenever a cached name of the directory is invalidated. */
+uint64_t directory_version(const struct inode *directory);
+
 /* Locks a directory. What is cached under the lock is not trusted if an invalidation raced it. */
 struct mutex *directory_lock(struct inode *directory);
 #define SCOPED_DIRECTORY_LOCK(directory) OWNED(mutex) UNIQUE(locked_) = directory_lock(directory)

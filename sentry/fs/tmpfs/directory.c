@@ -33,6 +33,23 @@ static struct entry *find_entry(struct inode *directory, struct bytes name)
     return NULL;
 }
 
+struct inode *tmpfs_entry(struct inode *directory, struct bytes name)
+{
+    struct entry *entry = entries_of(directory)->by_age.length ? find_entry(directory, name) : NULL;
+    return entry ? entry->inode : NULL;
+}
+
+struct inode *tmpfs_next_entry(struct inode *directory, uint64_t *age, struct bytes *name)
+{
+    struct tree_link *link = tree_at_or_above(&entries_of(directory)->by_age, *age);
+    if (!link)
+        return NULL;
+    const struct entry *entry = LINK_OWNER(link, struct entry, age_link);
+    *age = link->key + 1;
+    *name = name_of(entry);
+    return entry->inode;
+}
+
 static int prepare_entry(struct inode *directory, struct bytes name, struct entry **prepared)
 {
     if (name.length > LINUX_NAME_MAX)

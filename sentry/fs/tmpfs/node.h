@@ -1,4 +1,4 @@
-/* What the parts of tmpfs share. */
+/* What the parts of tmpfs share, with each other and with the overlay that is built on them. */
 #pragma once
 
 #include "sentry/fs/tmpfs/contents.h"
@@ -27,8 +27,9 @@ struct node {
     struct list xattrs;
     struct directory directory;
     struct contents contents;
-    struct mutex writing; /* makes a write whole, although it blocks between its pieces */
-    char *target;         /* of a symbolic link */
+    struct mutex writing;  /* makes a write whole, although it blocks between its pieces */
+    char *target;          /* of a symbolic link */
+    struct origin *origin; /* the overlay's */
 };
 
 static inline struct node *node_of(struct inode *inode)
@@ -40,6 +41,12 @@ static inline struct tmpfs *tmpfs_of(struct filesystem *filesystem)
 {
     return CONTAINER_OF(filesystem, struct tmpfs, filesystem);
 }
+
+/* For zeroed memory. The caller sets a root. */
+void tmpfs_init(struct tmpfs *tmpfs, struct vfs *vfs, const struct filesystem_ops *ops,
+                const struct tmpfs_options *options);
+int tmpfs_usage(struct filesystem *filesystem, struct filesystem_usage *usage);
+extern const struct inode_ops tmpfs_node_ops;
 
 /* With one reference and no links. */
 int node_create(struct filesystem *filesystem, const struct creation *creation,
@@ -59,6 +66,10 @@ int tmpfs_remove(struct inode *directory, struct bytes name, struct inode *victi
 int tmpfs_rename(const struct renaming *renaming);
 void tmpfs_init_directory(struct inode *directory);
 void tmpfs_abandon_entries(struct inode *directory);
+
+/* These give a borrowed inode, or NULL. `*age` starts at zero. */
+struct inode *tmpfs_entry(struct inode *directory, struct bytes name);
+struct inode *tmpfs_next_entry(struct inode *directory, uint64_t *age, struct bytes *name);
 
 /* regular.c */
 extern const struct file_ops tmpfs_regular_ops;

@@ -52,7 +52,7 @@ static void release_node(struct inode *inode)
     heap_free(node);
 }
 
-static const struct inode_ops node_ops = {
+const struct inode_ops tmpfs_node_ops = {
     .lookup = tmpfs_lookup,
     .create = tmpfs_create_entry,
     .create_unnamed = create_unnamed,
@@ -93,7 +93,8 @@ int node_create(struct filesystem *filesystem, const struct creation *creation,
         return -ENOSPC;
     TRY(tmpfs_count_node(tmpfs_of(filesystem)));
     struct inode *inode = &node->inode;
-    inode_init(inode, filesystem, &node_ops, creation->mode, filesystem_next_number(filesystem));
+    inode_init(inode, filesystem, &tmpfs_node_ops, creation->mode,
+               filesystem_next_number(filesystem));
     inode->attributes.links = 0;
     inode->attributes.user = creation->user;
     inode->attributes.group = creation->group;
@@ -108,7 +109,7 @@ int node_create(struct filesystem *filesystem, const struct creation *creation,
     return 0;
 }
 
-static int report_usage(struct filesystem *filesystem, struct filesystem_usage *usage)
+int tmpfs_usage(struct filesystem *filesystem, struct filesystem_usage *usage)
 {
     const struct tmpfs *tmpfs = tmpfs_of(filesystem);
     if (tmpfs->quota.limit != UINT64_MAX) {
@@ -126,8 +127,18 @@ static int report_usage(struct filesystem *filesystem, struct filesystem_usage *
 static const struct filesystem_ops tmpfs_ops = {
     .name = "tmpfs",
     .magic = TMPFS_MAGIC,
-    .usage = report_usage,
+    .usage = tmpfs_usage,
 };
+
+void tmpfs_init(struct tmpfs *tmpfs, struct vfs *vfs, const struct filesystem_ops *ops,
+                const struct tmpfs_options *options)
+{
+    filesystem_init(&tmpfs->filesystem, vfs, ops);
+    tmpfs->quota.vfs = vfs;
+    tmpfs->quota.budget = budget_current();
+    tmpfs->quota.limit = options->size ? (options->size - 1) / PAGE_BYTES + 1 : UINT64_MAX;
+    tmpfs->node_limit = options->inodes ? options->inodes : UINT64_MAX;
+}
 
 int tmpfs_create(struct vfs *vfs, const struct tmpfs_options *options,
                  struct filesystem **filesystem)
@@ -135,12 +146,8 @@ int tmpfs_create(struct vfs *vfs, const struct tmpfs_options *options,
     struct tmpfs *tmpfs = NEW(struct tmpfs);
     if (!tmpfs)
         return -ENOMEM;
-    filesystem_init(&tmpfs->filesystem, vfs, &tmpfs_ops);
+    tmpfs_init(tmpfs, vfs, &tmpfs_ops, options);
     OWNED(filesystem) made = &tmpfs->filesystem;
-    tmpfs->quota.vfs = vfs;
-    tmpfs->quota.budget = budget_current();
-    tmpfs->quota.limit = options->size ? (options->size - 1) / PAGE_BYTES + 1 : UINT64_MAX;
-    tmpfs->node_limit = options->inodes ? options->inodes : UINT64_MAX;
 
     struct creation creation = {.mode = S_IFDIR | (options->mode & ALLPERMS),
                                 .user = options->user,
