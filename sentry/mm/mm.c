@@ -4,6 +4,7 @@
 #include "sentry/mm/internal.h"
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/open.h"
+#include "sentry/vfs/twin.h"
 
 static struct mm *allocate(void)
 {
@@ -128,7 +129,8 @@ int mm_memory_key(struct mm *mm, uaddr address, bool shared, struct memory_key *
         return -EFAULT;
     if (vma_is_shared(vma)) {
         const struct backing *backing = vma->backing;
-        key->object = backing->host ? (uintptr_t)backing->file->inode : (uintptr_t)backing;
+        key->object =
+            backing->host ? (uintptr_t)inode_original(backing->file->inode) : (uintptr_t)backing;
         key->offset = vma->offset + (address.va - vma->range.start);
     }
     return 0;

@@ -95,6 +95,7 @@ static int claim_sender(struct bytes data, struct ancillary *ancillary)
         return -ESRCH;
     ancillary->has_sender = true;
     ancillary->sender = claim;
+    ancillary->sender_ids = task->kernel->ids;
     return 0;
 }
 
@@ -125,11 +126,18 @@ void ancillary_sign(struct ancillary *ancillary, const struct socket *from, cons
     const struct credentials *own = credentials_current();
     ancillary->has_sender = true;
     ancillary->sender = (struct linux_ucred){task->process->pid, own->user.real, own->group.real};
+    ancillary->sender_ids = task->kernel->ids;
+}
+
+int pid_for_caller(int pid, const struct id_table *ids)
+{
+    const struct task *task = task_current_or_null();
+    return task && task->kernel->ids != ids ? 0 : pid;
 }
 
 bool ancillary_same_sender(const struct ancillary *first, const struct ancillary *second)
 {
-    return first->has_sender == second->has_sender &&
+    return first->has_sender == second->has_sender && first->sender_ids == second->sender_ids &&
            bytes_equal(BYTES_OF(first->sender), BYTES_OF(second->sender));
 }
 
@@ -157,6 +165,7 @@ void ancillary_deliver(const struct ancillary *ancillary, struct socket *socket,
         struct linux_ucred sender = {0, UNKNOWN_ID, UNKNOWN_ID};
         if (ancillary->has_sender)
             sender = ancillary->sender;
+        sender.pid = pid_for_caller(sender.pid, ancillary->sender_ids);
         control_put(message, SOL_SOCKET, SCM_CREDENTIALS, BYTES_OF(sender));
     }
     if (ancillary->rights)

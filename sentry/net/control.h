@@ -23,6 +23,7 @@ void control_put_int(struct message *message, int level, int type, int32_t value
 struct ancillary {
     bool has_sender;
     struct linux_ucred sender;
+    const struct id_table *sender_ids;
     struct rights *rights;
 };
 
@@ -37,6 +38,9 @@ int ancillary_parse(struct socket *socket, const struct message *message,
 /* Names the caller as the sender, if none is named and either end may want to know. */
 void ancillary_sign(struct ancillary *ancillary, const struct socket *from,
                     const struct socket *to);
+
+/* A pid in `ids` as the caller sees it: zero if it is in another container's process view. */
+int pid_for_caller(int pid, const struct id_table *ids);
 
 bool ancillary_same_sender(const struct ancillary *first, const struct ancillary *second);
 

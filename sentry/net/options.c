@@ -5,6 +5,7 @@
 #include <netinet/udp.h>
 
 #include "sentry/core/duration.h"
+#include "sentry/net/control.h"
 #include "sentry/net/host_stream.h"
 
 enum { SEND_BUFFER_MIN = 4608, RECEIVE_BUFFER_MIN = 2304, PRIORITY_UNPRIVILEGED_MAX = 6 };
@@ -215,7 +216,8 @@ static int get_peer_credentials(const struct socket_identity *peer, struct optio
 {
     struct linux_ucred value = {0, UINT32_MAX, UINT32_MAX};
     if (peer->credentials)
-        value = (struct linux_ucred){peer->pid, peer->credentials->user.effective,
+        value = (struct linux_ucred){pid_for_caller(peer->pid, peer->ids),
+                                     peer->credentials->user.effective,
                                      peer->credentials->group.effective};
     return option_reply_bytes(reply, BYTES_OF(value));
 }

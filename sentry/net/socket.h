@@ -81,6 +81,7 @@ struct socket_ops {
 
 struct socket_identity {
     int pid;
+    const struct id_table *ids;      /* where `pid` names the process */
     struct credentials *credentials; /* NULL for nobody */
 };
 

@@ -17,8 +17,8 @@ void unix_set_peer(struct unix_socket *self, struct unix_socket *peer)
 static void set_peer_identity(struct socket *socket, struct socket_identity identity)
 {
     struct credentials *old = socket->peer_identity.credentials;
-    socket->peer_identity =
-        (struct socket_identity){identity.pid, credentials_take(identity.credentials)};
+    socket->peer_identity = (struct socket_identity){identity.pid, identity.ids,
+                                                     credentials_take(identity.credentials)};
     if (old)
         credentials_put(old);
 }
@@ -26,7 +26,8 @@ static void set_peer_identity(struct socket *socket, struct socket_identity iden
 static struct socket_identity callers_identity(void)
 {
     struct task *task = task_current_or_null();
-    return (struct socket_identity){task ? task->process->pid : 0, credentials_current()};
+    return (struct socket_identity){task ? task->process->pid : 0, task ? task->kernel->ids : NULL,
+                                    credentials_current()};
 }
 
 static int pair(struct socket *first, struct socket *second)

@@ -6,6 +6,7 @@
 #include "sentry/net/host_stream.h"
 #include "sentry/net/unix.h"
 #include "sentry/vfs/names.h"
+#include "sentry/vfs/twin.h"
 
 enum {
     PATH_OFFSET = offsetof(struct linux_sockaddr_un, path),
@@ -85,14 +86,14 @@ static int bind_path(struct unix_socket *self, const struct socket_address *addr
     int result = unix_create_outside(&self->socket, path_of(address), &created);
     if (result == 0)
         result = name_create(&name, self->socket.file->inode->attributes.mode, 0, &created);
-    if (result >= 0 && path_inode(&created)->bound_socket)
+    if (result >= 0 && inode_original(path_inode(&created))->bound_socket)
         result = -EEXIST;
     if (result < 0 && self->socket.state == TCP_CLOSE)
         outside_close(&self->socket, true);
     if (result < 0)
         return result == -EEXIST ? -EADDRINUSE : result;
     struct inode *inode = path_inode(&created);
-    inode->bound_socket = &self->socket;
+    inode_original(inode)->bound_socket = &self->socket;
     self->inode = inode_take(inode);
     struct bytes path = unix_name_bytes(address);
     self->name = (struct socket_address){PATH_OFFSET + path.length + 1, .family = AF_UNIX};
@@ -122,7 +123,7 @@ void unix_unbind(struct unix_socket *self)
     if (self->owns_abstract_name)
         table_remove(&self->socket.network->abstract_names, &self->name_link);
     if (self->inode) {
-        self->inode->bound_socket = NULL;
+        inode_original(self->inode)->bound_socket = NULL;
         inode_put(MOVE(self->inode));
     }
 }
@@ -133,7 +134,7 @@ static int find_path(const struct socket_address *address, struct socket **found
     SCOPED_PATH(path);
     TRY(path_resolve(&name, WALK_FOLLOW, &path));
     TRY(inode_permission(path_inode(&path), MAY_WRITE));
-    *found = path_inode(&path)->bound_socket;
+    *found = inode_original(path_inode(&path))->bound_socket;
     return 0;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "abi/linux/time.h"
+#include "platform/base/table.h"
 #include "sentry/core/credentials.h"
 #include "sentry/core/wait.h"
 
@@ -143,13 +144,24 @@ struct inode_ops {
     void (*release)(struct inode *inode);
 };
 
+/* For twin.h. */
+struct twin {
+    struct {
+        uint64_t device, number;
+    } host; /* the filesystem sets it, if other mounts may show the file too */
+    struct inode *original;
+    struct table_link link;
+};
+
 struct inode {
     struct refcount references;
     struct filesystem *filesystem;
     const struct inode_ops *ops;
     struct attributes attributes;
+    struct twin twin;
 
-    /* Not owned: each holds a reference to the inode, and clears its slot when it goes. */
+    /* On the original twin. Not owned: each holds a reference to the inode, and clears its slot
+     * when it goes. */
     struct pipe *pipe;
     void *bound_socket;
 

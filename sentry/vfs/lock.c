@@ -1,5 +1,6 @@
 #include "sentry/vfs/lock.h"
 
+#include "sentry/vfs/twin.h"
 #include "sentry/vfs/vfs.h"
 
 /* The host does not say when its lock is free, so a waiter asks again, less and less often. */
@@ -30,6 +31,12 @@ struct lock_wait {
     const void *owner;
     const void *blocker;
 };
+
+/* The twins of a regular file meet at the host's locks, which a directory has none of. */
+static struct inode *holder_of(struct file *file)
+{
+    return inode_is_directory(file->inode) ? inode_original(file->inode) : file->inode;
+}
 
 static struct inode_locks *locks_of(struct inode *inode)
 {
@@ -241,9 +248,9 @@ static void drop_kind(struct file *file, struct inode_locks *locks, const void *
 
 int lock_set(struct file *file, const void *owner, const struct lock_request *request, bool wait)
 {
-    if (request->type == F_UNLCK && !file->inode->locks)
+    if (request->type == F_UNLCK && !holder_of(file)->locks)
         return 0;
-    OWNED(inode_locks) locks = locks_of(file->inode);
+    OWNED(inode_locks) locks = locks_of(holder_of(file));
     if (!locks)
         return -ENOLCK;
     if (request->whole_file) {
@@ -269,7 +276,7 @@ int lock_set(struct file *file, const void *owner, const struct lock_request *re
 
 int lock_test(struct file *file, const void *owner, struct lock_request *request)
 {
-    const struct inode_locks *locks = file->inode->locks;
+    const struct inode_locks *locks = holder_of(file)->locks;
     const struct held_lock *conflict = locks ? find_conflict(locks, owner, request) : NULL;
     if (conflict) {
         *request = conflict->extent;
@@ -287,9 +294,9 @@ int lock_test(struct file *file, const void *owner, struct lock_request *request
 
 void lock_drop_all(struct file *file, const void *owner)
 {
-    if (!file->inode->locks)
+    if (!file->inode->locks && !(file->inode->twin.original && holder_of(file)->locks))
         return;
-    OWNED(inode_locks) locks = locks_of(file->inode);
+    OWNED(inode_locks) locks = locks_of(holder_of(file));
     drop_kind(file, locks, owner, false);
     drop_kind(file, locks, owner, true);
 }

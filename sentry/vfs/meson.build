@@ -16,6 +16,7 @@ sentry_sources += files(
   'open.c',
   'path.c',
   'remove.c',
+  'twin.c',
   'vfs.c',
   'walk.c',
   'xattr.c',

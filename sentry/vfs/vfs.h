@@ -36,6 +36,7 @@ struct vfs {
 
     /* The rest is private. */
     struct list drivers;
+    struct table originals; /* of twins */
     struct list lock_waits;
     struct list locked_inodes;
     struct list inotify_instances;

@@ -4,6 +4,7 @@
 
 #include "sentry/fs/gofer/entries.h"
 #include "sentry/fs/gofer/events.h"
+#include "sentry/vfs/twin.h"
 
 struct description description_read(struct reader *reply)
 {
@@ -42,6 +43,7 @@ void node_forget_identity(struct node *node)
     if (node->has_identity)
         table_remove(&node_share(node)->nodes, &node->identity_link);
     node->has_identity = false;
+    twin_forget_host(&node->inode);
 }
 
 static void set_identity(struct node *node, const struct ninep_stat *stat)
@@ -54,6 +56,10 @@ static void set_identity(struct node *node, const struct ninep_stat *stat)
     node->host_device = stat->device;
     node->host_inode = stat->inode;
     node->has_identity = true;
+    if (share->is_volume) {
+        node->inode.twin.host.device = stat->device;
+        node->inode.twin.host.number = stat->inode;
+    }
     node->inode.attributes.number = share_number(share, stat->device, stat->inode);
     table_insert(&share->nodes, &node->identity_link, identity_hash(stat->device, stat->inode));
 }
@@ -162,6 +168,7 @@ void node_release(struct inode *inode)
     events_end_watch(node);
     drop_handles(node);
     node_forget_identity(node);
+    twin_release(inode);
     list_remove(&node->share_link);
     entries_clear(&node->entries);
     heap_free(node->target);

@@ -6,6 +6,7 @@
 #include "sentry/fs/bounce.h"
 #include "sentry/fs/pipe/allowance.h"
 #include "sentry/fs/pipe/byte_queue.h"
+#include "sentry/vfs/twin.h"
 
 enum { READABLE = POLLIN | POLLRDNORM, WRITABLE = POLLOUT | POLLWRNORM };
 
@@ -272,7 +273,7 @@ static void pipe_release(struct file *file)
         packet_free(pipe, packet);
     allowance_return(&pipe->capacity);
     byte_queue_free(&pipe->bytes);
-    heap_free(MOVE(file->inode->pipe));
+    heap_free(MOVE(inode_original(file->inode)->pipe));
 }
 
 static const struct file_ops pipe_ops = {
@@ -314,8 +315,9 @@ static int ensure_pipe(struct inode *inode)
 static int attach(struct file *file)
 {
     AUTO_FREE struct pipe_end *end = NEW(struct pipe_end);
-    TRY(end ? ensure_pipe(file->inode) : -ENOMEM);
-    struct pipe *pipe = end->pipe = file->inode->pipe;
+    struct inode *inode = inode_original(file->inode);
+    TRY(end ? ensure_pipe(inode) : -ENOMEM);
+    struct pipe *pipe = end->pipe = inode->pipe;
     file->ops = &pipe_ops;
     file->data = MOVE(end);
     if (file->readable)
@@ -347,7 +349,8 @@ int fifo_open(struct inode *inode, struct file *file)
         return -EINVAL;
     if (file->path.mount == inode->filesystem->vfs->pipes)
         return attach(file);
-    if (!file->readable && file->flags & O_NONBLOCK && !(inode->pipe && inode->pipe->readers.open))
+    const struct pipe *pipe = inode_original(inode)->pipe;
+    if (!file->readable && file->flags & O_NONBLOCK && !(pipe && pipe->readers.open))
         return -ENXIO;
     TRY(attach(file));
     int result = await_partner(file);
