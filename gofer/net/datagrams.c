@@ -196,6 +196,7 @@ static int relay_out(struct held *held, const struct request *request)
 {
     struct flow flow;
     TRY(flow_of_request(request, held->protocol, &flow));
+    flow.local_port = held->port;
     enum passage passage = conversation_pass(held, &flow, request->payload.length);
     if (passage == PASSAGE_DIRECT)
         return transmit(held, &flow, request);
@@ -224,6 +225,7 @@ int datagrams_join(struct held *held, const struct request *request)
     const struct network_message *message = &request->message;
     struct flow flow;
     TRY(flow_of_request(request, held->protocol, &flow));
+    flow.local_port = held->port;
     if (message->number && conversation_pass(held, &flow, 0) != PASSAGE_DIRECT)
         return -EACCES;
     struct ip_mreqn four = {.imr_ifindex = (int)message->interface};

@@ -7,6 +7,7 @@
 
 #include "gofer/net/policy/audit.h"
 #include "gofer/net/policy/envelope.h"
+#include "gofer/net/policy/past_peers.h"
 #include "gofer/net/policy/resolved.h"
 #include "gofer/net/query_streams.h"
 #include "platform/base/heap.h"
@@ -17,6 +18,7 @@ struct guard {
     struct guard_owner *owner;
     struct policy *policy;
     struct resolved resolved;
+    struct past_peers past_peers;
     struct audit audit;
     struct source orders;
     struct source proxy;
@@ -66,6 +68,7 @@ static void take_order(struct source *source, uint32_t events)
     if (!guard->policy ||
         (guard->proxy.fd < 0 && watch(guard, &guard->proxy, envelope_take(&envelope, 2)) < 0))
         give_up("a new policy cannot be put in force");
+    past_peers_age(&guard->past_peers);
     guard->owner->review(guard->owner);
     envelope_confirm_policy(&envelope);
 }
@@ -120,6 +123,14 @@ struct ruling {
     struct host_name name;
 };
 
+/* It may be a late reply to what an earlier policy let out, unless the host has opened the port. */
+static bool counts_as_egress(const struct guard *guard, const struct flow *flow)
+{
+    return !flow->inbound ||
+           (flow->protocol == IPPROTO_UDP && past_peers_has_earlier(&guard->past_peers, flow) &&
+            !policy_host_has(guard->policy, RULES_INGRESS));
+}
+
 static struct ruling rule_on(struct guard *guard, const struct flow *flow, int64_t now)
 {
     if (!flow->inbound && flow->protocol != IPPROTO_ICMP && flow->peer.port == PORT_DNS &&
@@ -129,10 +140,13 @@ static struct ruling rule_on(struct guard *guard, const struct flow *flow, int64
     if (flow->protocol == IPPROTO_ICMP)
         asked.peer.port = 0;
     struct ruling ruling = {.passage = PASSAGE_DENIED};
-    ruling.decision =
-        flow->inbound ? policy_decide_ingress(guard->policy, flow->local_port)
-                      : resolved_decide(&guard->resolved, guard->policy, &asked, now, &ruling.name);
-    bool is_checked = ruling.decision.by_name && flow->protocol == IPPROTO_TCP;
+    if (flow->inbound)
+        ruling.decision = policy_decide_ingress(guard->policy, flow->local_port);
+    if (!ruling.decision.reason && counts_as_egress(guard, flow))
+        ruling.decision =
+            resolved_decide(&guard->resolved, guard->policy, &asked, now, &ruling.name);
+    bool is_checked =
+        (ruling.decision.by_name || ruling.decision.is_watched) && flow->protocol == IPPROTO_TCP;
     if (ruling.decision.allowed)
         ruling.passage = is_checked ? PASSAGE_PROXIED : PASSAGE_DIRECT;
     return ruling;
@@ -141,6 +155,9 @@ static struct ruling rule_on(struct guard *guard, const struct flow *flow, int64
 enum passage guard_admit(struct guard *guard, const struct flow *flow)
 {
     struct ruling ruling = rule_on(guard, flow, loop_now());
+    if (ruling.passage == PASSAGE_DIRECT && flow->protocol == IPPROTO_UDP && !flow->inbound &&
+        !past_peers_add(&guard->past_peers, flow))
+        return PASSAGE_DENIED;
     if (ruling.passage != PASSAGE_RESOLVER)
         audit_note(&guard->audit, AUDIT_CONNECT, flow, ruling.name.text, &ruling.decision, NULL);
     return ruling.passage;

@@ -7,6 +7,9 @@
 
 #include <netinet/tcp.h>
 
+/* Of a connection to the proxy, each way. A larger one means fewer, larger moves. */
+enum { DIVERTED_BUFFER_BYTES = 1024 * 1024 };
+
 static struct held *held_of(struct source *source)
 {
     return CONTAINER_OF(source, struct held, source);
@@ -64,6 +67,9 @@ static int divert(struct held *held)
     if (held->passage == PASSAGE_RESOLVER) {
         host_close(upstream);
         upstream = -1;
+    } else {
+        host_socket_set(ends[0], SOL_SOCKET, SO_SNDBUF, DIVERTED_BUFFER_BYTES);
+        host_socket_set(ends[1], SOL_SOCKET, SO_SNDBUF, DIVERTED_BUFFER_BYTES);
     }
     held->source.fd = ends[0];
     guard_carry(held->broker->guard, &held->flow, ends[1], upstream);

@@ -230,7 +230,7 @@ class HostileSentry(NetworkTest):
 
     def test_a_peer_cannot_revive_a_conversation_that_a_new_policy_ended(self):
         sentry = self.start()
-        ended, newcomer = [self.outside.bound(SERVER, port, socket.SOCK_DGRAM) for port in (4000, 4001)]
+        ended, newcomer = [self.outside.bound(host, 4000, socket.SOCK_DGRAM) for host in (SERVER, OTHER)]
         self.assertEqual((sentry.ask(BIND, 1, protocol=UDP), sentry.ask(SEND, 1, SERVER, 4000)), (0, 0))
         guest = ended.recvfrom(9)[1]
         self.policy.write_text(json.dumps({"egress": {"allow": []}}))
@@ -238,7 +238,7 @@ class HostileSentry(NetworkTest):
         ended.sendto(b"again", guest)
         newcomer.sendto(b"hello", guest)
         self.assertEqual(sentry.hear().payload, b"hello")
-        self.assertEqual([sentry.ask(SEND, 1, SERVER, port) for port in (4000, 4001)], [errno.EACCES, 0])
+        self.assertEqual([sentry.ask(SEND, 1, host, 4000) for host in (SERVER, OTHER)], [errno.EACCES, 0])
         self.policy.write_text(json.dumps({"egress": {"allow": [SERVER]}}))
         self.succeed("policy", "set", ID, self.policy)
         self.assertEqual(sentry.ask(SEND, 1, SERVER, 4000), 0)

@@ -2,6 +2,7 @@
 import contextlib
 import http.server
 import json
+import socket
 from pathlib import Path
 
 from bundle import bind
@@ -172,6 +173,12 @@ class Enforcing(NetworkTest):
         lines = map(json.loads, self.log.read_text().splitlines())
         return [line for line in lines if wanted.items() <= line.items()]
 
+    def proceed(self, command):
+        """Gives the guest a line, and waits until it is ready again."""
+        command.stdin.write(b"\n")
+        command.stdin.flush()
+        self.read_until(command.stdout.fileno(), "ready\n")
+
     def test_an_empty_list_allows_nothing(self):
         source = "\n    print(error_of(create_connection, (SERVER, 80)))"
         self.assertEqual(self.python(source, *self.options(allow=[])), "EACCES\n")
@@ -229,6 +236,21 @@ class Enforcing(NetworkTest):
         self.assertTrue(self.logged(event="close", port=5432, bytes_sent=3200011, rule="egress.allow a.example"))
         self.assertEqual(len(self.logged(event="connect", name="b.example", allowed=False, process="python3")), 2)
 
+    def test_a_denied_name_is_refused_at_an_allowed_address(self):
+        self.python(HELPERS + r"""
+    assert status(clear(SERVER), SERVER) == status(secure("a.example", SERVER), "a.example") == 200
+    assert status(clear(SERVER), "b.example") == 403 and fails(secure, "b.example", SERVER)
+    def echoes(message):
+        send, receive = clear(OTHER)
+        send(message)
+        return receive(100) == message
+    assert all(map(echoes, [b"\0binary", b"\x17x", b"PRI * HTTP/2.0\r\n", b"CONNECT a.example:443 HTTP/1.1\r\n"]))
+    assert not echoes(b"CONNECT b.example:443 HTTP/1.1\r\n")
+    clear(SERVER, 5432)
+    assert error_of(clear, "api.example", 5432) == "EACCES"
+""", *self.options(allow=["192.0.2.0/24", "*"], deny=["b.example", "api.example:5432"]))
+        self.assertEqual([host for host, _ in self.requests], [SERVER, "a.example"])
+
     def test_a_hello_in_pieces_is_read_and_an_encrypted_one_refused(self):
         self.python(r"""
     def sized(width, data): return len(data).to_bytes(width, "big") + data
@@ -268,6 +290,7 @@ class Enforcing(NetworkTest):
                 self.assertFalse(self.memory_holds(pid, SECRET), process_status(pid)["Name"])
         (proxy,) = descendants_of(self.host_process("keeper"))
         self.assertEqual((process_status(proxy)["Seccomp"], int(process_status(proxy)["CapPrm"], 16)), ("2", 0))
+        self.assertEqual({*process_status(proxy)["Uid"].split(), *process_status(proxy)["Gid"].split()}, {"65534"})
         self.assertEqual(list(Path(f"/proc/{proxy}/root").iterdir()), [])
         self.assertEqual(self.succeed("exec", ID, "/usr/bin/curl", "-sS", "https://api.example/"),
                          "you sent Bearer " + "*" * len(SECRET))
@@ -451,11 +474,30 @@ class Enforcing(NetworkTest):
 """, "--policy", save(self.bundle, {}))
         self.wait_for_status("running")
         self.succeed("policy", "set", ID, self.options(allow=["a.example", "b.example"])[1])
-        command.stdin.write(b"\n")
-        command.stdin.flush()
-        self.read_until(command.stdout.fileno(), "ready\n")
+        self.proceed(command)
         self.refuse(["policy", "set", ID, self.options(inspect=["a.example"])[1]], "authority")
         self.succeed("policy", "set", ID, self.options(allow=["a.example"])[1])
+        self.expect_success(command)
+
+    def test_a_peer_cannot_resume_on_a_port_that_is_bound_anew(self):
+        old, client = (self.outside.bound(host, 4000, socket.SOCK_DGRAM) for host in (SERVER, OTHER))
+        command = self.python_in_background(r"""
+    for step in range(2):
+        made = socket(AF_INET, SOCK_DGRAM)
+        made.bind(("", 5000))
+        if not step:
+            made.sendto(b"x", (SERVER, 4000))
+            made.close()
+        print("ready")
+        input()
+    assert made.recvfrom(9)[1] == (OTHER, 4000) and made.sendto(b"x", (OTHER, 4000))
+    assert error_of(made.sendto, b"x", (SERVER, 4000)) == "EACCES"
+""", "--policy", save(self.bundle, {}))
+        guest = old.recvfrom(9)[1]
+        self.succeed("policy", "set", ID, self.options()[1])
+        self.proceed(command)
+        old.sendto(b"again", guest)
+        client.sendto(b"hello", guest)
         self.expect_success(command)
 
     def test_annotations_choose_and_narrow(self):

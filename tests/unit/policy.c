@@ -133,11 +133,31 @@ START_TEST(an_address_expires_for_new_flows_only)
 
     OWNED(policy) by_address = allowing("192.0.2.1");
     add(by_address, RULES_DENY, "a.example");
-    ck_assert(resolved_decide(&resolved, by_address, &flow, late, &found).by_name);
+    ck_assert(!resolved_decide(&resolved, by_address, &flow, late, &found).allowed);
 
     resolved_add(&resolved, &name, flow.peer.address, 3 * RESOLVED_SECONDS_MIN);
     resolved_add(&resolved, &name, flow.peer.address, 0);
     ck_assert(resolved_decide(&resolved, policy, &flow, late, &found).allowed);
+}
+
+START_TEST(a_denied_name_wins_over_an_address_rule)
+{
+    static struct resolved resolved;
+    OWNED(policy) policy = allowing("192.0.2.0/24");
+    add(policy, RULES_DENY, "a.example:443");
+    struct host_name found;
+    struct flow flow = {.protocol = IPPROTO_TCP, .peer = endpoint_of("192.0.2.1:80")};
+    ck_assert(!resolved_decide(&resolved, policy, &flow, 0, &found).is_watched);
+    flow.peer.port = PORT_HTTPS;
+    ck_assert(resolved_decide(&resolved, policy, &flow, 0, &found).is_watched);
+    resolved_add(&resolved, &(struct host_name){"a.example"}, flow.peer.address, 0);
+    ck_assert(!resolved_decide(&resolved, policy, &flow, 0, &found).allowed);
+    resolved_add(&resolved, &(struct host_name){"b.example"}, flow.peer.address, 0);
+    ck_assert(resolved_decide(&resolved, policy, &flow, 0, &found).is_watched);
+    flow.protocol = IPPROTO_UDP;
+    ck_assert(!resolved_decide(&resolved, policy, &flow, 0, &found).allowed);
+    add(policy, RULES_ALLOW, "192.0.2.1:443");
+    ck_assert(resolved_decide(&resolved, policy, &flow, 0, &found).allowed);
 }
 
 START_TEST(an_intercepted_host_is_allowed_on_its_tls_port)
@@ -164,7 +184,7 @@ START_TEST(an_intercepted_host_is_allowed_on_its_tls_port)
     ck_assert(!allows(policy, "c.example", "192.0.2.1:8443"));
 }
 
-UNIT_MAIN("policy", an_address_expires_for_new_flows_only,
+UNIT_MAIN("policy", a_denied_name_wins_over_an_address_rule, an_address_expires_for_new_flows_only,
           an_intercepted_host_is_allowed_on_its_tls_port,
           metadata_opens_only_to_a_rule_of_the_hosts_for_that_address,
           a_name_reaches_private_addresses_only_where_listed, wildcards_ports_and_denials,

@@ -27,10 +27,20 @@ static bool denies(const struct rule *rule, const struct target *target)
                                          pattern_covers_name(&rule->pattern, &target->name));
 }
 
+static bool denies_some_name(const struct rule *rule, const struct target *target)
+{
+    return rule->pattern.kind != PATTERN_NETWORK && covers_port(rule, target);
+}
+
 static bool allows_address(const struct rule *rule, const struct target *target)
 {
     return target->protocol != PROTOCOL_LOOKUP && covers_port(rule, target) &&
            covers_address(rule, target);
+}
+
+static bool allows_address_and_port(const struct rule *rule, const struct target *target)
+{
+    return rule->pattern.port && allows_address(rule, target);
 }
 
 static bool allows_this_address(const struct rule *rule, const struct target *target)
@@ -74,6 +84,17 @@ static const struct rule *find(const struct policy_layer *layer, enum rule_list 
     return NULL;
 }
 
+/* QUIC would hide a denied name, so it needs its port spelled out. Clients fall back to TCP. */
+static struct decision decide_by_address(const struct policy_layer *layer, const struct rule *rule,
+                                         const struct target *target)
+{
+    const struct rule *denied = find(layer, RULES_DENY, denies_some_name, target);
+    if (denied && target->protocol == IPPROTO_UDP && target->peer.port == PORT_HTTPS &&
+        !find(layer, RULES_ALLOW, allows_address_and_port, target))
+        return denial(denied, "QUIC could hide a denied name");
+    return (struct decision){.allowed = true, .is_watched = denied, .rule = rule};
+}
+
 static struct decision decide_layer(const struct policy_layer *layer, const struct target *target)
 {
     const struct rule *rule = find(layer, RULES_DENY, denies, target);
@@ -81,7 +102,7 @@ static struct decision decide_layer(const struct policy_layer *layer, const stru
         return denial(rule, "a rule denies it");
     rule = find(layer, RULES_ALLOW, allows_address, target);
     if (rule)
-        return (struct decision){.allowed = true, .rule = rule};
+        return decide_by_address(layer, rule, target);
     rule = find(layer, RULES_ALLOW, allows_name, target);
     rule = rule ?: find(layer, RULES_CREDENTIALS, implies_name, target);
     rule = rule ?: find(layer, RULES_INSPECT, implies_name, target);
@@ -131,6 +152,7 @@ struct decision policy_decide(const struct policy *policy, const struct target *
             return part;
         whole.rule = whole.rule ?: part.rule;
         whole.by_name |= part.by_name;
+        whole.is_watched |= part.is_watched;
         whole.intercepted |= find(layer, RULES_INSPECT, covers_name, target) ||
                              find(layer, RULES_CREDENTIALS, covers_name, target);
     }

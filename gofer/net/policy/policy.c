@@ -108,6 +108,15 @@ bool policy_has(const struct policy *policy, enum rule_list list)
     return false;
 }
 
+bool policy_host_has(const struct policy *policy, enum rule_list list)
+{
+    for (size_t layer = 0; layer < policy->layer_count; layer++) {
+        if (policy->layers[layer].has[list] && !policy->layers[layer].only_narrows)
+            return true;
+    }
+    return false;
+}
+
 void policy_encode_layer(const struct policy_layer *layer, struct text *encoded)
 {
     control_add_u32(encoded, ENCODING_VERSION);

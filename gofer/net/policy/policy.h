@@ -64,7 +64,9 @@ const char *policy_add(struct policy *policy, enum rule_list list, struct rule_w
 void policy_encode_layer(const struct policy_layer *layer, struct text *encoded);
 struct policy *policy_decode(struct bytes encoded);
 
+/* Whether any layer has the list; whether one of the host's does. */
 bool policy_has(const struct policy *policy, enum rule_list list);
+bool policy_host_has(const struct policy *policy, enum rule_list list);
 
 /* Such as "egress.allow". */
 const char *rule_list_name(enum rule_list list);
@@ -83,6 +85,7 @@ struct target {
 struct decision {
     bool allowed;
     bool by_name;            /* the address alone would not have been allowed */
+    bool is_watched;         /* the address is allowed, but the traffic may show a denied name */
     bool intercepted;        /* the name is under `credentials` or `inspect` */
     const struct rule *rule; /* borrowed from the policy; NULL if none decided */
     const char *reason;      /* for a denial */

@@ -89,6 +89,46 @@ bool resolved_has(struct resolved *resolved, const struct host_name *name,
     return find_pair(find_address(resolved, address), name);
 }
 
+/* The address alone is not allowed: its newest name that is decides, or else its newest. */
+static struct decision decide_by_names(const struct known_address *known,
+                                       const struct policy *policy, struct target target,
+                                       int64_t now, struct host_name *name)
+{
+    struct decision chosen = {0};
+    LIST_FOR_EACH (struct pair, pair, &known->pairs, by_address) {
+        target.name = pair->name;
+        struct decision named = policy_decide(policy, &target);
+        if (named.allowed && now > pair->expiry)
+            named = (struct decision){.reason = "the name's address has expired; look it up again"};
+        if (named.allowed || !name->text[0]) {
+            *name = pair->name;
+            chosen = named;
+        }
+        if (named.allowed)
+            break;
+    }
+    return chosen;
+}
+
+/* The address alone is allowed, but not if it is known only by names that are denied. */
+static struct decision restrict_by_names(const struct known_address *known,
+                                         const struct policy *policy, struct target target,
+                                         struct decision bare, struct host_name *name)
+{
+    struct decision named = {0};
+    bool has_allowed_name = false;
+    LIST_FOR_EACH (struct pair, pair, &known->pairs, by_address) {
+        target.name = pair->name;
+        named = policy_decide(policy, &target);
+        has_allowed_name |= named.allowed;
+        bare.by_name |= named.intercepted;
+    }
+    if (has_allowed_name)
+        return bare;
+    *name = target.name;
+    return named;
+}
+
 struct decision resolved_decide(struct resolved *resolved, const struct policy *policy,
                                 const struct flow *flow, int64_t now, struct host_name *name)
 {
@@ -98,20 +138,6 @@ struct decision resolved_decide(struct resolved *resolved, const struct policy *
     *name = target.name;
     if (!known)
         return bare;
-    LIST_FOR_EACH (struct pair, pair, &known->pairs, by_address) {
-        target.name = pair->name;
-        struct decision named = policy_decide(policy, &target);
-        if (!bare.allowed && named.allowed && now > pair->expiry)
-            named = (struct decision){.reason = "the name's address has expired; look it up again"};
-        if (!bare.allowed && (named.allowed || !name->text[0])) {
-            *name = pair->name;
-            bare = named;
-            if (named.allowed)
-                break;
-        } else if (bare.allowed && (!named.allowed || named.intercepted)) {
-            bare.by_name = true;
-            break;
-        }
-    }
-    return bare;
+    return bare.allowed ? restrict_by_names(known, policy, target, bare, name)
+                        : decide_by_names(known, policy, target, now, name);
 }

@@ -1,14 +1,13 @@
 /* Tells TLS and HTTP from other protocols, checks the name that they use, and moves the bytes. */
 #include "gofer/net/proxy/connection.h"
 
-#include <ctype.h>
 #include <netinet/tcp.h>
-#include <strings.h>
 #include <unistd.h>
 
+#include "gofer/net/proxy/first_line.h"
 #include "platform/base/heap.h"
 
-enum { ROUNDS_PER_EVENT = 16, ORPHAN_MILLISECONDS = 60000 };
+enum { ROUNDS_PER_EVENT = 16 };
 
 static struct decision decide_again(struct connection *connection)
 {
@@ -61,6 +60,14 @@ struct decision connection_decide(struct connection *connection, const struct ho
     return decision;
 }
 
+/* Then the proxy only looks out for denied names, and lets through what it cannot read. */
+static bool is_allowed_by_address(const struct connection *connection)
+{
+    struct target bare = connection->target;
+    bare.name = (struct host_name){""};
+    return policy_decide(connection->proxy->policy, &bare).allowed;
+}
+
 static void refuse(struct connection *connection, const char *reason)
 {
     static const uint8_t access_denied[] = {21, 3, 3, 0, 2, 2, 49};
@@ -77,39 +84,6 @@ static void begin_http(struct connection *connection)
     connection->stage = connection->http ? STAGE_HTTP : STAGE_CLOSING;
 }
 
-enum guess { GUESS_NOT_YET, GUESS_HTTP, GUESS_OTHER };
-
-/* Whatever a lenient server could take for a request counts as one. */
-static enum guess guess_protocol(struct bytes input)
-{
-    size_t index = 0;
-    while (index < input.length && isspace(input.data[index]))
-        index++;
-    while (index < input.length && isgraph(input.data[index]))
-        index++;
-    if (index < input.length && !isspace(input.data[index]))
-        return GUESS_OTHER;
-    struct bytes rest = bytes_after(input, index);
-    size_t end = bytes_find(rest, '\n');
-    for (index = 1; index + strlen("HTTP/") <= end; index++) {
-        if (isspace(rest.data[index - 1]) &&
-            strncasecmp((const char *)&rest.data[index], "HTTP/", strlen("HTTP/")) == 0)
-            return GUESS_HTTP;
-    }
-    if (end < rest.length)
-        return GUESS_OTHER;
-    return input.length < SIDE_CHUNK_BYTES ? GUESS_NOT_YET : GUESS_HTTP;
-}
-
-/* A server may skip an alert that comes before the hello, whatever version it gives. */
-static bool starts_tls_record(struct bytes input)
-{
-    if (input.data[0] < SSL3_RT_CHANGE_CIPHER_SPEC || input.data[0] > SSL3_RT_APPLICATION_DATA)
-        return false;
-    return input.data[0] == SSL3_RT_HANDSHAKE || input.data[0] == SSL3_RT_ALERT ||
-           input.length < 2 || input.data[1] == SSL3_VERSION_MAJOR;
-}
-
 static bool pass_input(struct side *from, struct side *to)
 {
     size_t length = from->input.length;
@@ -120,23 +94,42 @@ static bool pass_input(struct side *from, struct side *to)
     return length;
 }
 
+static void begin_opaque(struct connection *connection)
+{
+    side_consume(&connection->guest, connection->examined);
+    connection->stage = STAGE_OPAQUE;
+}
+
+static void begin_tunnel(struct connection *connection, const struct host_name *name)
+{
+    if (connection_decide(connection, name).allowed)
+        begin_opaque(connection);
+    else
+        refuse(connection, NULL);
+}
+
 /* Off the web's ports an unfinished line goes ahead, as its protocol may be waiting for a reply. */
 static bool examine_first_line(struct connection *connection)
 {
     struct bytes input = text_bytes(&connection->guest.input);
     if (input.length == connection->examined)
         return false;
-    if (starts_tls_record(input)) {
+    if (starts_tls_record(input) &&
+        (input.data[0] == SSL3_RT_HANDSHAKE || !is_allowed_by_address(connection))) {
         connection->greeter = tls_await_hello(connection->guest.source.fd, &connection->hello);
         connection->stage = connection->greeter ? STAGE_HELLO : STAGE_CLOSING;
         return true;
     }
     enum guess guess = guess_protocol(input);
     uint16_t port = connection->flow.peer.port;
-    bool is_web = port == PORT_HTTP || port == PORT_HTTPS;
+    bool is_lenient = is_allowed_by_address(connection);
+    bool is_web = (port == PORT_HTTP || port == PORT_HTTPS) && !is_lenient;
+    struct host_name name;
     if (guess == GUESS_NOT_YET && is_web)
         return false;
-    if (guess == GUESS_HTTP) {
+    if (guess == GUESS_HTTP && is_lenient && starts_tunnel(input, &name)) {
+        begin_tunnel(connection, &name);
+    } else if (guess == GUESS_HTTP) {
         begin_http(connection);
     } else if (guess == GUESS_NOT_YET) {
         text_append(&connection->server.output, bytes_after(input, connection->examined));
@@ -144,8 +137,7 @@ static bool examine_first_line(struct connection *connection)
     } else if (is_web) {
         refuse(connection, "only HTTP and TLS may use ports 80 and 443");
     } else {
-        side_consume(&connection->guest, connection->examined);
-        connection->stage = STAGE_OPAQUE;
+        begin_opaque(connection);
     }
     return true;
 }
@@ -160,7 +152,7 @@ static void judge_hello(struct connection *connection)
         connection->examined = 0;
         connection->server.tls = tls_connect(connection->server.source.fd, &connection->hello.name);
         connection->stage = connection->server.tls ? STAGE_SERVER_HANDSHAKE : STAGE_CLOSING;
-    } else if (connection->hello.is_encrypted) {
+    } else if (connection->hello.is_encrypted && !is_allowed_by_address(connection)) {
         refuse(connection, "an encrypted ClientHello hides the name; list the host under inspect");
     } else {
         SSL_free(MOVE(connection->greeter));
@@ -300,13 +292,15 @@ static void guest_ready(struct source *source, uint32_t events)
         connection->deadline = loop_now() + ORPHAN_MILLISECONDS;
         list_append(&connection->proxy->orphans, &connection->orphan_link);
     }
+    side_notice(&connection->guest, events);
     pump(connection);
 }
 
 static void server_ready(struct source *source, uint32_t events)
 {
-    (void)events;
-    pump(CONTAINER_OF(source, struct connection, server.source));
+    struct connection *connection = CONTAINER_OF(source, struct connection, server.source);
+    side_notice(&connection->server, events);
+    pump(connection);
 }
 
 void connection_open(struct proxy *proxy, const struct flow *flow, int guest, int upstream)
@@ -320,18 +314,18 @@ void connection_open(struct proxy *proxy, const struct flow *flow, int guest, in
     *connection = (struct connection){
         .proxy = proxy,
         .flow = *flow,
-        .guest = {.source = {.ready = guest_ready, .fd = guest}, .pipe = {-1, -1}},
-        .server = {.source = {.ready = server_ready, .fd = upstream}, .pipe = {-1, -1}},
+        .guest = {.source = {.ready = guest_ready, .fd = guest}},
+        .server = {.source = {.ready = server_ready, .fd = upstream}},
         .target = {.protocol = IPPROTO_TCP, .has_address = true, .peer = flow->peer}};
     setsockopt(upstream, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     list_append(&proxy->connections, &connection->link);
     pump(connection);
 }
 
-int connections_tick(struct proxy *proxy)
+int connections_tick(struct proxy *proxy, int64_t now)
 {
     LIST_FOR_EACH (struct connection, connection, &proxy->orphans, orphan_link) {
-        int64_t left = connection->deadline - loop_now();
+        int64_t left = connection->deadline - now;
         if (left > 0)
             return (int)left;
         struct linger reset = {.l_onoff = true};
@@ -355,9 +349,6 @@ void connections_review(struct proxy *proxy)
 
 void connections_close_all(struct proxy *proxy)
 {
-    LIST_FOR_EACH (struct connection, connection, &proxy->connections, link) {
-        for (int round = 0; round < ROUNDS_PER_EVENT && advance(connection); round++) {
-        }
+    LIST_FOR_EACH (struct connection, connection, &proxy->connections, link)
         connection_close(connection);
-    }
 }

@@ -1,8 +1,11 @@
 /* The proxy's start-up, jail and loop. */
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -13,6 +16,8 @@
 
 extern const struct filter proxy_filter;
 
+enum { NOBODY = 65534, PARTING_MILLISECONDS = 1000 };
+
 void proxy_ask_keeper(enum envelope_kind kind, const char *question, struct envelope *answer)
 {
     struct envelope_head head = {.kind = kind};
@@ -21,8 +26,14 @@ void proxy_ask_keeper(enum envelope_kind kind, const char *question, struct enve
         _exit(EXIT_FAILURE);
 }
 
+/* What the guest wrote just before it ended is still passed on. */
 static _Noreturn void finish(struct proxy *proxy)
 {
+    loop_forget(&proxy->loop, &proxy->guard);
+    loop_forget(&proxy->loop, &proxy->orders);
+    int64_t deadline = loop_now() + PARTING_MILLISECONDS;
+    for (int64_t left; proxy->connections.length && (left = deadline - loop_now()) > 0;)
+        loop_turn(&proxy->loop, (int)left);
     connections_close_all(proxy);
     _exit(EXIT_SUCCESS);
 }
@@ -56,6 +67,17 @@ static void take_order(struct source *source, uint32_t events)
     envelope_confirm_policy(&envelope);
 }
 
+/* A user namespace may have no such user, and then its root is not the host's. */
+static int become_nobody(void)
+{
+    pid_t keeper = getppid();
+    int result = jail_drop_capabilities_as(NOBODY, NOBODY, 0);
+    TRY(result == -EINVAL ? jail_drop_capabilities(0) : result);
+    TRY(prctl(PR_SET_DUMPABLE, 0));
+    TRY(prctl(PR_SET_PDEATHSIG, SIGKILL));
+    return getppid() == keeper ? 0 : -ESRCH;
+}
+
 /* Gives NULL, or what failed. */
 static const char *set_up(struct proxy *proxy, struct text *authority)
 {
@@ -69,7 +91,7 @@ static const char *set_up(struct proxy *proxy, struct text *authority)
     if (!tls_init(intercepts ? PROXY_FD_ROOTS : -1, authority))
         return "cannot set up TLS";
     if (jail_set_limits() < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC) < 0 || jail_empty_root() < 0 ||
-        jail_drop_capabilities(0) < 0 || filter_install(&proxy_filter) < 0)
+        become_nobody() < 0 || filter_install(&proxy_filter) < 0)
         return "cannot build its jail";
     return NULL;
 }
@@ -77,7 +99,7 @@ static const char *set_up(struct proxy *proxy, struct text *authority)
 static int tick(struct proxy *proxy)
 {
     int lookups = resolver_tick();
-    int connections = connections_tick(proxy);
+    int connections = connections_tick(proxy, loop_now());
     return lookups < 0 || (connections >= 0 && connections < lookups) ? connections : lookups;
 }
 

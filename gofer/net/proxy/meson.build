@@ -4,6 +4,7 @@ proxy_sources = [custom_target(output: 'proxy_filter.c', capture: true,
 
 proxy_sources += files(
   'connection.c',
+  'first_line.c',
   'http.c',
   'main.c',
   'resolver.c',

@@ -31,8 +31,12 @@ int resolver_tick(void);
 /* Takes both sockets. */
 void connection_open(struct proxy *proxy, const struct flow *flow, int guest, int upstream);
 
-/* Resets the orphans that are overdue. Gives what resolver_tick does. */
-int connections_tick(struct proxy *proxy);
+/* How long a connection that the guest has closed may take to pass on what is left. */
+enum { ORPHAN_MILLISECONDS = 60000 };
+
+/* Resets the orphans that are overdue by `now`, which is loop_now's. Gives what resolver_tick does.
+ */
+int connections_tick(struct proxy *proxy, int64_t now);
 
 /* Closes those that the policy no longer allows. */
 void connections_review(struct proxy *proxy);

@@ -6,15 +6,69 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { PIPE_BYTES = 262144, SPLICE_AFTER_BYTES = 1048576 };
+#include "platform/base/heap.h"
 
-/* These two give a count, zero at an orderly end, -EAGAIN or -EIO. */
-static ssize_t plain_result(struct side *side, ssize_t result, uint32_t awaited)
+enum { PIPE_BYTES = 1048576, SPLICE_AFTER_BYTES = 262144 };
+
+struct pipe {
+    int ends[2];
+};
+
+/* The host counts large pipes against their user, so connections share one while none is behind. */
+static struct pipe *spare_pipe;
+
+static void pipe_free(struct pipe *pipe)
 {
-    if (result >= 0 || errno != EAGAIN)
-        return result >= 0 ? result : -EIO;
-    side->wanted |= awaited;
-    return -EAGAIN;
+    if (!pipe)
+        return;
+    close(pipe->ends[0]);
+    close(pipe->ends[1]);
+    heap_free(pipe);
+}
+
+/* Gives NULL if the host will not grant a large one. */
+static struct pipe *pipe_make(void)
+{
+    AUTO_FREE struct pipe *pipe = NEW(struct pipe);
+    if (!pipe || pipe2(pipe->ends, O_NONBLOCK) < 0)
+        return NULL;
+    if (fcntl(pipe->ends[0], F_SETPIPE_SZ, PIPE_BYTES) < 0)
+        pipe_free(MOVE(pipe));
+    return MOVE(pipe);
+}
+
+static void give_up_pipe(struct side *side)
+{
+    if (!spare_pipe && side->piped == 0)
+        spare_pipe = MOVE(side->pipe);
+    pipe_free(MOVE(side->pipe));
+    side->piped = 0;
+}
+
+void side_notice(struct side *side, uint32_t events)
+{
+    side->is_dry &= !(events & ~EPOLLOUT);
+    side->is_full &= !(events & ~EPOLLIN);
+}
+
+static bool must_wait(struct side *side, uint32_t awaited)
+{
+    bool waits = awaited == EPOLLIN ? side->is_dry : side->is_full;
+    side->wanted |= waits ? awaited : 0;
+    return waits;
+}
+
+/*
+ * These two give a count, zero at an orderly end, -EAGAIN or -EIO. A short count is taken to mean
+ * that there is no more; if there is, the loop says so at once.
+ */
+static ssize_t plain_result(struct side *side, ssize_t result, size_t asked, uint32_t awaited)
+{
+    if (result < 0 && errno != EAGAIN)
+        return -EIO;
+    *(awaited == EPOLLIN ? &side->is_dry : &side->is_full) = result < (ssize_t)asked;
+    side->wanted |= result < 0 ? awaited : 0;
+    return result < 0 ? -EAGAIN : result;
 }
 
 static ssize_t tls_result(struct side *side, int result)
@@ -37,10 +91,12 @@ static bool note_read(struct side *side, ssize_t length)
 bool side_read(struct side *side)
 {
     static uint8_t chunk[SIDE_CHUNK_BYTES];
+    if (!side->tls && must_wait(side, EPOLLIN))
+        return false;
     ERR_clear_error();
-    ssize_t length = side->tls
-                         ? tls_result(side, SSL_read(side->tls, chunk, sizeof(chunk)))
-                         : plain_result(side, read(side->source.fd, chunk, sizeof(chunk)), EPOLLIN);
+    ssize_t length = side->tls ? tls_result(side, SSL_read(side->tls, chunk, sizeof(chunk)))
+                               : plain_result(side, read(side->source.fd, chunk, sizeof(chunk)),
+                                              sizeof(chunk), EPOLLIN);
     if (length > 0)
         text_append(&side->input, bytes_make(chunk, length));
     return note_read(side, length);
@@ -48,27 +104,35 @@ bool side_read(struct side *side)
 
 bool side_splice(struct side *from, struct side *to)
 {
-    if (to->pipe[0] < 0 && to->carried >= SPLICE_AFTER_BYTES && pipe2(to->pipe, O_NONBLOCK) == 0)
-        fcntl(to->pipe[0], F_SETPIPE_SZ, PIPE_BYTES);
-    if (to->pipe[0] < 0)
+    if (must_wait(from, EPOLLIN))
+        return false;
+    if (to->carried >= SPLICE_AFTER_BYTES)
+        to->pipe = MOVE(spare_pipe) ?: pipe_make();
+    if (!to->pipe)
         return side_read(from);
     ssize_t length = plain_result(
-        from, splice(from->source.fd, NULL, to->pipe[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK),
-        EPOLLIN);
-    to->piped = length > 0 ? length : 0;
+        from, splice(from->source.fd, NULL, to->pipe->ends[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK),
+        PIPE_BYTES, EPOLLIN);
+    if (length > 0)
+        to->piped = length;
+    else
+        give_up_pipe(to);
     return note_read(from, length);
 }
 
 static ssize_t write_some(struct side *side)
 {
     int fd = side->source.fd;
+    if (!side->tls && must_wait(side, EPOLLOUT))
+        return -EAGAIN;
     if (side->piped)
         return plain_result(
-            side, splice(side->pipe[0], NULL, fd, NULL, side->piped, SPLICE_F_NONBLOCK), EPOLLOUT);
+            side, splice(side->pipe->ends[0], NULL, fd, NULL, side->piped, SPLICE_F_NONBLOCK),
+            side->piped, EPOLLOUT);
     struct bytes rest = bytes_after(text_bytes(&side->output), side->written);
     ERR_clear_error();
     return side->tls ? tls_result(side, SSL_write(side->tls, rest.data, (int)rest.length))
-                     : plain_result(side, write(fd, rest.data, rest.length), EPOLLOUT);
+                     : plain_result(side, write(fd, rest.data, rest.length), rest.length, EPOLLOUT);
 }
 
 bool side_flush(struct side *side)
@@ -84,8 +148,9 @@ bool side_flush(struct side *side)
         side->written += side->output.length ? length : 0;
     } else {
         side->is_shut = true;
-        side->piped = 0;
     }
+    if (side->is_shut || side->piped == 0)
+        give_up_pipe(side);
     if (side->is_shut || side->written == side->output.length) {
         text_free(&side->output);
         side->written = 0;
@@ -123,10 +188,7 @@ void side_close(struct side *side, struct loop *loop)
     loop_forget(loop, &side->source);
     SSL_free(side->tls);
     close(side->source.fd);
-    if (side->pipe[0] >= 0) {
-        close(side->pipe[0]);
-        close(side->pipe[1]);
-    }
+    give_up_pipe(side);
     text_free(&side->input);
     text_free(&side->output);
 }

@@ -14,14 +14,19 @@ struct side {
     struct text input;  /* read, and not yet passed on */
     struct text output; /* to be written, from `written` on */
     size_t written;
-    int pipe[2]; /* holds more to be written, once the other side is busy; else -1 */
+    struct pipe *pipe; /* only while it holds more to be written */
     size_t piped;
     uint32_t wanted;  /* the events that it is waiting for */
     uint64_t carried; /* how much has been written */
-    bool ended;       /* nothing more will be read */
-    bool is_cut;      /* and that end was not an orderly one */
-    bool is_shut;     /* nothing more will be written */
+    bool is_dry;      /* these two spare a call that would only give EAGAIN */
+    bool is_full;
+    bool ended;   /* nothing more will be read */
+    bool is_cut;  /* and that end was not an orderly one */
+    bool is_shut; /* nothing more will be written */
 };
+
+/* Takes the events that the loop has reported for it. */
+void side_notice(struct side *side, uint32_t events);
 
 /* Each of these four gives whether it got anywhere, and otherwise adds to `wanted`. */
 bool side_read(struct side *side);
