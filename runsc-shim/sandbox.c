@@ -108,6 +108,7 @@ static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *cha
         .user = process->user,
         .group = process->group,
         .capabilities = process->capabilities[BOUNDING] | process->capabilities[PERMITTED],
+        .write_quota = sandbox->keeper.limits.disk_write_bytes,
         .channels = channels,
         .channel_count = NINEP_CHANNELS,
         .status_fd = status_fd,

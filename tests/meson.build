@@ -1,4 +1,5 @@
 subdir('bench')
+subdir('guests')
 subdir('unit')
 if has_fuzzers
   subdir('fuzz')

@@ -83,7 +83,11 @@ enum ninep_type {
                 NINEP_X_REFIND and a read-only NINEP_X_DONATE for each name */
     NINEP_X_RESIDENCE = 184, /* stub[4] -> struct ninep_residence; a stub is named by its pid */
     NINEP_X_PRESENT = 186,   /* stub[4] address[8] count[4] -> count*(present[1]) */
+    NINEP_X_ALLOWANCE = 200, /* least[8] -> bytes[8] that the client may write, or NINEP_NO_QUOTA */
 };
+
+#define NINEP_NO_QUOTA UINT64_MAX
+enum { NINEP_QUOTA_BLOCK = 4096 }; /* what a new name costs */
 
 enum { NINEP_PRESENT_PAGES = 4096 }; /* the highest count */
 

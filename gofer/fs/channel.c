@@ -102,6 +102,7 @@ static int flush(struct channel *channel, struct bytes descriptors)
 static int dispatch(struct request *request, uint8_t type)
 {
     struct server *server = request->server;
+    TRY(quota_admit(request, type));
     if (type >= NINEP_X_EVENTS && server->extended)
         return serve_extended(request, type);
     if (type == NINEP_NEGOTIATE || server->message_bytes)

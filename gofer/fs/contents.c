@@ -19,7 +19,7 @@ static int serve_open(struct request *request)
         return -EINVAL;
     struct ninep_stat stat;
     TRY(stat_at(fid->fd, "", &stat));
-    fid->open_fd = TRY(fid_open(fid, flags));
+    fid->open_fd = TRY(fid_open_for_client(&request->server->ownership, fid, flags));
     write_qid(&request->reply, stat.mode, stat.inode);
     write_u32(&request->reply, 0);
     return 0;

@@ -197,7 +197,7 @@ static int serve_donate(struct request *request)
     TRY(request_parsed(request));
     if (S_ISDIR(fid->type))
         return -EISDIR;
-    request_donate(request, TRY(fid_open(fid, flags)));
+    request_donate(request, TRY(fid_open_for_client(&request->server->ownership, fid, flags)));
     return reply_stat(request, fid);
 }
 
@@ -438,6 +438,8 @@ int serve_extended(struct request *request, uint8_t type)
         return serve_residence(request);
     case NINEP_X_PRESENT:
         return serve_present(request);
+    case NINEP_X_ALLOWANCE:
+        return serve_allowance(request);
     default:
         request->malformed = true;
         return -EPROTO;

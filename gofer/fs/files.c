@@ -124,11 +124,34 @@ static int change_owner_and_mode(struct ownership *ownership, struct fid *fid,
     return change->valid & NINEP_SET_MODE ? change_mode(ownership, fid, change->mode) : 0;
 }
 
-static int change_size(struct fid *fid, uint64_t size)
+static int remove_foreign_privileges(struct ownership *ownership, struct fid *fid)
+{
+    static const struct name capabilities = {"security.capability"};
+    if (!ownership->gives_capabilities && fid_get_xattr(fid, &capabilities, (struct span){0}) > 0)
+        TRY(FILE_CALL(SYS_fchownat, fid->fd, "", NINEP_NO_ID, NINEP_NO_ID, AT_EMPTY_PATH));
+    if (ownership->unlimited)
+        return 0;
+    HOLD(&ownership->lock);
+    struct ninep_stat stat;
+    TRY(stat_at(fid->fd, "", &stat));
+    uint32_t foreign = (stat.user != ownership->user ? S_ISUID : 0) |
+                       (stat.group != ownership->group ? S_ISGID : 0);
+    return stat.mode & foreign ? change_mode(ownership, fid, stat.mode & ~foreign) : 0;
+}
+
+int fid_open_for_client(struct ownership *ownership, struct fid *fid, uint32_t flags)
+{
+    AUTO_CLOSE int fd = TRY(fid_open(fid, flags));
+    if ((flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC))
+        TRY(remove_foreign_privileges(ownership, fid));
+    return move_descriptor(&fd);
+}
+
+static int change_size(struct ownership *ownership, struct fid *fid, uint64_t size)
 {
     if (fid->type != S_IFREG)
         return fid->type == S_IFDIR ? -EISDIR : -EINVAL;
-    AUTO_CLOSE int fd = TRY(fid_open(fid, O_WRONLY));
+    AUTO_CLOSE int fd = TRY(fid_open_for_client(ownership, fid, O_WRONLY));
     return host_truncate(fd, size);
 }
 
@@ -143,7 +166,7 @@ int fid_change(struct ownership *ownership, struct fid *fid, const struct ninep_
 {
     uint32_t valid = change->valid;
     if (valid & NINEP_SET_SIZE)
-        TRY(change_size(fid, change->size));
+        TRY(change_size(ownership, fid, change->size));
     TRY(change_owner_and_mode(ownership, fid, change));
     if (valid == NINEP_SET_CHANGED)
         return FILE_CALL(SYS_fchownat, fid->fd, "", NINEP_NO_ID, NINEP_NO_ID, AT_EMPTY_PATH);

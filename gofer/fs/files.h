@@ -52,9 +52,16 @@ int fid_open(struct fid *fid, uint32_t flags);
 /* Whose setuid and setgid programs the client may make. */
 struct ownership {
     bool unlimited;
+    bool gives_capabilities; /* to files */
     uint32_t user, group;
     pthread_mutex_t lock; /* keeps an owner from changing between its test and chmod */
 };
+
+/*
+ * As fid_open. A file that is opened for writing first loses any privilege that the client could
+ * not have given it, since a write through a mapping would leave that in place.
+ */
+int fid_open_for_client(struct ownership *ownership, struct fid *fid, uint32_t flags);
 
 struct new_file {
     const struct name *name; /* NULL for a regular file without one */

@@ -147,8 +147,10 @@ static int set_up(struct gofer *gofer, struct span step)
     TRY(shed_inheritance(config));
     TRY(open_exports(gofer, step));
     gofer->server.events_fd = FILE_CALL(SYS_inotify_init1, IN_NONBLOCK | IN_CLOEXEC);
-    gofer->server.ownership = (struct ownership){config->capabilities & any_owner, config->user,
-                                                 config->group, PTHREAD_MUTEX_INITIALIZER};
+    gofer->server.ownership = (struct ownership){
+        config->capabilities & any_owner, config->capabilities & BIT(CAP_SETFCAP), config->user,
+        config->group, PTHREAD_MUTEX_INITIALIZER};
+    gofer->server.quota.limit = config->write_quota;
     reserve_descriptors(config->status_fd);
     gofer->server.stubs_fd = receive_stubs(config->stubs_link);
 

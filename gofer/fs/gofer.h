@@ -28,6 +28,7 @@ struct file_gofer_config {
     /* What the container could do under runc bounds the setuid files and devices made for it. */
     uint32_t user, group;
     uint64_t capabilities; /* its bounding and permitted sets together */
+    uint64_t write_quota;  /* in bytes; zero for none */
 
     const int *channels; /* blocking sockets: NINEP_CHANNELS of SOCK_SEQPACKET for the Sentry */
     size_t channel_count;

@@ -11,6 +11,7 @@ gofer_sources += files(
   'files.c',
   'gofer.c',
   'plain.c',
+  'quota.c',
   'stubs.c',
   'view.c',
 )

@@ -5,12 +5,19 @@
 
 #include "gofer/fs/files.h"
 
+struct quota {
+    uint64_t limit; /* in bytes; zero for none */
+    uint64_t used;
+    pthread_mutex_t lock;
+};
+
 struct server {
     struct fid **exports; /* NULL where a mount has no source */
     size_t export_count;
     int events_fd; /* inotify; or a negative errno */
     int stubs_fd;  /* a procfs of the Sentry's jail; or -1 */
     struct ownership ownership;
+    struct quota quota;
     struct fid_table fids;
 
     /* Negotiated on any channel for all of them. */
@@ -54,6 +61,10 @@ int serve_extended(struct request *request, uint8_t type);
 
 int serve_residence(struct request *request);
 int serve_present(struct request *request);
+int serve_allowance(struct request *request);
+
+/* Charges the quota for a request before it is served, whether or not it will succeed. */
+int quota_admit(struct request *request, uint8_t type);
 
 /* For plain replies. */
 void write_qid(struct writer *writer, uint32_t mode, uint64_t inode);

@@ -25,7 +25,10 @@ static uint64_t read_milliseconds(struct json seconds)
 
 void run_limits_narrow(struct run_limits *limits, struct json object)
 {
-    json_check_keys(object, (const char *const[]){"timeout_seconds", "cpu_seconds", NULL});
+    json_check_keys(
+        object, (const char *const[]){"timeout_seconds", "cpu_seconds", "disk_write_bytes", NULL});
     lower(&limits->timeout_milliseconds, read_milliseconds(json_member(object, "timeout_seconds")));
     lower(&limits->cpu_milliseconds, read_milliseconds(json_member(object, "cpu_seconds")));
+    lower(&limits->disk_write_bytes,
+          (uint64_t)json_signed(json_member(object, "disk_write_bytes"), 1, BYTES_MAX, 0));
 }

@@ -13,6 +13,7 @@ sentry_sources += files(
   'gofer/gofer.c',
   'gofer/names.c',
   'gofer/node.c',
+  'gofer/quota.c',
   'gofer/readers.c',
   'host/host.c',
   'host/stream.c',

@@ -1,9 +1,11 @@
 """A policy's timeout, processor time and disk quota."""
 import json
 import os
+import shutil
 import signal
 import time
 
+from bundle import bind
 from e2e.case import ID, WAIT_FOREVER, SandboxTest, children_of
 
 
@@ -56,3 +58,32 @@ class Time(LimitsTest):
         for value in 0, -1, "30s", 1e300:
             self.refuse(["policy", "check", self.policy(cpu_seconds=value)], "limits.cpu_seconds", "from 0.001")
         self.refuse(["policy", "check", self.policy(timeout_second=1)], 'did you mean "timeout_seconds"')
+
+
+class DiskQuota(LimitsTest):
+    QUOTA = 4 << 20
+
+    def setUp(self):
+        super().setUp()
+        self.limit(disk_write_bytes=self.QUOTA)
+        self.volume = self.bundle.path / "volume"
+        self.volume.mkdir()
+        self.config["mounts"].append(bind(self.volume, "/volume"))
+
+    def space_taken(self):
+        return sum(path.lstat().st_blocks * 512 for path in self.volume.iterdir())
+
+    def test_a_filler_gets_most_of_the_quota_and_then_an_error(self):
+        output = self.output_of("exec 2>&1; head -c 1000000 /dev/zero >/first; cat /dev/zero >>/volume/second;"
+                                "head -c 9000000 /dev/zero >/tmp/memory && rm /first && echo alive")
+        self.assertRegex(output, r"\A.*quota exceeded\nalive\n\Z")
+        self.assertIn(self.space_taken() + 1000000, range(self.QUOTA * 9 // 10, self.QUOTA))
+
+    def test_no_other_way_of_writing_is_free(self):
+        shutil.copy(self.runtime.parent / "tests/guests/hog", self.bundle.rootfs / "bin")
+        for way in "scattered-bytes", "allocations", "mapped-files", "mapped-growth", "folders":
+            with self.subTest(way):
+                self.assertEqual(self.output_of(f"cd /volume; hog {way}").split()[0], "EDQUOT")
+                self.assertIn(self.space_taken(), range(self.QUOTA * 11 // 10))
+                shutil.rmtree(self.volume)
+                self.volume.mkdir()

@@ -11,6 +11,7 @@
 #include <sys/sysmacros.h>
 #include <sys/un.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "abi/linux/address.h"
@@ -266,6 +267,51 @@ START_TEST(privileged_files_need_a_privileged_container)
 }
 END_TEST
 
+START_TEST(a_file_that_can_be_written_loses_what_the_container_could_not_give)
+{
+    scratch_enter();
+    connect_to(scratch_config());
+    const uint32_t capability[5] = {0x02000001, 1 << 7};
+    const int requests[] = {NINEP_X_DONATE, NINEP_OPEN};
+    for (size_t index = 0; index < ARRAY_LENGTH(requests); index++) {
+        put_file("volume/program", "code");
+        GIVES(chmod("volume/program", 06755), 0);
+        GIVES(look_up(EXPORT_VOLUME, "program", FILE_FID), 0);
+        GIVES(ASK(NINEP_X_DONATE, "44", FILE_FID, O_RDONLY), 0);
+        GIVES(stat_of("volume/program").st_mode, S_IFREG | 06755);
+        GIVES(ASK(requests[index], "44", FILE_FID, O_RDWR), 0);
+        GIVES(stat_of("volume/program").st_mode, S_IFREG | 0755);
+    }
+    GIVES(setxattr("volume/program", "security.capability", capability, sizeof(capability), 0), 0);
+    GIVES(ASK(NINEP_X_DONATE, "44", FILE_FID, O_RDWR), 0);
+    GIVES(getxattr("volume/program", "security.capability", NULL, 0), -1);
+
+    GIVES(make(EXPORT_VOLUME, "own", S_IFREG | 06755, 1000, 0), 0);
+    GIVES(look_up(EXPORT_VOLUME, "own", FILE_FID), 0);
+    GIVES(ASK(NINEP_X_DONATE, "44", FILE_FID, O_RDWR), 0);
+    GIVES(stat_of("volume/own").st_mode, S_IFREG | 06755);
+}
+END_TEST
+
+START_TEST(the_quota_bounds_all_that_the_gofer_writes)
+{
+    scratch_enter();
+    struct file_gofer_config config = scratch_config();
+    config.write_quota = 2UL * NINEP_QUOTA_BLOCK;
+    connect_to(config);
+    GIVES(ASK(NINEP_X_ALLOWANCE, "8", -1), -EDQUOT);
+    GIVES(make(EXPORT_VOLUME, "first", S_IFREG, 0, 0), 0);
+    GIVES(make(EXPORT_ROOT, "second", S_IFDIR, 0, 0), 0);
+    GIVES(make(EXPORT_VOLUME, "third", S_IFREG, 0, 0), -EDQUOT);
+    GIVES(ASK(NINEP_MKDIR, "4s44", EXPORT_VOLUME, "third", 0, 0), -EDQUOT);
+    GIVES(look_up(EXPORT_VOLUME, "first", FILE_FID), 0);
+    GIVES(ASK(NINEP_OPEN, "44", FILE_FID, O_RDWR), 0);
+    GIVES(ASK(NINEP_WRITE, "484r", FILE_FID, 0, 1, "x"), -EDQUOT);
+    GIVES(ASK(NINEP_X_ALLOWANCE, "8", 1), -EDQUOT);
+    GIVES(ASK(NINEP_UNLINKAT, "4s4", EXPORT_VOLUME, "first", 0), 0);
+}
+END_TEST
+
 START_TEST(a_malformed_message_ends_its_channel_and_touches_nothing)
 {
     scratch_enter();
@@ -496,6 +542,8 @@ UNIT_MAIN("gofer server", dots_and_slashes_stay_inside, symlinks_are_never_follo
           a_folder_moved_out_leads_nowhere, a_rename_race_leads_nowhere,
           read_only_mounts_take_no_write, only_regular_files_are_donated,
           privileged_files_need_a_privileged_container,
+          a_file_that_can_be_written_loses_what_the_container_could_not_give,
+          the_quota_bounds_all_that_the_gofer_writes,
           a_malformed_message_ends_its_channel_and_touches_nothing, plain_requests_change_files,
           the_gofer_is_jailed, only_numbers_about_stubs_are_given,
           stubs_are_unknown_without_a_procfs, mount_points_are_made_inside_the_root,

@@ -3,6 +3,7 @@
 #include "sentry/fs/gofer/call.h"
 #include "sentry/fs/gofer/events.h"
 #include "sentry/fs/gofer/operations.h"
+#include "sentry/fs/gofer/quota.h"
 
 static struct ninep_time time_from_host(struct timespec time)
 {
@@ -139,6 +140,8 @@ int gofer_change(struct inode *inode, const struct attribute_change *change)
 {
     if (changes_nothing(node_of(inode), change))
         return 0;
+    if (change->fields & CHANGE_SIZE)
+        TRY(quota_pay_size(node_of(inode), (uint64_t)change->size));
     if (change->fields == CHANGE_SIZE && change->file && change->file->writable)
         return gofer_truncate(change->file, change->size);
     struct ninep_change wire = {

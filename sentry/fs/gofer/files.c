@@ -1,4 +1,5 @@
 /* Open files. A regular file's data never passes through the Gofer. */
+#include <linux/falloc.h>
 #include <linux/fs.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include "sentry/fs/gofer/entries.h"
 #include "sentry/fs/gofer/events.h"
 #include "sentry/fs/gofer/operations.h"
+#include "sentry/fs/gofer/quota.h"
 #include "sentry/vfs/lock.h"
 
 enum { APPEND_BYTES_WHOLE = 16 * 1024 * 1024 }; /* a longer append may be interleaved with others */
@@ -82,9 +84,10 @@ static int64_t write_chunk(int fd, struct bytes chunk, int64_t *position, uint32
     return count;
 }
 
-static int64_t write_chunks(int fd, struct span buffer, struct uio *io, int64_t *offset,
+static int64_t write_chunks(struct file *file, struct span buffer, struct uio *io, int64_t *offset,
                             uint32_t flags)
 {
+    int fd = descriptor_of(file)->fd;
     enum host_wait wait = flags & (IO_SYNC_ALL | IO_SYNC_DATA) ? HOST_LONG : HOST_BRIEF;
     int64_t total = 0;
     while (io->remaining) {
@@ -93,7 +96,10 @@ static int64_t write_chunks(int fd, struct span buffer, struct uio *io, int64_t 
             return total ?: got;
         int64_t position = *offset;
         struct bytes chunk = bytes_slice(span_bytes(buffer), 0, (size_t)got);
-        int64_t count = HOST_CALL(wait, write_chunk(fd, chunk, &position, flags));
+        int64_t count =
+            quota_pay_write(node_of(file->inode), position, chunk.length, flags & IO_APPEND);
+        if (count == 0)
+            count = HOST_CALL(wait, write_chunk(fd, chunk, &position, flags));
         if (count < got)
             uio_rewind(io, (size_t)(got - MAX(count, 0)));
         if (count < 0)
@@ -118,7 +124,7 @@ static int64_t write_regular(struct file *file, struct uio *io, int64_t *offset,
     struct node *node = node_of(file->inode);
     uint32_t kept_mode = privileged_mode(node);
     SCOPED_OWN_CHANGE(node);
-    int64_t result = write_chunks(descriptor_of(file)->fd, buffer, io, offset, flags);
+    int64_t result = write_chunks(file, buffer, io, offset, flags);
     if (result > 0)
         file->inode->attributes.size = MAX(file->inode->attributes.size, *offset);
     note_written(node, kept_mode);
@@ -140,6 +146,10 @@ int gofer_truncate(struct file *file, int64_t size)
 static int allocate(struct file *file, uint32_t mode, int64_t offset, int64_t length)
 {
     struct node *node = node_of(file->inode);
+    if (!(mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE))) {
+        TRY(quota_pay(node_gofer(node), MAX((uint64_t)length, (uint64_t)NINEP_QUOTA_BLOCK)));
+        TRY(quota_pay_size(node, (uint64_t)offset + (uint64_t)length));
+    }
     int fd = descriptor_of(file)->fd;
     uint32_t kept_mode = privileged_mode(node);
     SCOPED_OWN_CHANGE(node);
@@ -164,8 +174,8 @@ static int sync_regular(struct file *file, bool data_only)
 
 static int map(struct file *file, bool shared, bool may_write, struct host_file **host)
 {
-    (void)shared;
-    (void)may_write;
+    if (shared && may_write)
+        TRY(quota_pay_mapping(node_of(file->inode)));
     *host = host_file_take(descriptor_of(file));
     return 0;
 }

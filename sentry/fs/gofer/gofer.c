@@ -23,12 +23,16 @@ static int negotiate(struct gofer *gofer)
     exchange_add(&exchange, NINEP_NEGOTIATE);
     write_u32(&exchange.requests, NINEP_MESSAGE_BYTES);
     ninep_write_string(&exchange.requests, bytes_of_string(NINEP_VERSION_EXTENDED));
+    exchange_add(&exchange, NINEP_X_ALLOWANCE);
+    write_u64(&exchange.requests, 0);
     exchange_add(&exchange, NINEP_X_EVENTS);
     TRY(exchange_send(&exchange));
     TRY(exchange_take_reply(&exchange, NINEP_NEGOTIATE));
     if (read_u32(&exchange.reply) != NINEP_MESSAGE_BYTES ||
         !bytes_equal_string(ninep_read_string(&exchange.reply), NINEP_VERSION_EXTENDED))
         return -EPROTONOSUPPORT;
+    TRY(exchange_take_reply(&exchange, NINEP_X_ALLOWANCE));
+    gofer->allowance = read_u64(&exchange.reply);
     if (exchange_take_reply(&exchange, NINEP_X_EVENTS) == 0)
         gofer->events = exchange_take_donation(&exchange);
     return 0;

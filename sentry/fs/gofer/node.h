@@ -13,6 +13,7 @@ struct gofer {
     struct refcount references;
     struct connection *connection;
     struct list shares;
+    uint64_t allowance; /* drawn from its quota and not yet spent; or NINEP_NO_QUOTA */
 
     /* Nodes that have a fid and are not open, least recently used first. */
     struct list idle_files, idle_directories;
@@ -83,6 +84,10 @@ struct node {
     bool closed_writer;  /* IN_CLOSE_WRITE is coming from a descriptor of ours */
     struct tree_link watch_link;
     uint64_t events; /* how many that watch has brought */
+
+    /* These are for quota.c. */
+    bool was_mapped;
+    uint64_t paid_size, written_to;
 
     enum xattr_knowledge xattrs;
     char *target;

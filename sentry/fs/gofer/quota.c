@@ -1,0 +1,64 @@
+#include "sentry/fs/gofer/quota.h"
+
+#include "sentry/fs/gofer/operations.h"
+
+static bool has_quota(const struct gofer *gofer)
+{
+    return gofer->allowance != NINEP_NO_QUOTA;
+}
+
+static int draw(struct gofer *gofer, uint64_t least)
+{
+    SCOPED_EXCHANGE(exchange);
+    exchange_begin(&exchange, gofer->connection);
+    exchange_add(&exchange, NINEP_X_ALLOWANCE);
+    write_u64(&exchange.requests, least);
+    TRY(exchange_send(&exchange));
+    TRY(exchange_take_reply(&exchange, NINEP_X_ALLOWANCE));
+    gofer->allowance += read_u64(&exchange.reply);
+    return exchange_check_reply(&exchange);
+}
+
+int quota_pay(struct gofer *gofer, uint64_t bytes)
+{
+    if (!has_quota(gofer))
+        return 0;
+    while (gofer->allowance < bytes)
+        TRY(draw(gofer, bytes - gofer->allowance));
+    gofer->allowance -= bytes;
+    return 0;
+}
+
+/* A byte here and a byte there would take a block each. */
+int quota_pay_write(struct node *node, int64_t position, size_t length, bool appends)
+{
+    if (!has_quota(node_gofer(node)))
+        return 0;
+    uint64_t start = (uint64_t)position;
+    uint64_t end = start + length;
+    uint64_t blocks = (end - 1) / NINEP_QUOTA_BLOCK - start / NINEP_QUOTA_BLOCK + 1;
+    bool continues = appends || start == node->written_to;
+    TRY(quota_pay(node_gofer(node), continues ? length : blocks * NINEP_QUOTA_BLOCK));
+    if (appends)
+        return 0;
+    node->written_to = end;
+    return quota_pay_size(node, end);
+}
+
+int quota_pay_mapping(struct node *node)
+{
+    if (!has_quota(node_gofer(node)))
+        return 0;
+    TRY(gofer_refresh(&node->inode));
+    node->was_mapped = true;
+    return quota_pay_size(node, (uint64_t)node->inode.attributes.size);
+}
+
+int quota_pay_size(struct node *node, uint64_t size)
+{
+    if (!node->was_mapped || size <= node->paid_size)
+        return 0;
+    TRY(quota_pay(node_gofer(node), size - node->paid_size));
+    node->paid_size = MAX(node->paid_size, size);
+    return 0;
+}

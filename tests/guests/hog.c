@@ -1,0 +1,181 @@
+/*
+ * `hog WHAT` takes one thing after another until it is refused, and prints the errno and the count.
+ * It then keeps them all until its standard input ends.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "platform/base/macros.h"
+
+enum { PAGE = 4096, PIECE = 16 * PAGE, COUNT_MAX = 4000000 };
+
+static char piece[PIECE];
+static long count;
+static int file;
+
+static const char *new_name(void)
+{
+    static char name[32];
+    (void)snprintf(name, sizeof(name), "%ld", count);
+    return name;
+}
+
+static int take_process(void)
+{
+    pid_t pid = fork();
+    while (pid == 0)
+        pause();
+    return pid;
+}
+
+static int take_descriptor(void)
+{
+    return eventfd(0, 0);
+}
+
+static int take_region(void)
+{
+    int protection = count % 2 ? PROT_READ : PROT_NONE;
+    return -(mmap(NULL, PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED);
+}
+
+static int fill(int fd)
+{
+    while (write(fd, piece, PAGE) > 0) {
+    }
+    return errno == EAGAIN ? 0 : -1;
+}
+
+static int take_pipe(void)
+{
+    int ends[2];
+    TRY(pipe2(ends, O_NONBLOCK));
+    return fill(ends[1]);
+}
+
+static int take_socket(void)
+{
+    int ends[2];
+    TRY(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    return fill(ends[1]);
+}
+
+static int take_timer(void)
+{
+    timer_t timer;
+    return timer_create(CLOCK_MONOTONIC, NULL, &timer);
+}
+
+static int take_signal(void)
+{
+    return sigqueue(getpid(), SIGRTMIN, (union sigval){0});
+}
+
+static int take_watcher(void)
+{
+    return inotify_add_watch(TRY(inotify_init()), ".", IN_ALL_EVENTS);
+}
+
+static int take_folder(void)
+{
+    return mkdir(new_name(), 0700);
+}
+
+static int take_level(void)
+{
+    TRY(mkdir("deeper", 0700));
+    return chdir("deeper");
+}
+
+static int take_bytes(void)
+{
+    return (int)write(file, piece, PIECE);
+}
+
+static int take_scattered_byte(void)
+{
+    return (int)pwrite(file, piece, 1, count * 2 * PAGE);
+}
+
+static int take_allocation(void)
+{
+    return fallocate(file, FALLOC_FL_KEEP_SIZE, count * PIECE, PIECE);
+}
+
+static int fill_mapping(int fd, off_t offset)
+{
+    TRY(ftruncate(fd, offset + PIECE));
+    char *mapping = mmap(NULL, PIECE, PROT_WRITE, MAP_SHARED, fd, offset);
+    if (mapping == MAP_FAILED)
+        return -1;
+    memset(mapping, 1, PIECE);
+    return munmap(mapping, PIECE);
+}
+
+static int take_mapped_file(void)
+{
+    return fill_mapping(TRY(open(new_name(), O_RDWR | O_CREAT, 0600)), 0);
+}
+
+static int take_mapped_growth(void)
+{
+    static char *mapping;
+    if (!mapping)
+        mapping = mmap(NULL, (size_t)COUNT_MAX * PIECE, PROT_WRITE, MAP_SHARED, file, 0);
+    TRY(ftruncate(file, (count + 1) * PIECE));
+    memset(&mapping[count * PIECE], 1, PIECE);
+    return 0;
+}
+
+static const struct {
+    const char *name;
+    int (*take)(void);
+} appetites[] = {
+    {"processes", take_process},
+    {"descriptors", take_descriptor},
+    {"regions", take_region},
+    {"pipes", take_pipe},
+    {"sockets", take_socket},
+    {"timers", take_timer},
+    {"signals", take_signal},
+    {"watchers", take_watcher},
+    {"folders", take_folder},
+    {"levels", take_level},
+    {"bytes", take_bytes},
+    {"scattered-bytes", take_scattered_byte},
+    {"allocations", take_allocation},
+    {"mapped-files", take_mapped_file},
+    {"mapped-growth", take_mapped_growth},
+};
+
+int main(int argc, char **argv)
+{
+    sigset_t queued;
+    sigemptyset(&queued);
+    sigaddset(&queued, SIGRTMIN);
+    sigprocmask(SIG_BLOCK, &queued, NULL);
+    memset(piece, 1, sizeof(piece));
+    file = open("hoard", O_RDWR | O_CREAT, 0600);
+    for (size_t index = 0; argc == 2 && index < ARRAY_LENGTH(appetites); index++) {
+        if (strcmp(argv[1], appetites[index].name) != 0)
+            continue;
+        while (count < COUNT_MAX && appetites[index].take() >= 0)
+            count++;
+        char line[64];
+        int length = snprintf(line, sizeof(line), "%s %ld\n",
+                              count < COUNT_MAX ? strerrorname_np(errno) : "unlimited", count);
+        return write(STDOUT_FILENO, line, length) != length || read(STDIN_FILENO, line, 1) < 0;
+    }
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,4 @@
+# Guests of the end-to-end tests, built as the syscall-compat programs are.
+executable('hog', 'hog.c', include_directories: root, c_args: compat_arguments,
+  link_args: ['-static', '-fno-sanitize=all'], pie: false,
+  override_options: ['b_lto=false', 'b_sanitize=none'])
