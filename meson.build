@@ -29,6 +29,8 @@ if not instrumented
 endif
 
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+# Its unwinder walks a crashed Sentry's stack; as a shared library it would slow every start.
+add_project_link_arguments('-static-libgcc', language: 'c')
 if compiler.get_id() == 'clang' and get_option('b_lto')
   hardening += ['-fsanitize=cfi-icall', '-fvisibility=hidden']
 endif

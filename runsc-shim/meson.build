@@ -28,6 +28,7 @@ command_sources = files(
   'hooks.c',
   'host_process.c',
   'json.c',
+  'last_words.c',
   'lifecycle.c',
   'main.c',
   'network.c',

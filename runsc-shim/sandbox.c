@@ -17,12 +17,14 @@
 #include "abi/wire/ninep.h"
 #include "abi/wire/sentry.h"
 #include "gofer/fs/gofer.h"
+#include "platform/host/crash.h"
 #include "platform/host/jail.h"
 #include "runsc-shim/failure.h"
+#include "runsc-shim/last_words.h"
 #include "runsc-shim/policy/keeper.h"
 #include "runsc-shim/user_namespace.h"
 
-enum { LAST_WORDS_MAX = 16384, GOFER_STATUS_MAX = 4096 };
+enum { GOFER_STATUS_MAX = 4096 };
 
 /* What callers take to mean that the runtime failed, not the program. */
 enum { EXIT_SANDBOX_LOST = 125 };
@@ -36,7 +38,8 @@ struct sandbox {
     int listener;
     int gofer_handle;
     int gofer_status;
-    int stubs_link;              /* the Gofer's end */
+    struct stub_reader stubs;
+    int host_root;
     int last_words;              /* the Sentry's standard error */
     struct descriptors channels; /* the Sentry's ends */
     struct sandbox_network network;
@@ -63,7 +66,7 @@ static int start_sentry(struct sandbox *sandbox)
     SCOPED_FD sentry_end = ends[1];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno("cannot make a socket pair");
-    sandbox->stubs_link = ends[0];
+    sandbox->stubs.processes = ends[0];
     SCOPED_FD stubs_end = ends[1];
     sandbox->last_words = memfd_create("last-words", MFD_CLOEXEC);
     if (sandbox->last_words < 0)
@@ -79,7 +82,7 @@ static int start_sentry(struct sandbox *sandbox)
 }
 
 static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *channels,
-                                   int status_fd)
+                                   int status_fd, int stubs_link)
 {
     const struct config *config = sandbox->config;
     struct gofer_mount *mounts = must_allocate(config->mount_count, sizeof(*mounts));
@@ -112,7 +115,7 @@ static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *cha
         .channels = channels,
         .channel_count = NINEP_CHANNELS,
         .status_fd = status_fd,
-        .stubs_link = sandbox->stubs_link,
+        .stubs_link = stubs_link,
         .log_fd = sandbox->settings->log_fd,
     });
 }
@@ -128,18 +131,22 @@ static int start_gofer(struct sandbox *sandbox)
         descriptors_add(&sandbox->channels, ends[0]);
         channels[index] = ends[1];
     }
+    int questions[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, questions) < 0)
+        return fail_errno("cannot make a socket pair");
+    sandbox->stubs.questions = questions[0];
     int status[2];
     if (pipe2(status, O_CLOEXEC) < 0)
         return fail_errno("cannot make a pipe");
     sandbox->gofer = fork();
     if (sandbox->gofer == 0)
-        become_gofer(sandbox, channels, status[1]);
+        become_gofer(sandbox, channels, status[1], questions[1]);
     if (sandbox->gofer < 0)
         return fail_errno("cannot start the Gofer");
     for (size_t index = 0; index < NINEP_CHANNELS; index++)
         close(channels[index]);
     close(status[1]);
-    close(sandbox->stubs_link);
+    close(questions[1]);
     sandbox->gofer_status = status[0];
     sandbox->gofer_handle = pidfd_open(sandbox->gofer, 0);
     return sandbox->gofer_handle < 0 ? fail_errno("cannot watch the Gofer") : 0;
@@ -183,10 +190,12 @@ static int enter_namespaces(const struct config *config)
 
 /*
  * podman copies a container's files in the mount namespace of its pid, which must therefore not be
- * the host's. The guest controls these files, so from here on the stand-in opens no path.
+ * the host's. The guest controls these files, so from here on the stand-in opens no path
+ * among them.
  */
-static int enter_containers_files(const struct sandbox *sandbox)
+static int enter_containers_files(struct sandbox *sandbox)
 {
+    sandbox->host_root = open("/", O_PATH | O_CLOEXEC);
     if (setns(sandbox->gofer_handle, CLONE_NEWNS) < 0)
         return fail_errno("cannot join the Gofer's mount namespace");
     return 0;
@@ -247,22 +256,10 @@ static int end_child(pid_t *child)
     return status;
 }
 
-/* Gives whether there were any. */
-static bool report_last_words(const struct sandbox *sandbox)
-{
-    static char words[LAST_WORDS_MAX];
-    if (pread(sandbox->last_words, words, sizeof(words) - 1, 0) <= 0)
-        return false;
-    char *rest = NULL;
-    for (char *line = strtok_r(words, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-        fail("Sentry: %s", line);
-        failure_warn();
-    }
-    return true;
-}
-
 static int fail_with_status(const char *who, int status)
 {
+    if (WIFEXITED(status) && WEXITSTATUS(status) > CRASH_STATUS_BASE)
+        return fail("the %s died of signal %d", who, WEXITSTATUS(status) - CRASH_STATUS_BASE);
     if (WIFEXITED(status))
         return fail("the %s exited with status %d", who, WEXITSTATUS(status));
     if (WTERMSIG(status) == SIGSYS)
@@ -273,7 +270,8 @@ static int fail_with_status(const char *who, int status)
 /* SIGKILL is how the host, and the kill command, end a container: that needs no explaining. */
 static bool is_crash(int status)
 {
-    return WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL;
+    return WIFSIGNALED(status) ? WTERMSIG(status) != SIGKILL
+                               : WEXITSTATUS(status) > CRASH_STATUS_BASE;
 }
 
 static bool is_failure(int status)
@@ -284,7 +282,7 @@ static bool is_failure(int status)
 static int explain_loss(const struct sandbox *sandbox, int sentry_status, int gofer_status,
                         int network_status)
 {
-    if (report_last_words(sandbox) || is_crash(sentry_status))
+    if (last_words_report(sandbox->last_words, sandbox->host_root) || is_crash(sentry_status))
         fail_with_status("Sentry", sentry_status);
     else if (is_failure(gofer_status))
         fail_with_status("Gofer", gofer_status);
@@ -299,7 +297,8 @@ static int explain_loss(const struct sandbox *sandbox, int sentry_status, int go
 void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
                   const struct config *config, struct container *container)
 {
-    struct sandbox sandbox = {.settings = settings, .config = config, .last_words = -1};
+    struct sandbox sandbox = {
+        .settings = settings, .config = config, .last_words = -1, .host_root = -1};
     bool released = stand_in_report(stand_in, start(&sandbox, container, &stand_in->streams));
     int code = -1;
     if (released) {
@@ -308,6 +307,8 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
                                                                   .gofer = sandbox.gofer_handle,
                                                                   .log_fd = settings->log_fd,
                                                                   .kept = sandbox.last_words,
+                                                                  .host_root = sandbox.host_root,
+                                                                  .stubs = &sandbox.stubs,
                                                                   .network = &sandbox.network,
                                                                   .watchdog = &sandbox.watchdog});
     }

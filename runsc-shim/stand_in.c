@@ -183,13 +183,20 @@ static void let_go(const struct stand_in *stand_in, const struct stand_in_duties
     dup2(stand_in->null, STDOUT_FILENO);
     if (stand_in->attachment->detach)
         dup2(stand_in->null, STDERR_FILENO);
-    enum { OWN = 10 };
-    int kept[OWN + NETWORK_DESCRIPTORS_MAX] = {
-        STDIN_FILENO,       STDOUT_FILENO,
-        STDERR_FILENO,      failure_log_fd(),
-        duties->connection, duties->listener,
-        duties->gofer,      duties->log_fd,
-        duties->kept,       duties->watchdog ? duties->watchdog->sentry : -1};
+    enum { OWN = 13 };
+    int kept[OWN + NETWORK_DESCRIPTORS_MAX] = {STDIN_FILENO,
+                                               STDOUT_FILENO,
+                                               STDERR_FILENO,
+                                               failure_log_fd(),
+                                               duties->connection,
+                                               duties->listener,
+                                               duties->gofer,
+                                               duties->log_fd,
+                                               duties->kept,
+                                               duties->watchdog ? duties->watchdog->sentry : -1,
+                                               duties->host_root,
+                                               duties->stubs ? duties->stubs->questions : -1,
+                                               duties->stubs ? duties->stubs->processes : -1};
     jail_keep_descriptors(
         kept, OWN + (duties->network ? network_descriptors(duties->network, &kept[OWN]) : 0));
 }
@@ -226,14 +233,16 @@ int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duti
 {
     let_go(stand_in, duties);
     SCOPED_FD signals = TRY(open_signals());
-    enum { CONNECTION, GOFER, NETWORK, SIGNALS, LISTENER };
+    enum { CONNECTION, GOFER, NETWORK, SIGNALS, LISTENER, STUBS };
     for (;;) {
         int alarm = duties->network ? network_alarm(duties->network) : -1;
-        struct pollfd polls[] = {[CONNECTION] = {duties->connection, POLLIN, 0},
-                                 [GOFER] = {duties->gofer, POLLIN, 0},
-                                 [NETWORK] = {alarm, POLLIN, 0},
-                                 [SIGNALS] = {signals, POLLIN, 0},
-                                 [LISTENER] = {duties->listener, POLLIN, 0}};
+        struct pollfd polls[] = {
+            [CONNECTION] = {duties->connection, POLLIN, 0},
+            [GOFER] = {duties->gofer, POLLIN, 0},
+            [NETWORK] = {alarm, POLLIN, 0},
+            [SIGNALS] = {signals, POLLIN, 0},
+            [LISTENER] = {duties->listener, POLLIN, 0},
+            [STUBS] = {duties->stubs ? duties->stubs->questions : -1, POLLIN, 0}};
         poll(polls, ARRAY_LENGTH(polls),
              duties->watchdog ? watchdog_patience(duties->watchdog) : -1);
         /* A Gofer ends with the sandbox, perhaps just after the connection was looked at. */
@@ -247,6 +256,8 @@ int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duti
             forward_signal(stand_in, duties->connection, read_signal(signals));
         if (polls[LISTENER].revents)
             pass_connection_in(duties);
+        if (polls[STUBS].revents)
+            stub_reader_answer(duties->stubs);
         int code = duties->watchdog ? watchdog_check(duties->watchdog) : 0;
         if (code)
             return code;

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "gofer/fs/stub_reader.h"
 #include "runsc-shim/config/config.h"
 #include "runsc-shim/connection.h"
 #include "runsc-shim/network.h"
@@ -63,6 +64,8 @@ struct stand_in_duties {
     int gofer;                       /* a pidfd, whose end is the end of the sandbox; or -1 */
     int log_fd;                      /* or -1 */
     int kept;                        /* another descriptor to leave open; or -1 */
+    int host_root;                   /* one more; or zero */
+    struct stub_reader *stubs;       /* or NULL */
     struct sandbox_network *network; /* or NULL */
     struct watchdog *watchdog;       /* or NULL */
 };

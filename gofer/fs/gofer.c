@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +16,7 @@
 #include "platform/base/log.h"
 #include "platform/host/filter.h"
 #include "platform/host/jail.h"
+#include "platform/host/landlock.h"
 
 extern const struct filter file_gofer_filter;
 
@@ -81,21 +81,19 @@ static int open_exports(struct gofer *gofer, struct span step)
     return result;
 }
 
-/* The Sentry sends it while it builds its jail, before it has read any input. Or gives -1. */
-static int receive_stubs(int link)
+/* Landlock's rights add up from the root down, so a read-only root is all that it can double. */
+static int enter_landlock(const struct gofer *gofer)
 {
-    union {
-        struct cmsghdr header;
-        uint8_t bytes[CMSG_SPACE(sizeof(int))];
-    } control = {.bytes = {0}};
-    struct msghdr message = {.msg_control = &control, .msg_controllen = sizeof(control)};
-    int fd = -1;
-    if (link < 0)
-        return fd;
-    if (FILE_CALL(SYS_recvmsg, link, &message, 0) >= 0 && control.header.cmsg_type == SCM_RIGHTS)
-        span_copy(SPAN_OF(fd), bytes_after(BYTES_OF(control), CMSG_LEN(0)));
-    host_close(link);
-    return fd;
+    const struct file_gofer_config *config = gofer->config;
+    struct landlock landlock;
+    TRY(landlock_begin(&landlock, false));
+    for (size_t index = 0; index < gofer->server.export_count; index++) {
+        const struct fid *export = gofer->server.exports[index];
+        bool read_only = index ? config->mounts[index - 1].read_only : config->read_only;
+        if (export)
+            TRY(landlock_allow(&landlock, export->fd, read_only ? LANDLOCK_READ : LANDLOCK_CHANGE));
+    }
+    return landlock_enforce(&landlock);
 }
 
 /* Once there are threads, the host takes milliseconds each time that it enlarges the table. */
@@ -152,10 +150,12 @@ static int set_up(struct gofer *gofer, struct span step)
         config->group, PTHREAD_MUTEX_INITIALIZER};
     gofer->server.quota.limit = config->write_quota;
     reserve_descriptors(config->status_fd);
-    gofer->server.stubs_fd = receive_stubs(config->stubs_link);
+    gofer->server.stubs_fd = config->stubs_link;
 
     span_copy_string(step, bytes_of_string("drop its capabilities"));
     TRY(jail_drop_capabilities(always_kept | (config->capabilities & kept_if_container_has)));
+    span_copy_string(step, bytes_of_string("enter Landlock"));
+    TRY(enter_landlock(gofer));
     span_copy_string(step, bytes_of_string("start its threads"));
     TRY(start_threads(gofer));
     span_copy_string(step, bytes_of_string("install its seccomp filter"));

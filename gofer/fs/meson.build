@@ -12,6 +12,7 @@ gofer_sources += files(
   'gofer.c',
   'plain.c',
   'quota.c',
+  'stub_reader.c',
   'stubs.c',
   'view.c',
 )

@@ -15,7 +15,8 @@ struct server {
     struct fid **exports; /* NULL where a mount has no source */
     size_t export_count;
     int events_fd; /* inotify; or a negative errno */
-    int stubs_fd;  /* a procfs of the Sentry's jail; or -1 */
+    int stubs_fd;  /* the link to the stub reader; or -1 */
+    pthread_mutex_t stubs_lock;
     struct ownership ownership;
     struct quota quota;
     struct fid_table fids;

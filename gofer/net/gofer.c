@@ -1,4 +1,5 @@
 /* Start-up: builds the jail, then runs the loop. */
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include "gofer/net/broker.h"
 #include "platform/host/filter.h"
 #include "platform/host/jail.h"
+#include "platform/host/landlock.h"
 
 extern const struct filter network_gofer_filter;
 
@@ -48,6 +50,17 @@ static int take_identity(const struct network_gofer_config *config)
     return getppid() == parent ? 0 : -ESRCH;
 }
 
+/* All that it does with files is to bind and connect Unix sockets. */
+static int enter_landlock(void)
+{
+    struct landlock landlock;
+    TRY(landlock_begin(&landlock, true));
+    int root = TRY(NETWORK_CALL(SYS_open, "/", O_PATH | O_CLOEXEC));
+    int result = landlock_allow(&landlock, root, LANDLOCK_BIND);
+    host_close(root);
+    return result ?: landlock_enforce(&landlock);
+}
+
 static void review(struct guard_owner *owner)
 {
     struct broker *broker = CONTAINER_OF(owner, struct broker, owner);
@@ -68,6 +81,8 @@ static int set_up(struct broker *broker, const char **step)
     TRY(host_sockets_enter_root(broker->config));
     *step = "drop its capabilities";
     TRY(take_identity(broker->config));
+    *step = "enter Landlock";
+    TRY(enter_landlock());
     *step = "set up its policy";
     broker->owner = (struct guard_owner){&broker->loop, datagrams_answer, review};
     TRY(guard_create(broker->config->guard, &broker->owner, &broker->guard));

@@ -11,6 +11,7 @@
 
 #include "platform/base/log.h"
 #include "platform/base/syscall.h"
+#include "platform/host/crash.h"
 #include "platform/host/jail.h"
 #include "platform/systrap/systrap.h"
 #include "sentry/boot/jail.h"
@@ -69,6 +70,7 @@ static int start_up(struct start *start, const struct sentry_options *options, i
     *step = "starting the scheduler";
     TRY(sched_init());
     TRY(systrap_start(&start->sandbox.platform, step));
+    crash_catch_signals();
     *step = "starting the Sentry's threads";
     TRY(sched_start_workers());
     TRY(sentry_jail_seal(options->network >= 0, step));

@@ -74,6 +74,21 @@ class Jail(SandboxTest):
         self.assertIn(b"the Gofer died of signal 5", command.stderr.read())
         self.assert_nothing_left()
 
+    def test_a_sentrys_crash_is_reported_with_its_stack(self):
+        """The library that reads symbols must be the host's, not the image's."""
+        for folder in "lib", "lib/x86_64-linux-gnu":
+            (self.bundle.rootfs / folder).mkdir()
+            (self.bundle.rootfs / folder / "libelf.so.1").write_text("not a library")
+        command = self.run_in_background()
+        os.kill(self.host_process("sentry"), signal.SIGSEGV)
+        self.assertEqual(self.finish(command), 125)
+        report = command.stderr.read().decode()
+        if b"__asan_init" in Path(self.runtime).read_bytes():
+            self.assertIn("AddressSanitizer", report)
+        else:
+            self.assertRegex(report, r"(?s)Sentry: #\d+ \w+ \(runsc-c\+0x.*the Sentry died of signal 11\n\Z")
+        self.assert_nothing_left()
+
     def test_a_stuck_sentry_can_be_killed(self):
         command = self.run_in_background()
         os.kill(self.host_process("sentry"), signal.SIGSTOP)

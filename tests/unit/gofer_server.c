@@ -15,6 +15,9 @@
 #include <unistd.h>
 
 #include "abi/linux/address.h"
+#include "gofer/fs/stub_reader.h"
+#include "platform/host/jail.h"
+#include "platform/host/landlock.h"
 #include "sentry/boot/jail.h"
 #include "tests/unit/gofer_host.h"
 #include "tests/unit/unit.h"
@@ -382,7 +385,50 @@ START_TEST(the_gofer_is_jailed)
 }
 END_TEST
 
+/* The other process has the Gofer's user and no capabilities, so nothing else forbids it. */
+START_TEST(landlock_keeps_the_gofer_from_other_processes)
+{
+    scratch_enter();
+    int ready[2];
+    GIVES(pipe(ready), 0);
+    pid_t other = fork();
+    if (other == 0 && jail_drop_capabilities(0) == 0 && close(ready[1]) == 0)
+        pause();
+    close(ready[1]);
+    GIVES(read(ready[0], storage, 1), 0);
+    char folder[32];
+    (void)snprintf(folder, sizeof(folder), "/proc/%d", other);
+    struct file_gofer_config config = scratch_config();
+    config.mounts = &(struct gofer_mount){.destination = "/other", .source = folder};
+    config.mount_count = 1;
+    connect_to(config);
+    struct landlock landlock;
+    GIVES(landlock_begin(&landlock, false), 0);
+    GIVES(look_up(1, "environ", FILE_FID), 0);
+    GIVES(ASK(NINEP_X_DONATE, "44", FILE_FID, O_RDONLY), landlock.file_rights ? -EACCES : 0);
+    kill(other, SIGKILL);
+}
+END_TEST
+
 enum { SENTRY = 1, STUB = 2, STUB_PAGES = 0x10000000 };
+
+/* As the stand-in would, it reads for the Gofer until that is gone. */
+static void connect_with_stub_reader(int link)
+{
+    int questions[2];
+    GIVES(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, questions), 0);
+    if (fork() == 0) {
+        close(questions[1]);
+        struct stub_reader reader = {.questions = questions[0], .processes = link};
+        while (recv(reader.questions, storage, 1, MSG_PEEK) > 0)
+            stub_reader_answer(&reader);
+        _exit(0);
+    }
+    struct file_gofer_config config = scratch_config();
+    config.stubs_link = questions[1];
+    connect_to(config);
+    close(questions[1]);
+}
 
 /* Connects to a Gofer beside a jail whose one stub has touched the second of its pages. */
 static void connect_beside_a_stub(void)
@@ -409,9 +455,7 @@ static void connect_beside_a_stub(void)
     close(link[1]);
     close(ready[1]);
     GIVES(read(ready[0], storage, 1), 0);
-    struct file_gofer_config config = scratch_config();
-    config.stubs_link = link[0];
-    connect_to(config);
+    connect_with_stub_reader(link[0]);
 }
 
 START_TEST(only_numbers_about_stubs_are_given)
@@ -444,9 +488,7 @@ START_TEST(stubs_are_unknown_without_a_procfs)
     int link[2];
     GIVES(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link), 0);
     close(link[1]);
-    struct file_gofer_config config = scratch_config();
-    config.stubs_link = link[0];
-    connect_to(config);
+    connect_with_stub_reader(link[0]);
     GIVES(ASK(NINEP_X_RESIDENCE, "4", STUB), -EOPNOTSUPP);
     GIVES(ASK(NINEP_X_PRESENT, "484", STUB, STUB_PAGES, 1), -EOPNOTSUPP);
 }
@@ -545,6 +587,7 @@ UNIT_MAIN("gofer server", dots_and_slashes_stay_inside, symlinks_are_never_follo
           a_file_that_can_be_written_loses_what_the_container_could_not_give,
           the_quota_bounds_all_that_the_gofer_writes,
           a_malformed_message_ends_its_channel_and_touches_nothing, plain_requests_change_files,
-          the_gofer_is_jailed, only_numbers_about_stubs_are_given,
-          stubs_are_unknown_without_a_procfs, mount_points_are_made_inside_the_root,
-          a_failed_set_up_names_its_cause, diod_clients_read_and_list)
+          the_gofer_is_jailed, landlock_keeps_the_gofer_from_other_processes,
+          only_numbers_about_stubs_are_given, stubs_are_unknown_without_a_procfs,
+          mount_points_are_made_inside_the_root, a_failed_set_up_names_its_cause,
+          diod_clients_read_and_list)
