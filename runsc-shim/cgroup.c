@@ -163,6 +163,26 @@ int cgroup_write(const struct cgroup *cgroup, const char *controller, const char
     return write_existing_file(folder, file, value);
 }
 
+static int open_controller_of(const struct cgroup *cgroup, const char *file)
+{
+    char controller[NAME_MAX + 1] = "";
+    span_copy_string(SPAN_OF(controller), bytes_make(file, strcspn(file, ".")));
+    return open_controller(cgroup, controller);
+}
+
+int cgroup_open(const struct cgroup *cgroup, const char *file)
+{
+    SCOPED_FD folder = TRY(open_controller_of(cgroup, file));
+    int fd = openat(folder, file, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+int cgroup_read(const struct cgroup *cgroup, const char *file, struct text *content)
+{
+    SCOPED_FD folder = TRY(open_controller_of(cgroup, file));
+    return read_whole_file(folder, file, CONTROL_FILE_MAX, content);
+}
+
 /* A new cpuset of version 1 can hold nothing until it has processors and memory. */
 static void inherit_if_empty(int parent, int child, const char *file)
 {

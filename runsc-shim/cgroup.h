@@ -42,6 +42,10 @@ bool cgroup_is_unified(const struct cgroup *cgroup);
 int cgroup_write(const struct cgroup *cgroup, const char *controller, const char *file,
                  const char *value);
 
+/* So do these, for a file whose name starts with its controller's. */
+int cgroup_open(const struct cgroup *cgroup, const char *file);
+int cgroup_read(const struct cgroup *cgroup, const char *file, struct text *content);
+
 /* Returns once every process has stopped. */
 int cgroup_freeze(const struct cgroup *cgroup);
 

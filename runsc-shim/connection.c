@@ -120,6 +120,16 @@ int connection_await(int connection, struct control_message *reply, struct reade
     return error ? fail("%s", text) : 0;
 }
 
+int connection_await_exit(int connection)
+{
+    SCOPED_MESSAGE(message);
+    if (control_receive(connection, &message, sizeof(uint32_t), 0) < 0)
+        return -1;
+    struct reader body = control_body(&message);
+    uint16_t status = (uint16_t)read_u32(&body);
+    return message.header.type == CONTROL_EXITED && !body.failed ? status : -1;
+}
+
 int connection_request(int connection, enum control_type type, const struct text *body,
                        const struct descriptors *descriptors)
 {

@@ -31,6 +31,9 @@ int connection_send(int connection, enum control_type type, struct bytes body,
 /* Receives a reply, and fails with its text if it is an error. `*result` borrows from `reply`. */
 int connection_await(int connection, struct control_message *reply, struct reader *result);
 
+/* Receives the wait status of the connection's process. Gives -1, unrecorded, if there is none. */
+int connection_await_exit(int connection);
+
 /* Sends a request and awaits a reply that has no result. */
 int connection_request(int connection, enum control_type type, const struct text *body,
                        const struct descriptors *descriptors);

@@ -1,6 +1,8 @@
 #include "runsc-shim/hooks.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,9 +13,12 @@
 
 #include "platform/base/heap.h"
 #include "platform/host/jail.h"
+#include "runsc-shim/connection.h"
 #include "runsc-shim/failure.h"
 
 enum { TIMEOUT_SECONDS_MAX = 1000000, OUTPUT_MAX = 2048, EXIT_NOT_RUN = 127 };
+
+enum { HOOK_IS_LATE = UINT16_MAX + 1 }; /* no wait status is */
 
 struct hook {
     const char *path;
@@ -44,10 +49,8 @@ static struct hook parse_hook(struct json object)
 
 void hooks_check(struct json hooks)
 {
-    static const char *const kinds[] = {"prestart", "createRuntime", "createContainer", "poststart",
-                                        "poststop"};
-    static const char *const unsupported[] = {"startContainer", NULL};
-    refuse_members(hooks, unsupported);
+    static const char *const kinds[] = {"prestart",       "createRuntime", "createContainer",
+                                        "startContainer", "poststart",     "poststop"};
     for (size_t index = 0; index < ARRAY_LENGTH(kinds); index++) {
         JSON_FOR_EACH (object, json_member(hooks, kinds[index])) {
             SCOPED_HOOK(hook, object);
@@ -89,23 +92,74 @@ static _Noreturn void become_hook(const struct hook *hook, int input, int output
     _exit(EXIT_NOT_RUN);
 }
 
-static int run_hook(const struct container *container, const char *kind, const struct hook *hook)
+/* These two give the hook's wait status, or HOOK_IS_LATE. */
+static int run_on_host(const struct hook *hook, int input, int output, pid_t namespaces)
 {
-    SCOPED_FD input = TRY(open_state(container));
-    SCOPED_FD output = memfd_create("output", MFD_CLOEXEC);
-    pid_t pid = output < 0 ? -1 : fork();
+    pid_t pid = fork();
     if (pid < 0)
-        return fail_errno("cannot start the %s hook %s", kind, hook->path);
+        return fail_errno("cannot start the hook %s", hook->path);
     if (pid == 0)
-        become_hook(hook, input, output,
-                    strcmp(kind, "createContainer") == 0 ? container->stand_in.pid : 0);
-
+        become_hook(hook, input, output, namespaces);
     bool late = hook->timeout && !host_process_await(host_process_find(pid), hook->timeout * 1000);
     if (late)
         kill(-pid, SIGKILL);
     int status = 0;
     waitpid(pid, &status, 0);
-    if (late)
+    return late ? HOOK_IS_LATE : status;
+}
+
+/* It is the container's process but for its program and, if it has one, its environment. */
+static int describe_guest(const struct container *container, const struct hook *hook,
+                          struct text *body)
+{
+    SCOPED_CONFIG(config);
+    TRY(process_config_load(&config, container->bundle));
+    size_t count = strings_count(hook->arguments);
+    AUTO_FREE const char **arguments = must_allocate(count + 3, sizeof(*arguments));
+    arguments[0] = arguments[1] = hook->path;
+    for (size_t index = 0; index < count; index++)
+        arguments[index + 1] = hook->arguments[index];
+    struct process_config process = config.process;
+    process.arguments = arguments;
+    process.names_program_first = true;
+    process.terminal = false;
+    if (hook->environment[0])
+        process.environment = hook->environment;
+    process_config_encode(&process, body);
+    return 0;
+}
+
+/* The end of the connection kills one that is late. */
+static int run_in_sandbox(const struct container *container, const struct hook *hook, int input,
+                          int output)
+{
+    SCOPED_TEXT(body);
+    TRY(describe_guest(container, hook, &body));
+    SCOPED_FD connection = TRY(container_connect(container));
+    if (connection_request(connection, CONTROL_EXEC, &body,
+                           &(struct descriptors){{input, output, output}, 3}) < 0) {
+        dprintf(output, "%s", failure_text());
+        failure_forget();
+        return W_EXITCODE(EXIT_NOT_RUN, 0);
+    }
+    if (poll(&(struct pollfd){connection, POLLIN, 0}, 1,
+             hook->timeout ? hook->timeout * 1000 : -1) == 0)
+        return HOOK_IS_LATE;
+    int status = connection_await_exit(connection);
+    return status < 0 ? W_EXITCODE(0, SIGKILL) : status;
+}
+
+static int run_hook(const struct container *container, const char *kind, const struct hook *hook)
+{
+    SCOPED_FD input = TRY(open_state(container));
+    SCOPED_FD output = memfd_create("output", MFD_CLOEXEC);
+    if (output < 0)
+        return fail_errno("cannot start the %s hook %s", kind, hook->path);
+    pid_t namespaces = strcmp(kind, "createContainer") == 0 ? container->stand_in.pid : 0;
+    int status =
+        TRY(strcmp(kind, "startContainer") == 0 ? run_in_sandbox(container, hook, input, output)
+                                                : run_on_host(hook, input, output, namespaces));
+    if (status == HOOK_IS_LATE)
         return fail("the %s hook %s ran for more than %d s", kind, hook->path, hook->timeout);
     if (status == 0)
         return 0;

@@ -1,4 +1,5 @@
-/* config.json's hooks: host programs that run at points in a container's life. */
+/* config.json's hooks: programs that run at points in a container's life; startContainer's inside
+ * it. */
 #pragma once
 
 #include "runsc-shim/container.h"

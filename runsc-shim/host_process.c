@@ -37,8 +37,7 @@ bool host_process_is_alive(struct host_process process)
     return found.pid && found.start_time == process.start_time;
 }
 
-/* Gives a pidfd, or -1 if it has ended. */
-static int open_process(struct host_process process)
+int host_process_open(struct host_process process)
 {
     SCOPED_FD handle = process.pid ? pidfd_open(process.pid, 0) : -1;
     return handle >= 0 && host_process_is_alive(process) ? take_fd(&handle) : -1;
@@ -46,7 +45,7 @@ static int open_process(struct host_process process)
 
 int host_process_signal(struct host_process process, int signal)
 {
-    SCOPED_FD handle = open_process(process);
+    SCOPED_FD handle = host_process_open(process);
     if (handle >= 0 && pidfd_send_signal(handle, signal, NULL, 0) < 0 && errno != ESRCH)
         return fail_errno("cannot signal process %d", process.pid);
     return 0;
@@ -54,7 +53,7 @@ int host_process_signal(struct host_process process, int signal)
 
 bool host_process_await(struct host_process process, int milliseconds)
 {
-    SCOPED_FD handle = open_process(process);
+    SCOPED_FD handle = host_process_open(process);
     return handle < 0 || poll(&(struct pollfd){handle, POLLIN, 0}, 1, milliseconds) == 1;
 }
 

@@ -15,6 +15,9 @@ struct host_process {
 struct host_process host_process_find(pid_t pid);
 bool host_process_is_alive(struct host_process process);
 
+/* Gives a pidfd, or -1 if it has ended. */
+int host_process_open(struct host_process process);
+
 /* Does nothing to a process that has ended. */
 int host_process_signal(struct host_process process, int signal);
 

@@ -88,6 +88,10 @@ int lifecycle_start(struct container *container)
         return fail("cannot start container %s, which is %s", container->id,
                     status_name(container->status));
     TRY(keeper_tell_starting(container));
+    if (hooks_run(container, "startContainer") < 0) {
+        lifecycle_kill(container);
+        return -1;
+    }
     SCOPED_FD connection = TRY(container_connect(container));
     TRY(connection_request(connection, CONTROL_START, &(struct text){0}, NULL));
     container->status = RUNNING;

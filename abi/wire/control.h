@@ -16,11 +16,13 @@
  *               u64 effective, permitted, inheritable, bounding and ambient capabilities,
  *               list of {u32 resource, u64 soft, u64 hard}
  *   mount     = u32 control_filesystem, string (destination), u32 MS_ flags, string (options)
- *   limits    = u64 bytes of memory, u64 tasks; zero leaves one as it is, and all ones lifts it
- *   container = u32 CONTROL_CONTAINER_ flags, string (host name), string (domain name), limits,
- *               list of u64 (the instructions of every process's seccomp filter),
- *               list of mount, list of string (masked paths), list of string (read-only paths),
- *               list of {string name, string value} (sysctls)
+ *   device    = string (path), u32 mode, major, minor, user and group
+ *   limits    = u64 bytes of memory, tasks, processor quota, its period, its weight, processors,
+ *               bytes of memory and swap, and bytes reserved; zero leaves one as it is, and all
+ * ones lifts it. More may be added at the end, which an older Sentry skips. container = u32
+ * CONTROL_CONTAINER_ flags, string (host name), string (domain name), limits, list of u64 (the
+ * instructions of every process's seccomp filter), list of mount, list of device, list of string
+ * (masked paths), list of string (read-only paths), list of {string name, string value} (sysctls)
  */
 #pragma once
 
@@ -50,6 +52,7 @@ enum control_type {
     CONTROL_EXEC = 3,      /* process; its descriptors */
     CONTROL_KILL = 4,      /* u32 signal, u32 whether for every process or only the first */
     CONTROL_PROCESSES = 5, /* gives a list of {u32 pid, u32 parent, u32 user, u8 state, string} */
+    CONTROL_CENSUS = 32,   /* gives u64 tasks, u64 their limit, list of u32 (each process's stub) */
 
     /* Notices, which get no answer. */
     CONTROL_ATTACH = 64, /* a new connection's descriptor */
@@ -62,7 +65,11 @@ enum control_type {
     CONTROL_EXITED = 129, /* u32 status of the connection's process, as wait gives it */
 };
 
-enum { CONTROL_PROCESS_TERMINAL = 1, CONTROL_PROCESS_NO_NEW_PRIVILEGES = 2 };
+enum {
+    CONTROL_PROCESS_TERMINAL = 1,
+    CONTROL_PROCESS_NO_NEW_PRIVILEGES = 2,
+    CONTROL_PROCESS_PROGRAM_FIRST = 4, /* the first of the arguments only names the program */
+};
 
 enum {
     CONTROL_CONTAINER_READ_ONLY = 1,
@@ -78,4 +85,5 @@ enum control_filesystem {
     CONTROL_DEVPTS = 4,
     CONTROL_MQUEUE = 5,
     CONTROL_CGROUP = 6,
+    CONTROL_TMPFS_COPY = 7, /* a tmpfs that starts as a copy of its export */
 };

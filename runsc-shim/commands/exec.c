@@ -22,17 +22,9 @@ struct changes {
     bool no_new_privileges;
 };
 
-static size_t count_strings(const char *const *strings)
-{
-    size_t count = 0;
-    while (strings[count])
-        count++;
-    return count;
-}
-
 static void set_arguments(struct process_config *process, char **arguments)
 {
-    size_t count = count_strings((const char *const *)arguments);
+    size_t count = strings_count((const char *const *)arguments);
     heap_free(process->arguments);
     process->arguments = must_allocate(count + 1, sizeof(*process->arguments));
     for (size_t index = 0; index < count; index++)
@@ -41,7 +33,7 @@ static void set_arguments(struct process_config *process, char **arguments)
 
 static int add_environment(struct process_config *process, const struct repeated_option *added)
 {
-    size_t count = count_strings(process->environment);
+    size_t count = strings_count(process->environment);
     AUTO_FREE const char **old = process->environment;
     process->environment = must_allocate(count + added->count + 1, sizeof(*old));
     for (size_t index = 0; index < count; index++)
@@ -114,14 +106,13 @@ static int apply_changes(struct process_config *process, const struct changes *c
 static int describe_process(struct config *config, const struct container *container,
                             const struct changes *changes, char **arguments)
 {
-    char path[PATH_MAX];
-    TRY(join_path(SPAN_OF(path), container->bundle, "config.json"));
-    const char *name = changes->file ?: path;
-    TRY(json_file_load(&config->file, AT_FDCWD, name, name));
-    struct json root = json_root(&config->file);
-    process_config_parse(&config->process, changes->file ? root : json_required(root, "process"));
-    TRY(failure_status());
-    return changes->file ? 0 : apply_changes(&config->process, changes, arguments);
+    if (!changes->file) {
+        TRY(process_config_load(config, container->bundle));
+        return apply_changes(&config->process, changes, arguments);
+    }
+    TRY(json_file_load(&config->file, AT_FDCWD, changes->file, changes->file));
+    process_config_parse(&config->process, json_root(&config->file));
+    return failure_status();
 }
 
 static _Noreturn void become_process(struct stand_in *stand_in, int connection,
@@ -169,6 +160,7 @@ static int exec(const struct settings *settings, char **arguments)
 {
     struct changes changes = {0};
     struct attachment attachment = {0};
+    const char *label = NULL;
     const struct option options[] = {
         {"process", 'p', "FILE", "take the whole process from a JSON file", .value = &changes.file},
         {"cwd", 0, "DIR", "its working directory", .value = &changes.directory},
@@ -178,6 +170,8 @@ static int exec(const struct settings *settings, char **arguments)
         {"cap", 'c', "CAP_NAME", "add a capability", .repeated = &changes.capabilities},
         {"no-new-privs", 0, NULL, "set no_new_privs", .flag = &changes.no_new_privileges},
         {"tty", 't', NULL, "give it a terminal", .flag = &changes.terminal},
+        {"apparmor", 0, "PROFILE", "has no effect in a sandbox", .value = &label},
+        {"process-label", 0, "LABEL", "has no effect in a sandbox", .value = &label},
         {"detach", 'd', NULL, "return once it has started", .flag = &attachment.detach},
         ATTACHMENT_OPTIONS(attachment),
         {0}};

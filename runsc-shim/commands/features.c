@@ -3,8 +3,8 @@
 
 static const char fixed_features[] =
     "{\"ociVersionMin\": \"1.0.0\", \"ociVersionMax\": \"" OCI_VERSION "\","
-    " \"hooks\": [\"prestart\", \"createRuntime\", \"createContainer\", \"poststart\","
-    "             \"poststop\"],"
+    " \"hooks\": [\"prestart\", \"createRuntime\", \"createContainer\","
+    "             \"startContainer\", \"poststart\", \"poststop\"],"
     " \"linux\": {"
     "  \"namespaces\": [\"cgroup\", \"ipc\", \"mount\", \"network\", \"pid\", \"time\","
     "                   \"user\", \"uts\"],"

@@ -1,36 +1,14 @@
-#include <fcntl.h>
-#include <glob.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "runsc-shim/census.h"
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/connection.h"
-#include "runsc-shim/container.h"
-
-enum { CHILDREN_FILE_MAX = 64 * 1024 * 1024 };
-
-static void add_children(cJSON *pids, const char *path)
-{
-    SCOPED_TEXT(children);
-    if (read_whole_file(AT_FDCWD, path, CHILDREN_FILE_MAX, &children) < 0 || !children.length)
-        return;
-    char *rest = children.data;
-    for (long pid = strtol(rest, &rest, 10); pid > 0; pid = strtol(rest, &rest, 10))
-        cJSON_AddItemToArray(pids, cJSON_CreateNumber((double)pid));
-}
 
 /* Callers look these up in the host's ps, so they are the stubs', which the host itself lists. */
 static int print_host_pids(const struct container *container)
 {
     cJSON *pids = cJSON_CreateArray();
-    char pattern[64];
-    (void)snprintf(pattern, sizeof(pattern), "/proc/%d/task/*/children", container->sentry.pid);
-    glob_t found = {0};
-    if (host_process_is_alive(container->sentry) && glob(pattern, 0, NULL, &found) == 0) {
-        for (size_t index = 0; index < found.gl_pathc; index++)
-            add_children(pids, found.gl_pathv[index]);
-    }
-    globfree(&found);
+    census_add_host_pids(container, pids);
     return json_print(pids, false);
 }
 

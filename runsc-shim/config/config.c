@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "platform/base/heap.h"
 #include "runsc-shim/failure.h"
@@ -71,7 +72,7 @@ static void parse_mounts(struct config *config, struct json array)
     if (!mounts_dev(array))
         add_default_dev(config);
     JSON_FOR_EACH (mount, array)
-        mount_config_parse(&config->mounts[config->mount_count++], mount, config->bundle);
+        mount_config_parse(&config->mounts[config->mount_count++], mount, config);
 }
 
 static int namespace_flag(const char *type)
@@ -113,6 +114,13 @@ static void parse_namespaces(struct config *config, struct json array)
             json_fail(path, "is not supported: a sandbox cannot join another %s namespace", name);
         seen |= flag;
     }
+    if (!(seen & CLONE_NEWPID))
+        fail("linux.namespaces lacks \"pid\", as with --pid=host: a sandbox cannot share the "
+             "host's processes");
+    static char host_name[HOST_NAME_MAX + 1];
+    if (!(seen & CLONE_NEWUTS) && !config->host_name[0] &&
+        gethostname(host_name, HOST_NAME_MAX) == 0)
+        config->host_name = host_name;
 }
 
 static const char **parse_paths(struct json array)
@@ -131,15 +139,27 @@ static struct json parse_string_map(struct json object)
     return object;
 }
 
+static void parse_personality(struct json object)
+{
+    static const char *const unenforced[] = {"flags", NULL};
+    refuse_members(object, unenforced);
+    struct json domain = json_member(object, "domain");
+    if (strcmp(json_string(domain, "LINUX"), "LINUX") != 0)
+        json_fail(domain, "is \"%s\", but the sandbox runs only 64-bit programs",
+                  json_string(domain, ""));
+}
+
 static void parse_linux(struct config *config, struct json object)
 {
-    static const char *const unenforced[] = {"timeOffsets",  "devices",  "netDevices",
-                                             "mountLabel",   "intelRdt", "personality",
+    static const char *const unenforced[] = {"timeOffsets", "netDevices", "intelRdt",
                                              "memoryPolicy", NULL};
     refuse_members(object, unenforced);
     parse_namespaces(config, json_member(object, "namespaces"));
     user_namespace_parse(&config->users, object, config->process.user, config->process.group);
     resources_parse(&config->resources, json_member(object, "resources"));
+    devices_parse(&config->devices, object);
+    parse_personality(json_member(object, "personality"));
+    json_string(json_member(object, "mountLabel"), ""); /* the Sentry's files have no labels */
     config->cgroup_path = json_string(json_member(object, "cgroupsPath"), "");
     config->seccomp = json_member(object, "seccomp");
     config->masked_paths = parse_paths(json_member(object, "maskedPaths"));
@@ -179,6 +199,7 @@ void config_free(struct config *config)
         text_free(&config->mounts[index].options);
     }
     heap_free(config->mounts);
+    text_free(&config->devices);
     heap_free(config->masked_paths);
     heap_free(config->read_only_paths);
     process_config_free(&config->process);

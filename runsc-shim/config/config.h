@@ -25,6 +25,7 @@ struct process_config {
     uint32_t umask;
     int oom_score_adj;
     bool sets_oom_score_adj;
+    bool names_program_first; /* before the arguments, whose first may then be anything */
     bool terminal;
     bool no_new_privileges;
     unsigned short rows, columns;
@@ -41,6 +42,7 @@ struct mount_config {
     struct text source; /* of a bind mount; absolute */
     uint32_t flags;     /* MS_ bits; MS_REC for a recursive bind mount */
     struct text options;
+    bool copies_up;      /* a tmpfs that starts with what it covers */
     struct json id_maps; /* the entry itself, if it is a bind mount that maps ids */
     bool maps_ids_below;
     int tree; /* such a mount's source, once it is mapped; else zero */
@@ -56,6 +58,7 @@ struct config {
     struct process_config process;
     struct mount_config *mounts;
     size_t mount_count;
+    struct text devices;       /* as the control protocol has them */
     const char **masked_paths; /* these two end with NULL */
     const char **read_only_paths;
     int new_namespaces;       /* CLONE_NEW bits: the stand-in's, as handles for the caller */
@@ -74,13 +77,19 @@ int config_load(struct config *config, const char *bundle);
 void config_free(struct config *config);
 #define SCOPED_CONFIG(name) __attribute__((cleanup(config_free))) struct config name = {0}
 
+/* Loads only the process, as exec and hooks start from it. */
+int process_config_load(struct config *config, const char *bundle);
+
+/* Of an array that ends with NULL. */
+size_t strings_count(const char *const *strings);
+
 /* Beyond those that config.json sets, as the control protocol has them. */
 struct sysctls {
     uint32_t count;
     struct text encoded;
 };
 
-/* These append the control protocol's `container`, with more of its flags, and `process`. */
+/* These append the control protocol's `container`, with more flags and sysctls, and `process`. */
 int config_encode(const struct config *config, uint32_t flags, const struct sysctls *more,
                   struct text *body);
 void process_config_encode(const struct process_config *process, struct text *body);
@@ -91,7 +100,9 @@ int config_compile_seccomp(const struct config *config, struct text *program);
 /* The parts of config_load. Each records its failures. */
 void process_config_parse(struct process_config *process, struct json object);
 void process_config_free(struct process_config *process);
-void mount_config_parse(struct mount_config *mount, struct json object, const char *bundle);
+void mount_config_parse(struct mount_config *mount, struct json object,
+                        const struct config *config);
+void devices_parse(struct text *list, struct json linux_object);
 
 /* Fails on any of the object's members that is set and named in `names`, which ends with NULL. */
 void refuse_members(struct json object, const char *const *names);

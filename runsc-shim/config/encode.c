@@ -4,9 +4,7 @@
 
 static void add_strings(struct text *body, const char *const *strings)
 {
-    uint32_t count = 0;
-    while (strings[count])
-        count++;
+    uint32_t count = strings_count(strings);
     control_add_u32(body, count);
     for (uint32_t index = 0; index < count; index++)
         control_add_string(body, strings[index]);
@@ -40,16 +38,11 @@ void process_config_encode(const struct process_config *process, struct text *bo
     control_add_u32(body, process->umask);
     control_add_u32(body, process->oom_score_adj);
     control_add_u32(body, (process->terminal ? CONTROL_PROCESS_TERMINAL : 0) |
-                              (process->no_new_privileges ? CONTROL_PROCESS_NO_NEW_PRIVILEGES : 0));
+                              (process->no_new_privileges ? CONTROL_PROCESS_NO_NEW_PRIVILEGES : 0) |
+                              (process->names_program_first ? CONTROL_PROCESS_PROGRAM_FIRST : 0));
     for (size_t set = 0; set < CAPABILITY_SETS; set++)
         control_add_u64(body, process->capabilities[set]);
     add_limits(body, process);
-}
-
-void resources_encode(const struct resources *resources, struct text *body)
-{
-    control_add_u64(body, resources->memory);
-    control_add_u64(body, resources->tasks);
 }
 
 int config_encode(const struct config *config, uint32_t flags, const struct sysctls *more,
@@ -66,11 +59,12 @@ int config_encode(const struct config *config, uint32_t flags, const struct sysc
     control_add_u32(body, config->mount_count);
     for (size_t index = 0; index < config->mount_count; index++) {
         const struct mount_config *mount = &config->mounts[index];
-        control_add_u32(body, mount->filesystem);
+        control_add_u32(body, mount->copies_up ? CONTROL_TMPFS_COPY : mount->filesystem);
         control_add_string(body, mount->destination);
         control_add_u32(body, mount->flags);
         control_add_string(body, mount->options.length ? mount->options.data : "");
     }
+    text_append(body, text_bytes(&config->devices));
     add_strings(body, config->masked_paths);
     add_strings(body, config->read_only_paths);
     control_add_u32(body, more->count + cJSON_GetArraySize(config->sysctls.item));

@@ -1,8 +1,11 @@
 /* The "process" object, of config.json and of exec. */
+#include <fcntl.h>
 #include <strings.h>
 
 #include "platform/base/heap.h"
 #include "runsc-shim/config/config.h"
+#include "runsc-shim/failure.h"
+#include "runsc-shim/files.h"
 
 enum { GROUPS_MAX = 65536, ID_MAX = INT32_MAX, OOM_SCORE_ADJ_MAX = 1000 };
 
@@ -53,10 +56,12 @@ static void parse_capabilities(struct process_config *process, struct json objec
     for (size_t set = 0; set < CAPABILITY_SETS; set++) {
         JSON_FOR_EACH (name, json_member(object, sets[set])) {
             int capability = capability_named(json_string(name, ""));
-            if (capability < 0)
-                json_fail(name, "is \"%s\", which is no capability", json_string(name, ""));
-            else
+            if (capability >= 0) {
                 process->capabilities[set] |= UINT64_C(1) << capability;
+            } else if (failure_status() == 0) { /* an engine may know a later Linux's */
+                json_fail(name, "is \"%s\", which is no capability", json_string(name, ""));
+                failure_warn();
+            }
         }
     }
 }
@@ -113,9 +118,11 @@ static void parse_program(struct process_config *process, struct json object)
 
 void process_config_parse(struct process_config *process, struct json object)
 {
-    static const char *const unenforced[] = {"apparmorProfile", "selinuxLabel",    "scheduler",
-                                             "ioPriority",      "execCPUAffinity", NULL};
+    static const char *const unenforced[] = {"scheduler", "ioPriority", "execCPUAffinity", NULL};
     refuse_members(object, unenforced);
+    /* The host's security modules judge host calls, and a guest makes none. */
+    json_string(json_member(object, "apparmorProfile"), "");
+    json_string(json_member(object, "selinuxLabel"), "");
     parse_program(process, object);
     parse_user(process, json_member(object, "user"));
     parse_capabilities(process, json_member(object, "capabilities"));
@@ -130,6 +137,23 @@ void process_config_parse(struct process_config *process, struct json object)
     struct json size = json_member(object, "consoleSize");
     process->rows = json_unsigned(json_member(size, "height"), USHRT_MAX, 0);
     process->columns = json_unsigned(json_member(size, "width"), USHRT_MAX, 0);
+}
+
+int process_config_load(struct config *config, const char *bundle)
+{
+    char path[PATH_MAX];
+    TRY(join_path(SPAN_OF(path), bundle, "config.json"));
+    TRY(json_file_load(&config->file, AT_FDCWD, path, path));
+    process_config_parse(&config->process, json_required(json_root(&config->file), "process"));
+    return failure_status();
+}
+
+size_t strings_count(const char *const *strings)
+{
+    size_t count = 0;
+    while (strings[count])
+        count++;
+    return count;
 }
 
 void process_config_free(struct process_config *process)

@@ -9,6 +9,7 @@ struct resources {
     int64_t memory, memory_reservation, memory_and_swap, tcp_memory;
     int64_t swappiness; /* -1 leaves this one */
     bool spares_from_oom_killer;
+    bool checks_usage; /* a limit below it is refused */
     int64_t cpu_shares, cpu_quota, cpu_period, cpu_burst, cpu_idle;
     const char *processors, *memory_nodes;
     int64_t tasks;

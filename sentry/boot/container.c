@@ -31,12 +31,15 @@ static void read_name(struct reader *body, struct span name)
 
 void container_set_limits(struct container *container, struct reader *body)
 {
-    uint64_t memory = read_u64(body);
-    uint64_t tasks = read_u64(body);
-    if (memory)
-        container->budget.limit = MIN(memory, container->sandbox->host_memory);
-    if (tasks)
-        container->kernel.task_limit = tasks;
+    struct control_group *group = &container->kernel.group;
+    uint64_t *const limits[] = {&group->memory,          &container->kernel.task_limit,
+                                &group->cpu_quota,       &group->cpu_period,
+                                &group->cpu_weight,      &group->processors,
+                                &group->memory_and_swap, &group->memory_reservation};
+    for (size_t index = 0; index < ARRAY_LENGTH(limits); index++)
+        *limits[index] = read_u64(body) ?: *limits[index];
+    if (group->memory)
+        container->budget.limit = MIN(group->memory, container->sandbox->host_memory);
 }
 
 static int read_seccomp(struct reader *body, struct bpf_program *program)

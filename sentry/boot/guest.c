@@ -101,6 +101,8 @@ static int read_description(struct reader *body, struct description *description
     uint32_t flags = read_u32(body);
     description->has_terminal = flags & CONTROL_PROCESS_TERMINAL;
     launch->no_new_privileges = flags & CONTROL_PROCESS_NO_NEW_PRIVILEGES;
+    if (flags & CONTROL_PROCESS_PROGRAM_FIRST)
+        launch->program = *launch->arguments++;
     read_capabilities(body, &launch->credentials->capabilities);
     TRY(read_limits(body, &launch->limits));
     return reader_finished(body) && launch->arguments[0] ? 0 : -EPROTO;

@@ -8,7 +8,9 @@ sentry_sources += custom_target(output: 'sentry_network_filter.c', capture: true
   command: [sentry_network_allowlist, 'sentry_network_filter'])
 
 sentry_sources += files(
+  'census.c',
   'container.c',
+  'copy_up.c',
   'filesystems.c',
   'guest.c',
   'jail.c',

@@ -7,9 +7,11 @@
 
 #include "abi/wire/ninep.h"
 #include "platform/base/log.h"
+#include "sentry/boot/copy_up.h"
 #include "sentry/boot/filesystems.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/gofer/gofer.h"
+#include "sentry/vfs/change.h"
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/open.h"
 
@@ -46,17 +48,23 @@ static int create_missing(struct fs_context *fs, const char *text, uint32_t mode
     return result == -EEXIST ? 0 : result;
 }
 
-int ensure_path(struct fs_context *fs, const char *text, bool is_directory, struct path *path)
+static int create_parents(struct fs_context *fs, const char *text)
 {
-    int result = resolve(fs, text, path);
-    if (result != -ENOENT)
-        return result;
     for (const char *slash = strchr(&text[1], '/'); slash; slash = strchr(&slash[1], '/')) {
         char parent[PATH_MAX];
         if (!span_copy_string(SPAN_OF(parent), bytes_make(text, slash - text)))
             return -ENAMETOOLONG;
         TRY(create_missing(fs, parent, S_IFDIR | 0755));
     }
+    return 0;
+}
+
+int ensure_path(struct fs_context *fs, const char *text, bool is_directory, struct path *path)
+{
+    int result = resolve(fs, text, path);
+    if (result != -ENOENT)
+        return result;
+    TRY(create_parents(fs, text));
     TRY(create_missing(fs, text, is_directory ? S_IFDIR | 0755 : S_IFREG | 0644));
     return resolve(fs, text, path);
 }
@@ -84,22 +92,60 @@ static struct mount_request read_mount(struct reader *body)
     return mount;
 }
 
+static int create_filesystem(struct container *container, struct request *request, uint32_t export,
+                             const struct mount_request *mount, struct filesystem **filesystem)
+{
+    struct vfs *vfs = &container->sandbox->vfs;
+    if (mount->kind == CONTROL_BIND)
+        return gofer_filesystem_create(container->gofer, vfs, export, filesystem);
+    if (mount->kind != CONTROL_TMPFS_COPY)
+        return filesystem_create_kind(container, request, mount->kind, mount->options, filesystem);
+    OWNED(filesystem) covered = NULL;
+    TRY(gofer_filesystem_create(container->gofer, vfs, export, &covered));
+    TRY(filesystem_create_kind(container, request, CONTROL_TMPFS, mount->options, filesystem));
+    return copy_up(covered, *filesystem);
+}
+
 /* The mount stays writable for now, since later ones may need their points made in it. */
 static int add_mount(struct container *container, struct request *request, uint32_t export,
                      const struct mount_request *mount, struct mount **added)
 {
     OWNED(filesystem) filesystem = NULL;
-    if (mount->kind == CONTROL_BIND)
-        TRY(gofer_filesystem_create(container->gofer, &container->sandbox->vfs, export,
-                                    &filesystem));
-    else
-        TRY(filesystem_create_kind(container, request, mount->kind, mount->options, &filesystem));
+    TRY(create_filesystem(container, request, export, mount, &filesystem));
     SCOPED_PATH(point);
     TRY(ensure_path(container->fs, mount->destination, inode_is_directory(filesystem->root->inode),
                     &point));
     TRY(mount_attach(container->fs, &point, filesystem, filesystem->ops->name,
                      mount->flags & ~MOUNT_READ_ONLY));
     *added = LINK_OWNER(container->fs->tree->mounts.last, struct mount, tree_link);
+    return 0;
+}
+
+/* As with runc, a name that is taken is left as it is. */
+static int add_device(struct fs_context *fs, const char *text, struct reader *body)
+{
+    uint32_t mode = read_u32(body);
+    uint32_t major = read_u32(body);
+    uint32_t device = device_make(major, read_u32(body));
+    uint32_t user = read_u32(body);
+    uint32_t group = read_u32(body);
+    TRY(body->failed ? -EPROTO : create_parents(fs, text));
+    struct pathname name = pathname_make(fs, text);
+    SCOPED_PATH(created);
+    int result = name_create(&name, mode, device, &created);
+    if (result < 0)
+        return result == -EEXIST ? 0 : result;
+    TRY(path_change_owner(&created, NULL, user, group));
+    return path_change_mode(&created, NULL, mode & ACCESSPERMS);
+}
+
+static int add_devices(struct fs_context *fs, struct request *request)
+{
+    for (uint32_t count = control_read_count(&request->body); count > 0; count--) {
+        const char *text = control_read_string(&request->body);
+        TRY(request_check(request, add_device(fs, text, &request->body),
+                          "cannot make the device %s", text));
+    }
     return 0;
 }
 
@@ -126,6 +172,7 @@ static int add_mounts(struct container *container, struct request *request)
                           "cannot mount %s", mount.destination));
         read_only[index] = mount.flags & MOUNT_READ_ONLY ? added : NULL;
     }
+    TRY(add_devices(container->fs, request));
     TRY(request_check(request, supply_devices(container->fs), "cannot fill /dev"));
     for (uint32_t index = 0; index < count; index++) {
         if (read_only[index])

@@ -5,6 +5,7 @@
 
 #include "platform/base/log.h"
 #include "platform/sched/watch.h"
+#include "sentry/boot/census.h"
 #include "sentry/boot/guest.h"
 #include "sentry/fs/tty/console.h"
 #include "sentry/kernel/launch.h"
@@ -112,24 +113,6 @@ static int signal_container(struct container *container, struct request *request
     return 0;
 }
 
-static int list_processes(struct container *container, struct request *request)
-{
-    TRY(check_running(container, request));
-    SCOPED_TEXT(rows);
-    uint32_t count = 0;
-    for (struct process *process = kernel_next_process(&container->kernel, 1); process;
-         process = kernel_next_process(&container->kernel, process->pid + 1), count++) {
-        control_add_u32(&rows, process->pid);
-        control_add_u32(&rows, process_parent_id(process));
-        control_add_u32(&rows, process->leader->caller.credentials->user.effective);
-        control_add_u8(&rows, task_state_letter(process->leader));
-        control_add_string(&rows, process->leader->name);
-    }
-    control_add_u32(&request->result, count);
-    text_append(&request->result, text_bytes(&rows));
-    return rows.failed || request->result.failed ? -ENOMEM : 0;
-}
-
 /* What makes guest processes is charged to the container; the rest must work when it is full. */
 static int answer(struct connection *connection, uint16_t type, struct request *request)
 {
@@ -146,7 +129,11 @@ static int answer(struct connection *connection, uint16_t type, struct request *
     case CONTROL_KILL:
         return signal_container(container, request);
     case CONTROL_PROCESSES:
-        return list_processes(container, request);
+        TRY(check_running(container, request));
+        return census_list_processes(&container->kernel, &request->result);
+    case CONTROL_CENSUS:
+        TRY(check_running(container, request));
+        return census_count(&container->kernel, &request->result);
     default:
         return refuse(request, -ENOSYS, "the sandbox was started by an older runsc-c");
     }

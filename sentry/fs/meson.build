@@ -41,6 +41,7 @@ sentry_sources += files(
   'proc/status.c',
   'synthetic/content.c',
   'synthetic/synthetic.c',
+  'sys/cgroup.c',
   'sys/processor.c',
   'sys/sys.c',
   'tmpfs/contents.c',

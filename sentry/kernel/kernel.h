@@ -9,6 +9,7 @@
 
 #include "platform/base/tree.h"
 #include "sentry/core/wait.h"
+#include "sentry/kernel/control_group.h"
 #include "sentry/kernel/futex.h"
 #include "sentry/kernel/ipc.h"
 #include "sentry/kernel/load.h"
@@ -40,6 +41,7 @@ struct kernel {
     const struct residence_source *residence_source; /* may be NULL */
     bool patch_calls;
     size_t task_limit; /* as a cgroup's pids.max; zero for none */
+    struct control_group group;
 
     /* Its own at first. Before it has a task, any may be changed to another kernel's. */
     struct id_table *ids;

@@ -18,6 +18,11 @@ static struct bytes search_path(const char *const *environment)
     return found;
 }
 
+static const char *program_of(const struct launch *launch)
+{
+    return launch->program ?: launch->arguments[0];
+}
+
 /* Opens the first file of that name in PATH that may be executed, and leaves its path in `path`. */
 static int search(struct task *task, const struct launch *launch, struct text *path,
                   struct file **file)
@@ -27,7 +32,7 @@ static int search(struct task *task, const struct launch *launch, struct text *p
         rest = bytes_after(rest, MIN(directory.length + 1, rest.length));
         text_free(path);
         text_append(path, directory.length ? directory : bytes_of_string("."));
-        text_printf(path, "/%s", launch->arguments[0]);
+        text_printf(path, "/%s", program_of(launch));
         if (path->failed)
             return -ENOMEM;
         if (exec_open(task, path->data, file) == 0)
@@ -53,7 +58,7 @@ static int explain(struct text *error, const char *program, int result)
 
 static int load(struct task *task, const struct launch *launch, struct text *error)
 {
-    const char *name = launch->arguments[0];
+    const char *name = program_of(launch);
     SCOPED_TEXT(found);
     SCOPED_PROGRAM(program);
     bool searched = !strchr(name, '/');
@@ -116,7 +121,7 @@ static int publish(struct task *task, const struct launch *launch)
 int launch_prepare(struct kernel *kernel, const struct launch *launch, struct process **process,
                    struct text *error)
 {
-    const char *name = launch->arguments[0];
+    const char *name = program_of(launch);
     CHECK(name);
     OWNED(process) created = process_create(kernel, NULL);
     OWNED(task) task = created ? task_create(created, launch->credentials) : NULL;

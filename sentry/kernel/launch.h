@@ -10,7 +10,8 @@
 
 /* Everything is borrowed; the process takes references of its own. */
 struct launch {
-    const char *const *arguments;    /* ends with NULL; the first is looked up in PATH */
+    const char *program;             /* looked up in PATH; NULL for the first argument */
+    const char *const *arguments;    /* ends with NULL */
     const char *const *environment;  /* ends with NULL */
     struct credentials *credentials; /* before the exec, which then changes them as Linux does */
     struct fs_context *fs;           /* its root, working directory and umask */

@@ -68,3 +68,6 @@ void task_uncount_user(struct task *task);
 
 /* Whether the task's user would have more than RLIMIT_NPROC allows, with `more` further tasks. */
 bool task_limit_exceeded(struct task *task, size_t more);
+
+/* Ends a task's process, whose address space the host has taken, as its OOM killer does. */
+void task_lose_memory(void *owner);

@@ -1,5 +1,6 @@
 sentry_sources += files(
   'clocks.c',
+  'control_group.c',
   'futex.c',
   'futex_owner.c',
   'futex_queue.c',

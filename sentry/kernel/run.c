@@ -74,7 +74,7 @@ static void act_on_stop(struct task *task, const struct stop *stop)
         task_registers(task)->orig_rax = NOT_A_SYSCALL;
         break;
     case STOP_KILLED:
-        process_kill(task->process, SIGKILL);
+        task_lose_memory(task);
         break;
     }
 }

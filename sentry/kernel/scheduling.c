@@ -14,14 +14,29 @@ uint64_t scheduling_timer_slack(const struct scheduling *scheduling)
     return scheduling->default_timer_slack ? scheduling->default_timer_slack : USUAL_TIMER_SLACK;
 }
 
-struct processor_set scheduling_affinity(const struct scheduling *scheduling)
+struct processor_set processors_below(unsigned count)
 {
-    struct processor_set allowed = {0};
-    for (unsigned index = 0; index < MIN(sched_processor_count(), (unsigned)PROCESSORS_MAX);
-         index++)
-        allowed.words[index / 64] |= UINT64_C(1) << index % 64;
+    struct processor_set set = {0};
+    for (unsigned index = 0; index < MIN(count, (unsigned)PROCESSORS_MAX); index++)
+        set.words[index / 64] |= UINT64_C(1) << index % 64;
+    return set;
+}
+
+bool processors_exclude(struct processor_set *set, const struct processor_set *excluded)
+{
+    struct processor_set left = *set;
     for (size_t word = 0; word < PROCESSOR_WORDS; word++)
-        allowed.words[word] &= ~scheduling->excluded.words[word];
+        left.words[word] &= ~excluded->words[word];
+    if (bytes_equal(BYTES_OF(left), BYTES_OF((struct processor_set){0})))
+        return false;
+    *set = left;
+    return true;
+}
+
+struct processor_set scheduling_affinity(const struct task *task)
+{
+    struct processor_set allowed = processors_below(control_group_processors(&task->kernel->group));
+    processors_exclude(&allowed, &task->scheduling.excluded);
     return allowed;
 }
 

@@ -33,8 +33,13 @@ struct scheduling {
 
 uint64_t scheduling_timer_slack(const struct scheduling *scheduling);
 
-/* The processors that the thread may use. */
-struct processor_set scheduling_affinity(const struct scheduling *scheduling);
+struct processor_set processors_below(unsigned count);
+
+/* Gives false, and leaves the set as it is, if none would be left. */
+bool processors_exclude(struct processor_set *set, const struct processor_set *excluded);
+
+/* The processors that the thread may use: all, if those that it chose have gone offline. */
+struct processor_set scheduling_affinity(const struct task *task);
 
 bool policy_is_real_time(int policy);
 

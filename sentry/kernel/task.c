@@ -106,10 +106,10 @@ void task_put(struct task *task)
     heap_free(task);
 }
 
-/* As when the host's OOM killer takes a process that sleeps in a call. */
-static void lose_memory(void *owner)
+void task_lose_memory(void *owner)
 {
     struct task *task = owner;
+    task->kernel->group.host_kills += !task->process->exiting;
     process_kill(task->process, SIGKILL);
 }
 
@@ -121,7 +121,7 @@ void task_set_memory(struct task *task, struct mm *mm, struct context *context)
     task->caller.context = context;
     task->caller.memory = mm ? mm_user_memory(mm) : NULL;
     if (context) {
-        context->lost = lose_memory;
+        context->lost = task_lose_memory;
         context->owner = task;
     }
     if (old_context)

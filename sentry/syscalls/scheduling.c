@@ -196,8 +196,9 @@ int64_t sys_sched_setaffinity(struct task *task, int tid, uint32_t size, uaddr f
     struct scheduling next = target->scheduling;
     for (size_t word = 0; word < PROCESSOR_WORDS; word++)
         next.excluded.words[word] = ~wanted.words[word];
-    struct processor_set allowed = scheduling_affinity(&next);
-    if (bytes_equal(BYTES_OF(allowed), BYTES_OF((struct processor_set){0})))
+    struct processor_set online =
+        processors_below(control_group_processors(&target->kernel->group));
+    if (!processors_exclude(&online, &next.excluded))
         return -EINVAL;
     target->scheduling = next;
     return 0;
@@ -210,7 +211,7 @@ int64_t sys_sched_getaffinity(struct task *task, int tid, uint32_t size, uaddr t
     if (size < needed || size % sizeof(uint64_t) != 0)
         return -EINVAL;
     TRY(tid < 0 ? -ESRCH : find_target(task, tid, &target));
-    struct processor_set allowed = scheduling_affinity(&target->scheduling);
+    struct processor_set allowed = scheduling_affinity(target);
     struct bytes mask = bytes_up_to(BYTES_OF(allowed), needed);
     TRY(copy_out(to, mask));
     return (int64_t)mask.length;
@@ -219,8 +220,8 @@ int64_t sys_sched_getaffinity(struct task *task, int tid, uint32_t size, uaddr t
 /* Spreads threads over what they are allowed, as per-processor caches in programs want. */
 int64_t sys_getcpu(struct task *task, uaddr processor_to, uaddr node_to)
 {
-    struct processor_set allowed = scheduling_affinity(&task->scheduling);
-    uint32_t count = MIN(sched_processor_count(), (unsigned)PROCESSORS_MAX);
+    struct processor_set allowed = scheduling_affinity(task);
+    uint32_t count = control_group_processors(&task->kernel->group);
     uint32_t processor = (uint32_t)task->tid % count;
     uint32_t node = 0;
     while (!(allowed.words[processor / 64] >> processor % 64 & 1))

@@ -64,7 +64,6 @@ class BadInput(SandboxTest):
         self.assert_setting_refused("process.args", [])
         self.assert_setting_refused("process.cwd", "relative")
         self.assert_setting_refused("process.env", ["NAME"])
-        self.assert_setting_refused("process.capabilities.bounding", ["CAP_ALL"], "CAP_ALL")
         self.assert_setting_refused("process.rlimits", [{"type": "RLIMIT_X"}], "RLIMIT_X")
         self.assert_setting_refused("process.rlimits", [{"type": "RLIMIT_AS", "soft": 2, "hard": 1}])
         self.assert_setting_refused("hostname", "h" * 65)

@@ -110,7 +110,7 @@ int proc_show_cpuinfo(struct synthetic_node *node, struct text *text)
     uint32_t address_bits = processor_identify(EXTENDED(8), 0).registers[CPUID_EAX];
     uint32_t cache_kib = processor_identify(EXTENDED(6), 0).registers[CPUID_ECX] >> 16;
     uint64_t rate = measure_kilohertz();
-    unsigned count = sched_processor_count();
+    unsigned count = control_group_processors(&node->kernel->group);
 
     SCOPED_TEXT(head);
     add_model(&head, basic, version.registers[CPUID_EAX]);

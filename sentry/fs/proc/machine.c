@@ -55,7 +55,7 @@ struct activity {
 static struct activity measure_activity(struct kernel *kernel)
 {
     struct activity activity = {.busy = load_total_time(kernel)};
-    int64_t available = clock_monotonic() * sched_processor_count();
+    int64_t available = clock_monotonic() * control_group_processors(&kernel->group);
     activity.idle = MAX(available - activity.busy.user - activity.busy.system, 0);
     return activity;
 }
@@ -82,9 +82,10 @@ int proc_show_machine_stat(struct synthetic_node *node, struct text *text)
     struct activity activity = measure_activity(node->kernel);
     text_printf(text, "cpu ");
     add_times(text, &activity, 1);
-    for (unsigned processor = 0; processor < sched_processor_count(); processor++) {
+    unsigned count = control_group_processors(&node->kernel->group);
+    for (unsigned processor = 0; processor < count; processor++) {
         text_printf(text, "cpu%u", processor);
-        add_times(text, &activity, sched_processor_count());
+        add_times(text, &activity, count);
     }
     text_printf(text,
                 "intr 0\nctxt 0\nbtime %" PRId64 "\nprocesses %" PRIu64 "\n"

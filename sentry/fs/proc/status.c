@@ -207,7 +207,7 @@ static void add_privilege_lines(struct text *text, const struct task *task)
 
 static void add_scheduling_lines(struct text *text, const struct task *task)
 {
-    struct processor_set allowed = scheduling_affinity(&task->scheduling);
+    struct processor_set allowed = scheduling_affinity(task);
     text_printf(text, "Cpus_allowed:\t");
     processors_describe_mask(&allowed, text);
     text_printf(text, "Cpus_allowed_list:\t");

@@ -4,9 +4,10 @@
 #include <linux/magic.h>
 
 #include "sentry/fs/sys/processor.h"
+#include "sentry/kernel/kernel.h"
 
 /* Which processors a file names, and how. */
-enum { AS_MASK = 1, ONLY_OWN = 2, OWN_UNLESS_SHARED = 4 };
+enum { AS_MASK = 1, ONLY_OWN = 2, OWN_UNLESS_SHARED = 4, EVEN_OFFLINE = 8, ONLY_OFFLINE = 16 };
 
 enum { FIRST_SHARED_CACHE_LEVEL = 3 };
 
@@ -20,12 +21,23 @@ static int show_processors(struct synthetic_node *node, struct text *text)
         own = node->parent->parent->number;
         form |= processor_cache(node->number).level < FIRST_SHARED_CACHE_LEVEL ? ONLY_OWN : 0;
     }
-    struct processor_set set = scheduling_affinity(&(struct scheduling){0});
+    struct processor_set online = processors_below(control_group_processors(&node->kernel->group));
+    struct processor_set set =
+        form & (EVEN_OFFLINE | ONLY_OFFLINE) ? processors_below(sched_processor_count()) : online;
+    if (form & ONLY_OFFLINE && !processors_exclude(&set, &online))
+        set = (struct processor_set){0};
     if (form & ONLY_OWN) {
         set = (struct processor_set){0};
         set.words[own / 64] = UINT64_C(1) << own % 64;
     }
     (form & AS_MASK ? processors_describe_mask : processors_describe_list)(&set, text);
+    return 0;
+}
+
+static int show_online(struct synthetic_node *node, struct text *text)
+{
+    text_printf(text, "%d\n",
+                (unsigned)node->number < control_group_processors(&node->kernel->group));
     return 0;
 }
 
@@ -93,7 +105,7 @@ static const struct synthetic_entry topology_entries[] = {
 
 static const struct synthetic_entry one_processor_entries[] = {
     SYNTHETIC_DIRECTORY("cache", cache_entries),
-    SYNTHETIC_NUMBER("online", 1),
+    SYNTHETIC_FILE("online", show_online),
     SYNTHETIC_DIRECTORY("topology", topology_entries),
     {0},
 };
@@ -106,9 +118,9 @@ static int next_processor(const struct synthetic_node *directory, int number)
 
 static const struct synthetic_entry processor_entries[] = {
     SYNTHETIC_FILE("online", show_processors),
-    SYNTHETIC_FILE("possible", show_processors),
-    SYNTHETIC_FILE("present", show_processors),
-    SYNTHETIC_TEXT("offline", "\n"),
+    SYNTHETIC_VARIANT("possible", show_processors, EVEN_OFFLINE),
+    SYNTHETIC_VARIANT("present", show_processors, EVEN_OFFLINE),
+    SYNTHETIC_VARIANT("offline", show_processors, ONLY_OFFLINE),
     SYNTHETIC_NUMBER("kernel_max", PROCESSORS_MAX - 1),
     {.name = "cpu",
      .mode = S_IFDIR | 0555,
@@ -169,15 +181,4 @@ int sysfs_create(struct kernel *kernel, const struct synthetic_entry *interfaces
     static const struct synthetic_type type = {
         .name = "sysfs", .magic = SYSFS_MAGIC, .root = &root, .changes = true};
     return synthetic_create(&type, kernel, interfaces, filesystem);
-}
-
-int cgroupfs_create(struct kernel *kernel, struct filesystem **filesystem)
-{
-    static const struct synthetic_entry root = SYNTHETIC_DIRECTORY("", NULL);
-    static const struct synthetic_type type = {
-        .name = "cgroup2",
-        .magic = CGROUP2_SUPER_MAGIC,
-        .root = &root,
-    };
-    return synthetic_create(&type, kernel, NULL, filesystem);
 }

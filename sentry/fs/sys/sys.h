@@ -1,4 +1,4 @@
-/* sysfs, which describes the sandbox's processors, and a cgroup filesystem with nothing in it. */
+/* sysfs, which describes the sandbox's processors, and the cgroup filesystem. */
 #pragma once
 
 #include "sentry/fs/synthetic/synthetic.h"
