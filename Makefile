@@ -5,6 +5,7 @@
 #   make gallery  real programs from Debian at work in the sandbox; gallery-quick runs half of them
 #   make test-clients   curl, git, pip and npm against servers in a test namespace
 #   make bench    start-up, operations and real jobs, beside runc and RUNTIMES="name=command ..."
+#   make bench-docker   the same under Docker
 #   make bench-scale    many threads, files, sandboxes and so on, beside runc
 #   make bench-network  iperf3 to another namespace, beside runc
 #   make fuzz     each fuzzer for TIME seconds; ONLY=pattern. fuzz-quick is a short seeded pass
@@ -24,8 +25,8 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
 
-.PHONY: all run test gallery gallery-quick test-clients bench bench-scale bench-network lint format syscall-table clean build-packages
-.PHONY: fuzz fuzz-quick
+.PHONY: all run test gallery gallery-quick test-clients lint format syscall-table clean build-packages
+.PHONY: fuzz fuzz-quick bench bench-docker bench-scale bench-network
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -71,12 +72,15 @@ test-clients: all
 	@.ci/install-packages $(TEST_PACKAGES) curl git npm python3-pip
 	@cd tests && $(AS_ROOT) env RUNSC_C=../build/runsc-c python3 -B -m unittest -v e2e.clients
 
-bench: BENCH = compare --json build/bench.json --chart docs/bench.svg
-bench-scale: BENCH = scale
-bench bench-scale: all
-	@.ci/install-packages mmdebstrap mount python3 runc
+bench: BENCH = bench.compare --json build/bench.json --chart docs/bench.svg
+bench-scale: BENCH = bench.scale
+bench-docker: BENCH = testbed build/runsc-c python3 -m bench.docker --json build/bench-docker.json
+bench-docker: BENCH_PACKAGES = busybox-static catatonit docker.io iproute2 iptables
+bench bench-scale bench-docker: all
+	@.ci/install-packages mmdebstrap mount python3 runc $(BENCH_PACKAGES)
 	ninja -C build bench-programs
-	@$(AS_ROOT) env PYTHONPATH=tests python3 -B -m bench.$(BENCH) build --cache '$(GALLERY_CACHE)' \
+	@$(AS_ROOT) env PYTHONPATH=tests python3 -B -m bench.root '$(GALLERY_CACHE)'
+	@$(AS_ROOT) env PYTHONPATH=tests python3 -B -m $(BENCH) build --cache '$(GALLERY_CACHE)' \
 		--only '$(ONLY)' --runtimes '$(RUNTIMES)' $(if $(ROUNDS),--rounds '$(ROUNDS)')
 
 bench-network: all

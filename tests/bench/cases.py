@@ -1,13 +1,8 @@
 """What is measured. A case's `measure` gives a figure for each of its quantities."""
-import io
-import json
-import tarfile
 from dataclasses import dataclass
 
 from bench.containers import Failure, idle, run
 
-PACKAGES = ("gcc git libc6-dev make nodejs npm postgresql python3-hypothesis python3-numpy python3-pytest "
-            "python3-venv redis-server")
 IDLE_COUNT = 10
 
 
@@ -100,17 +95,3 @@ CASES = [
     Job("postgresql", "PostgreSQL, initdb and pgbench", "2000|t"),
     Job("compute", "Pure computation (control)", "42000000", group="control"),
 ]
-
-
-def pack_node_modules(rootfs, folder, count=60):
-    """Makes the npm job's packages from Debian's. They are left with no dependencies, to need no registry."""
-    modules = rootfs / "usr/share/nodejs"
-    manifests = sorted(path for path in modules.glob("*/package.json") if not path.parent.is_symlink())
-    for manifest in {*manifests[:count], modules / "semver/package.json"}:
-        name = manifest.parent.name
-        with tarfile.open(folder / f"{name}.tgz", "w:gz", compresslevel=1) as archive:
-            contents = json.dumps({"name": name, "version": "1.0.0"}).encode()
-            entry = tarfile.TarInfo("package/package.json")
-            entry.size = len(contents)
-            archive.addfile(entry, io.BytesIO(contents))
-            archive.add(manifest.parent, "package", filter=lambda other: None if other.name == entry.name else other)

@@ -42,14 +42,14 @@ def draw_chart(results, names):
     return chart.draw(f"Wall time as a multiple of {BASELINE}'s (shorter is better)", names, rows)
 
 
-def main():
-    parser = session.make_parser(__doc__)
+def main(description, every_case, open_runtimes):
+    parser = session.make_parser(description)
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the medians, in seconds and bytes")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the jobs as SVG, if all of them ran")
     arguments = parser.parse_args()
-    cases = session.select(parser, arguments, CASES)
-    with session.prepare(parser, arguments) as (commands, guest):
-        results = compare(cases, session.direct_runtimes(commands, guest), arguments.rounds)
+    cases = session.select(parser, arguments, every_case)
+    with session.prepare(parser, arguments) as (commands, guest), open_runtimes(commands, guest) as runtimes:
+        results = compare(cases, runtimes, arguments.rounds)
     if arguments.json:
         report = {"version": 1, "kernel": os.uname().release, "cores": len(os.sched_getaffinity(0)),
                   "rounds": arguments.rounds, "cases": results}
@@ -62,4 +62,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, CASES, session.direct_runtimes))

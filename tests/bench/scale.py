@@ -95,8 +95,7 @@ def main():
     arguments = parser.parse_args()
     items = session.select(parser, arguments, ITEMS)
     complete = True
-    with session.prepare(parser, arguments) as (commands, guest):
-        runtimes = session.direct_runtimes(commands, guest)
+    with session.prepare(parser, arguments) as setting, session.direct_runtimes(*setting) as runtimes:
         for group, compare in ("sizes", compare_sizes), ("crowding", compare_crowding):
             if chosen := [item for item in items if item.group == group]:
                 complete &= compare(chosen, runtimes, arguments.rounds)

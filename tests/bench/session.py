@@ -5,14 +5,14 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from bench.cases import PACKAGES, pack_node_modules
 from bench.containers import Failure, Guest, Runtime, isolate
-from run_gallery import debian_rootfs
+from bench.root import obtain_rootfs, pack_node_modules
 
 HERE = Path(__file__).resolve().parent
 BASELINE = "runc"
@@ -71,16 +71,18 @@ def prepare(parser, arguments):
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     commands = find_commands(parser, arguments)
-    rootfs = debian_rootfs(arguments.cache.resolve(), {"bench": PACKAGES})
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    rootfs = obtain_rootfs(arguments.cache)
     with tempfile.TemporaryDirectory(prefix="runsc-c-bench-") as inputs:
         pack_node_modules(rootfs, Path(inputs))
         yield commands, Guest(rootfs, {"/bench": HERE, "/source": HERE.parent.parent, "/inputs": Path(inputs),
                                        "/programs": arguments.build.resolve() / "tests/bench"})
 
 
+@contextlib.contextmanager
 def direct_runtimes(commands, guest):
     isolate()
-    return {name: Runtime(command, guest) for name, command in commands.items()}
+    yield {name: Runtime(command, guest) for name, command in commands.items()}
 
 
 def show_progress(text):
