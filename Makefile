@@ -3,6 +3,7 @@
 #   make run      runs COMMAND in a sandbox with a busybox rootfs
 #   make test     every test, of the release build and of one with ASan and UBSan; ONLY=pattern
 #   make gallery  real programs from Debian at work in the sandbox; gallery-quick runs half of them
+#   make test-docker    real Docker and podman, in namespaces of their own; test-churn is its long run
 #   make test-clients   curl, git, pip and npm against servers in a test namespace
 #   make bench    start-up, operations and real jobs, beside runc and RUNTIMES="name=command ..."
 #   make bench-docker   the same under Docker
@@ -15,6 +16,8 @@ BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config che
                  libc-ares-dev libelf-dev libidn2-dev libseccomp-dev libssl-dev libxxhash-dev \
                  node-llhttp
 TEST_PACKAGES = busybox-static curl diod iproute2 openssl python3
+ENGINE_PACKAGES = busybox-static catatonit conmon containerd containernetworking-plugins docker.io \
+                  iproute2 iptables mount podman procps python3 runc
 LINT_PACKAGES = clang-format clang-tidy pycodestyle pyflakes3 python3 shellcheck
 
 COMMAND = echo "Hello from $(uname -sr)"; ps
@@ -27,6 +30,7 @@ CLANG = CC=clang CC_LD=lld
 
 .PHONY: all run test gallery gallery-quick test-clients lint format syscall-table clean build-packages
 .PHONY: fuzz fuzz-quick bench bench-docker bench-scale bench-network
+.PHONY: test-docker test-churn
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -67,6 +71,12 @@ gallery gallery-quick: all
 	@.ci/install-packages mmdebstrap mount python3
 	@$(AS_ROOT) python3 -B tests/run_gallery.py build/runsc-c --cache '$(GALLERY_CACHE)' \
 		--only '$(ONLY)' $(GALLERY_OPTIONS)
+
+test-docker: ENGINE_TESTS = discover -s engines -t .
+test-churn: ENGINE_TESTS = engines.churn
+test-docker test-churn: all
+	@.ci/install-packages $(ENGINE_PACKAGES)
+	@cd tests && $(AS_ROOT) python3 -B -m testbed ../build/runsc-c python3 -m unittest $(ENGINE_TESTS) -v -k '$(ONLY)'
 
 test-clients: all
 	@.ci/install-packages $(TEST_PACKAGES) curl git npm python3-pip

@@ -36,7 +36,26 @@ def is_alive(pid):
     return False
 
 
-class SandboxTest(unittest.TestCase):
+class CommandTest(unittest.TestCase):
+    """For commands that run in the background."""
+
+    def finish(self, command):
+        return command.wait(TIMEOUT_SECONDS)
+
+    def read_until(self, fd, text):
+        seen = b""
+        while text.encode() not in seen:
+            self.assertTrue(select.select([fd], [], [], TIMEOUT_SECONDS)[0], f"no {text!r} in {seen!r}")
+            try:
+                more = os.read(fd, 1)
+            except OSError:
+                more = b""
+            self.assertTrue(more, f"the output ended with no {text!r} in {seen!r}")
+            seen += more
+        return seen.decode()
+
+
+class SandboxTest(CommandTest):
     """Each test has a busybox bundle and a state root of its own."""
 
     runtime = Path(os.environ.get("RUNSC_C", "build/runsc-c")).resolve()
@@ -97,21 +116,6 @@ class SandboxTest(unittest.TestCase):
         if self.finish(command) != 0:
             self.fail(command.stderr.read())
         return command
-
-    def finish(self, command):
-        return command.wait(TIMEOUT_SECONDS)
-
-    def read_until(self, fd, text):
-        seen = b""
-        while text.encode() not in seen:
-            self.assertTrue(select.select([fd], [], [], TIMEOUT_SECONDS)[0], f"no {text!r} in {seen!r}")
-            try:
-                more = os.read(fd, 1)
-            except OSError:
-                more = b""
-            self.assertTrue(more, f"the output ended with no {text!r} in {seen!r}")
-            seen += more
-        return seen.decode()
 
     def state(self):
         return json.loads(self.succeed("state", ID))
