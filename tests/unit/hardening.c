@@ -2,13 +2,18 @@
 #include <elf.h>
 #include <link.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
-#include "platform/base/macros.h"
+#include "abi/linux/address.h"
+#include "platform/base/heap.h"
+#include "platform/sched/sched.h"
 #include "tests/unit/unit.h"
 
 enum { SMALL = 8 };
@@ -87,6 +92,76 @@ START_TEST(locals_start_as_zero)
 }
 END_TEST
 
+START_TEST(heap_memory_starts_as_zero)
+{
+    for (int round = 0; round < 2; round++) {
+        AUTO_FREE struct span *object = NEW(struct span);
+        AUTO_FREE volatile size_t *array = NEW_ARRAY(size_t, SMALL);
+        ck_assert_uint_eq(object->length | array[SMALL - 1], 0);
+        object->length = array[SMALL - 1] = 1;
+    }
+}
+END_TEST
+
+#ifndef INSTRUMENTED_BUILD
+enum { STACK_PAGES = 4 };
+
+static void use_large_frame(void)
+{
+    __attribute__((uninitialized)) char frame[3 * STACK_PAGES * PAGE_BYTES];
+    escaped = frame;
+    escaped[0] = 1;
+    escaped = NULL;
+}
+
+/* Below the small stack are one guard page and then memory that can be written. */
+static void step_over_guard(void)
+{
+    static _Alignas(PAGE_BYTES) char pages[4 * STACK_PAGES][PAGE_BYTES];
+    static ucontext_t small, own;
+    const size_t first = ARRAY_LENGTH(pages) - STACK_PAGES;
+    mprotect(pages[first - 1], PAGE_BYTES, PROT_NONE);
+    getcontext(&small);
+    small.uc_stack = (stack_t){.ss_sp = pages[first], .ss_size = STACK_PAGES * sizeof(pages[0])};
+    small.uc_link = &own;
+    makecontext(&small, use_large_frame, 0);
+    swapcontext(&own, &small);
+}
+
+START_TEST(a_large_frame_cannot_step_over_a_guard)
+{
+    expect_stopped(step_over_guard, SIGSEGV);
+}
+END_TEST
+#define STACK_TESTS , a_large_frame_cannot_step_over_a_guard
+#else
+#define STACK_TESTS
+#endif
+
+static void check_guard_below_stack(void)
+{
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    FILE *maps = fopen("/proc/self/maps", "re");
+    uintptr_t guard_end = 0, start = 0;
+    for (char line[PAGE_BYTES]; fgets(line, sizeof(line), maps);) {
+        char *rest = NULL;
+        start = strtoull(line, &rest, 16);
+        uintptr_t end = strtoull(&rest[1], &rest, 16);
+        if (here < end)
+            break;
+        guard_end = strncmp(rest, " ---", 4) == 0 ? end : 0;
+    }
+    (void)fclose(maps);
+    ck_assert_uint_eq(start, guard_end);
+    ck_assert_uint_le(here - start, FIBER_STACK_BYTES);
+}
+
+START_TEST(a_fibers_stack_has_a_guard)
+{
+    run_in_fiber(check_guard_below_stack);
+}
+END_TEST
+
 static int note_first_image(struct dl_phdr_info *image, size_t size, void *protected)
 {
     (void)size;
@@ -137,5 +212,6 @@ END_TEST
 #define RELEASE_TESTS
 #endif
 
-UNIT_MAIN("hardening", overflows_trap, locals_start_as_zero,
+UNIT_MAIN("hardening", overflows_trap, locals_start_as_zero, heap_memory_starts_as_zero,
+          a_fibers_stack_has_a_guard STACK_TESTS,
           the_program_is_relocatable_and_its_relocations_are_read_only RELEASE_TESTS)

@@ -40,3 +40,6 @@ executable('hostile-runsc-c', 'hostile_sentry.c', objects: runtime.extract_all_o
   dependencies: [sentry, gofer, cjson, seccomp])
 test('loader', executable('loader', 'loader.c', link_with: unit_support,
   dependencies: [sentry, check, libelf, xxhash]), suite: 'unit')
+
+executable('stub-filter', 'stub_filter.c', dependencies: sentry)
+test('host_calls', find_program('../host_calls.py'), args: meson.project_build_root(), suite: 'unit')
