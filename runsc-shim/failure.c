@@ -100,7 +100,7 @@ static size_t wide_character_length(const uint8_t *text)
     return character >= least[length] && character <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
-static const char *escape(struct text *escaped, const char *text)
+void append_escaped(struct text *escaped, const char *text)
 {
     for (const uint8_t *next = (const uint8_t *)text; *next;) {
         size_t length = *next >= ' ' && *next <= '~' ? 1 : wide_character_length(next);
@@ -110,6 +110,11 @@ static const char *escape(struct text *escaped, const char *text)
             text_printf(escaped, "\\x%02x", *next);
         next += MAX(length, (size_t)1);
     }
+}
+
+static const char *escape(struct text *escaped, const char *text)
+{
+    append_escaped(escaped, text);
     return escaped->data ? escaped->data : "";
 }
 
@@ -117,6 +122,17 @@ void print_escaped(const char *text)
 {
     SCOPED_TEXT(escaped);
     (void)fputs(escape(&escaped, text), stdout);
+}
+
+void notice(const char *format, ...)
+{
+    char message[REASON_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    SCOPED_TEXT(escaped);
+    dprintf(STDERR_FILENO, "runsc-c: %s\n", escape(&escaped, message));
 }
 
 static void write_json_record(int fd, const char *level, const char *message, const char *time)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "platform/base/macros.h"
+#include "platform/base/text.h"
 
 /* All three give -1. The last two append an error's text, in the words that callers look for. */
 int fail(const char *format, ...) PRINTF_LIKE(1);
@@ -26,3 +26,7 @@ void failure_warn(void);
 
 /* Prints text that a guest or a file chose, so that it cannot drive a terminal. */
 void print_escaped(const char *text);
+void append_escaped(struct text *escaped, const char *text);
+
+/* Tells the user something that is no failure, on standard error and escaped. */
+void notice(const char *format, ...) PRINTF_LIKE(1);

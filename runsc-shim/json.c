@@ -230,6 +230,13 @@ bool json_is_set(struct json value)
     return item && (cJSON_IsTrue(item) || item->child);
 }
 
+cJSON *json_escaped(const char *text)
+{
+    SCOPED_TEXT(escaped);
+    append_escaped(&escaped, text);
+    return cJSON_CreateString(escaped.data ?: "");
+}
+
 int json_print(cJSON *value, bool indented)
 {
     char *text = indented ? cJSON_Print(value) : cJSON_PrintUnformatted(value);

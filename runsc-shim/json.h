@@ -66,6 +66,9 @@ bool json_is_set(struct json value);
 /* Records "FILE: PLACE " and the complaint, and gives -1. */
 int json_fail(struct json value, const char *format, ...) PRINTF_LIKE(2);
 
+/* A string of any bytes. Those that are not printable UTF-8 are written as \xNN. */
+cJSON *json_escaped(const char *text);
+
 /* Prints the value and a newline, and deletes it. */
 int json_print(cJSON *value, bool indented);
 

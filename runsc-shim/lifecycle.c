@@ -133,3 +133,12 @@ int lifecycle_destroy(struct container *container)
         failure_warn();
     return 0;
 }
+
+/* Another command may have deleted it first. */
+void lifecycle_remove_after_exit(struct container *container)
+{
+    if (container_lock(container) < 0)
+        failure_forget();
+    else if (lifecycle_destroy(container) < 0)
+        failure_warn();
+}

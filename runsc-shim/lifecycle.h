@@ -33,3 +33,6 @@ int lifecycle_start(struct container *container);
 
 /* Kills whatever still runs, and removes every trace. */
 int lifecycle_destroy(struct container *container);
+
+/* The same for one that has exited and is not locked. It only warns. */
+void lifecycle_remove_after_exit(struct container *container);

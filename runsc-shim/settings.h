@@ -12,10 +12,12 @@ struct settings {
     const char *ca_bundle;
     const char *resolvers;               /* or NULL */
     const struct json_file *host_config; /* empty if the host has none */
+    struct json own_policy;              /* one that a subcommand made, which must allow as well */
     struct run_limits limits;            /* which a policy can only lower */
     const char *rootless;                /* "true", "false" or "auto" */
     bool trace_calls;
     bool patch_calls;
     bool systemd_cgroup;
     bool no_network;
+    bool overlay;
 };

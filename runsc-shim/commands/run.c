@@ -1,15 +1,6 @@
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/lifecycle.h"
 
-/* Another command may have deleted it first. */
-static void remove_after_exit(struct container *container)
-{
-    if (container_lock(container) < 0)
-        failure_forget();
-    else if (lifecycle_destroy(container) < 0)
-        failure_warn();
-}
-
 static int run(const struct settings *settings, char **arguments)
 {
     struct creation creation = {.bundle = "."};
@@ -38,7 +29,7 @@ static int run(const struct settings *settings, char **arguments)
     int code = stand_in_follow(&stand_in);
     failure_report();
     if (!keep)
-        remove_after_exit(&container);
+        lifecycle_remove_after_exit(&container);
     return code;
 }
 

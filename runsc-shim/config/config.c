@@ -169,13 +169,17 @@ static void parse_linux(struct config *config, struct json object)
 
 int config_load(struct config *config, const char *bundle)
 {
-    static const char *const unenforced[] = {"windows", "solaris", "vm", "zos", NULL};
     if (!realpath(bundle, config->bundle))
         return fail_errno("cannot use the bundle %s", bundle);
     char path[PATH_MAX];
     TRY(join_path(SPAN_OF(path), config->bundle, "config.json"));
     TRY(json_file_load(&config->file, AT_FDCWD, path, path));
+    return config_parse(config);
+}
 
+int config_parse(struct config *config)
+{
+    static const char *const unenforced[] = {"windows", "solaris", "vm", "zos", NULL};
     struct json root = json_root(&config->file);
     struct json version = json_member(root, "ociVersion");
     if (strncmp(json_string(version, "1."), "1.", 2) != 0)
@@ -202,6 +206,8 @@ void config_free(struct config *config)
     text_free(&config->devices);
     heap_free(config->masked_paths);
     heap_free(config->read_only_paths);
+    heap_free(config->shown_paths);
+    heap_free(config->pinned_paths);
     process_config_free(&config->process);
     json_file_free(&config->file);
 }

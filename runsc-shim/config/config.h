@@ -26,6 +26,7 @@ struct process_config {
     int oom_score_adj;
     bool sets_oom_score_adj;
     bool names_program_first; /* before the arguments, whose first may then be anything */
+    bool is_job;              /* it takes signals as a shell's job does, and not as process 1 */
     bool terminal;
     bool no_new_privileges;
     unsigned short rows, columns;
@@ -43,6 +44,8 @@ struct mount_config {
     uint32_t flags;     /* MS_ bits; MS_REC for a recursive bind mount */
     struct text options;
     bool copies_up;      /* a tmpfs that starts with what it covers */
+    bool overlay;        /* a read-only bind mount, above which the guest gets an overlay */
+    bool conceals;       /* not even the Gofer may see what it covers */
     struct json id_maps; /* the entry itself, if it is a bind mount that maps ids */
     bool maps_ids_below;
     int tree; /* such a mount's source, once it is mapped; else zero */
@@ -61,6 +64,13 @@ struct config {
     struct text devices;       /* as the control protocol has them */
     const char **masked_paths; /* these two end with NULL */
     const char **read_only_paths;
+
+    /* Only the command line sets these. */
+    bool overlay;              /* above the rootfs, which is then read-only */
+    bool saves_changes;        /* so the Sentry must be let finish */
+    const char **shown_paths;  /* if there are any, all that shows of the rootfs */
+    const char **pinned_paths; /* folders that cannot be renamed; may be NULL */
+
     int new_namespaces;       /* CLONE_NEW bits: the stand-in's, as handles for the caller */
     const char *network_path; /* a namespace for the stand-in to join, or NULL */
     struct user_namespace users;
@@ -74,6 +84,8 @@ struct config {
 
 /* Free it even after a failure. */
 int config_load(struct config *config, const char *bundle);
+int config_parse(
+    struct config *config); /* the part that follows once `file` and `bundle` are set */
 void config_free(struct config *config);
 #define SCOPED_CONFIG(name) __attribute__((cleanup(config_free))) struct config name = {0}
 

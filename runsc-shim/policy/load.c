@@ -14,6 +14,7 @@
 #include "platform/base/heap.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
+#include "runsc-shim/paths.h"
 
 #define HEADER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
@@ -148,22 +149,37 @@ int secret_read(const char *path, struct text *secret)
 static bool is_within(const char *path, const char *place)
 {
     char real[PATH_MAX];
-    if (!place || !realpath(place, real))
+    return place && realpath(place, real) && path_is_within(path, real);
+}
+
+/* A guest cannot redirect a path there, so only where it ends counts. */
+static bool shows_under_overlay(const struct config *config, const char *path)
+{
+    char real[PATH_MAX];
+    if (!realpath(path, real) || !is_within(real, config->rootfs))
         return false;
-    size_t length = strcmp(real, "/") == 0 ? 0 : strlen(real);
-    return strncmp(path, real, length) == 0 && (!path[length] || path[length] == '/');
+    if (!config->shown_paths || strcmp(config->rootfs, "/") != 0)
+        return true;
+    bool shows = false;
+    for (const char **shown = config->shown_paths; *shown; shown++)
+        shows |= path_is_within(real, *shown);
+    for (size_t index = 0; index < config->mount_count; index++)
+        shows &= !path_is_within(real, config->mounts[index].destination);
+    return shows;
 }
 
 /* Any folder on the way counts, since a guest that can write there can redirect the path. */
 static bool guest_reaches(const struct config *config, const char *path, bool by_writing)
 {
     char part[PATH_MAX], real[PATH_MAX];
+    if (config->overlay && !by_writing && shows_under_overlay(config, path))
+        return true;
     span_copy_string(SPAN_OF(part), bytes_of_string(path));
     for (char *slash = strchr(part, '\0'); slash; slash = strrchr(part, '/')) {
         *slash = '\0';
         if (!realpath(part, real))
             continue;
-        bool reaches = is_within(real, config->rootfs);
+        bool reaches = !config->overlay && is_within(real, config->rootfs);
         for (size_t index = 0; index < config->mount_count; index++) {
             const struct mount_config *mount = &config->mounts[index];
             if (!by_writing || !(mount->flags & MS_RDONLY))
