@@ -1,4 +1,5 @@
 /* Puts the kernel's parts together for a container. */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "platform/base/log.h"
@@ -7,6 +8,7 @@
 #include "sentry/fs/gofer/gofer.h"
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/kernel/launch.h"
 #include "sentry/net/network.h"
 #include "sentry/net/uplink.h"
 #include "sentry/syscalls/dispatch.h"
@@ -52,34 +54,64 @@ static int read_seccomp(struct reader *body, struct bpf_program *program)
     return 0;
 }
 
-static void network_lost(void)
+void container_init(struct container *container, struct sandbox *sandbox, struct platform *platform)
+{
+    container->sandbox = sandbox;
+    container->budget.limit = sandbox->host_memory;
+    container->network_link = sandbox->network_link;
+    kernel_init(&container->kernel, platform);
+    *container->kernel.names = (struct system_names){"sandbox", "(none)"};
+}
+
+void container_kill(struct container *container)
+{
+    if (!container->is_member)
+        sandbox_exit(EXIT_FAILURE);
+    container->kernel.closed = true;
+    launch_signal_all(&container->kernel, SIGKILL);
+}
+
+static void network_lost(void *container)
 {
     log_debug("the network Gofer was lost");
-    sandbox_exit(EXIT_FAILURE);
+    container_kill(container);
+}
+
+static int ensure_network(struct container *container)
+{
+    struct kernel *kernel = &container->kernel;
+    if (kernel->network)
+        return 0;
+    kernel->network = network_create();
+    if (!kernel->network)
+        return -ENOMEM;
+    container->owns_network = true;
+    return container->network_link < 0
+               ? 0
+               : uplink_create(kernel->network, container->network_link, network_lost, container);
 }
 
 int container_create(struct container *container, struct request *request)
 {
     struct kernel *kernel = &container->kernel;
     uint32_t flags = read_u32(&request->body);
-    kernel_init(kernel, container->sandbox->platform);
+    if (!container->is_member)
+        container_init(container, container->sandbox, container->sandbox->platform);
     kernel->dispatch =
         flags & CONTROL_CONTAINER_TRACE_CALLS ? syscall_dispatch_traced : syscall_dispatch;
     kernel->patch_calls = flags & CONTROL_CONTAINER_PATCH_CALLS;
-    *kernel->names = (struct system_names){"sandbox", "(none)"};
     read_name(&request->body, SPAN_OF(kernel->names->host));
     read_name(&request->body, SPAN_OF(kernel->names->domain));
     container_set_limits(container, &request->body);
     TRY(read_seccomp(&request->body, &container->seccomp));
 
-    TRY(build_vfs(container->sandbox));
+    if (!container->is_member)
+        TRY(build_vfs(container->sandbox));
     kernel->vfs = &container->sandbox->vfs;
-    kernel->network = network_create();
-    if (!kernel->network)
-        return -ENOMEM;
-    if (container->sandbox->network_link >= 0)
-        TRY(uplink_create(kernel->network, container->sandbox->network_link, network_lost));
+    TRY(ensure_network(container));
     TRY(mounts_build(container, request, flags & CONTROL_CONTAINER_READ_ONLY));
+    if (container->owns_network)
+        kernel->network->files = container->gofer;
     kernel->residence_source = &gofer_residence_source;
     return mounts_apply_sysctls(container, request);
 }

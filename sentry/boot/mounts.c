@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <sys/mount.h>
 
 #include "abi/wire/ninep.h"
@@ -15,23 +14,27 @@
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/open.h"
 
-static void gofer_lost(void *argument)
+/* The containers of a sandbox cache their files in one table of descriptors. */
+enum { MEMBERS_EXPECTED = 16 };
+
+static void gofer_lost(void *container)
 {
-    (void)argument;
     log_debug("the Gofer was lost");
-    sandbox_exit(EXIT_FAILURE);
+    container_kill(container);
 }
 
-static int connect_gofer(const struct container *container, struct request *request,
-                         struct gofer **gofer)
+static int connect_gofer(struct container *container, struct request *request, struct gofer **gofer)
 {
     int channels[NINEP_CHANNELS];
     for (size_t index = 0; index < NINEP_CHANNELS; index++)
         channels[index] = TRY(request_take_descriptor(request));
-    struct gofer_options options = {.channels = channels,
-                                    .channel_count = NINEP_CHANNELS,
-                                    .descriptor_limit = container->sandbox->descriptor_limit,
-                                    .lost = gofer_lost};
+    uint64_t descriptors = container->sandbox->descriptor_limit;
+    struct gofer_options options = {
+        .channels = channels,
+        .channel_count = NINEP_CHANNELS,
+        .descriptor_limit = container->is_member ? descriptors / MEMBERS_EXPECTED : descriptors,
+        .lost = gofer_lost,
+        .argument = container};
     return request_check(request, gofer_connect(&options, gofer), "cannot reach the Gofer");
 }
 
@@ -218,7 +221,8 @@ static int protect_paths(struct container *container, struct request *request,
 int mounts_build(struct container *container, struct request *request, bool read_only)
 {
     TRY(connect_gofer(container, request, &container->gofer));
-    container->sandbox->vfs.gofer = container->gofer;
+    if (!container->is_member)
+        container->sandbox->vfs.gofer = container->gofer;
     OWNED(filesystem) root = NULL;
     TRY(request_check(request,
                       gofer_filesystem_create(container->gofer, &container->sandbox->vfs, 0, &root),

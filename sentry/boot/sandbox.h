@@ -2,6 +2,7 @@
 #pragma once
 
 #include "platform/host/control.h"
+#include "platform/nursery.h"
 #include "sentry/kernel/bpf.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/vfs.h"
@@ -28,6 +29,12 @@ struct container {
     struct gofer *gofer;
     struct fs_context *fs; /* its mounts; NULL until it is made */
     struct guest *first;
+    int network_link; /* for a network of its own; or -1 */
+    bool owns_network;
+    size_t launches; /* processes that are being loaded; `kernel.drained` hears of each */
+
+    bool is_member; /* see member.h */
+    struct nursery nursery;
 };
 
 /* A control request that is being served. */
@@ -44,6 +51,13 @@ int request_take_descriptor(struct request *request);
 
 /* If `result` is a negative errno, explains it as "WHAT: its text". Gives `result`. */
 int request_check(struct request *request, int result, const char *format, ...) PRINTF_LIKE(3);
+
+/* For zeroed memory. */
+void container_init(struct container *container, struct sandbox *sandbox,
+                    struct platform *platform);
+
+/* Kills its processes for good. The end of the first container is the sandbox's. Never blocks. */
+void container_kill(struct container *container);
 
 /* Builds the kernel and the mounts from a request's `container`. May block. */
 int container_create(struct container *container, struct request *request);

@@ -90,7 +90,9 @@ void signals_deliver(struct task *task)
         if (task->killed)
             return;
         struct linux_siginfo info;
-        if (task->stop_pending) {
+        if (task->kernel->frozen) {
+            task_pause(task);
+        } else if (task->stop_pending) {
             task_join_stop(task);
         } else if (task->tracing.trap_pending) {
             tracing_stop_for_job_control(task);

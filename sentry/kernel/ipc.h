@@ -1,6 +1,7 @@
 /* The sandbox's System V objects and POSIX message queues. */
 #pragma once
 
+#include "platform/base/list.h"
 #include "platform/base/table.h"
 #include "platform/base/text.h"
 #include "platform/base/tree.h"
@@ -36,6 +37,7 @@ struct ipc_registry {
 
 /* Zeroed is empty. */
 struct ipc {
+    struct list kernels; /* that use it, by `ipc_link` */
     struct ipc_registry semaphores;
     struct ipc_registry messages;
     struct ipc_registry segments;

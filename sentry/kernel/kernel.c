@@ -9,10 +9,17 @@ void kernel_init(struct kernel *kernel, struct platform *platform)
 {
     kernel->platform = platform;
     kernel->ids = &kernel->own.ids;
-    kernel->ipc = &kernel->own.ipc;
+    kernel_use_ipc(kernel, &kernel->own.ipc);
     kernel->names = &kernel->own.names;
     kernel->futexes = &kernel->own.futexes;
     kernel->ids->pid_max = PID_LIMIT;
+}
+
+void kernel_use_ipc(struct kernel *kernel, struct ipc *ipc)
+{
+    list_remove(&kernel->ipc_link);
+    kernel->ipc = ipc;
+    list_append(&ipc->kernels, &kernel->ipc_link);
 }
 
 struct task *kernel_find_task(struct kernel *kernel, int tid)

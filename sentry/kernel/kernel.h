@@ -55,6 +55,10 @@ struct kernel {
         struct futex_table futexes;
     } own;
 
+    struct list_link ipc_link;
+    bool frozen; /* see freezer.h */
+    bool closed; /* the container is ending, so nothing more can be launched in it */
+
     struct load load;
     uint64_t resident_sum; /* what residence_of_all last found */
     int64_t resident_sum_expiry;
@@ -69,6 +73,9 @@ struct kernel {
 };
 
 void kernel_init(struct kernel *kernel, struct platform *platform);
+
+/* Changes `ipc`. */
+void kernel_use_ipc(struct kernel *kernel, struct ipc *ipc);
 
 /* Borrowed until the next release point, or NULL. They find zombies too. */
 struct task *kernel_find_task(struct kernel *kernel, int tid);

@@ -98,7 +98,7 @@ static int publish(struct task *task, const struct launch *launch)
 {
     struct kernel *kernel = task->kernel;
     struct process *process = task->process;
-    if (kernel->ids->halting)
+    if (kernel->ids->halting || kernel->closed)
         return -ESRCH;
     process->pid = kernel->ids->init ? TRY(kernel_allocate_id(kernel)) : 1;
     TRY(session_create(process));
@@ -162,6 +162,8 @@ int launch_signal(struct process *process, int signal)
 
 void launch_signal_all(struct kernel *kernel, int signal)
 {
-    TREE_FOR_EACH (struct process, process, &kernel->ids->processes, table_link)
-        launch_signal(process, signal);
+    TREE_FOR_EACH (struct process, process, &kernel->ids->processes, table_link) {
+        if (process->kernel == kernel)
+            launch_signal(process, signal);
+    }
 }

@@ -39,5 +39,5 @@ void launch_start(struct process *process);
  */
 int launch_signal(struct process *process, int signal);
 
-/* The same for every process. */
+/* The same for every process of the container. */
 void launch_signal_all(struct kernel *kernel, int signal);

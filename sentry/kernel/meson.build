@@ -1,6 +1,7 @@
 sentry_sources += files(
   'clocks.c',
   'control_group.c',
+  'freezer.c',
   'futex.c',
   'futex_owner.c',
   'futex_queue.c',

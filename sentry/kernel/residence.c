@@ -41,7 +41,7 @@ uint64_t residence_of_all(struct kernel *kernel)
     struct process *process = NULL;
     for (int pid = 0; (process = kernel_next_process(kernel, pid + 1));) {
         pid = process->pid;
-        struct task *task = thread_with_memory(process);
+        struct task *task = process->kernel == kernel ? thread_with_memory(process) : NULL;
         if (task)
             sum += residence_of(task).anonymous;
     }

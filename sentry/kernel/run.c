@@ -83,6 +83,7 @@ static void run_until_killed(struct task *task)
 {
     if (!uaddr_is_null(task->set_child_tid))
         COPY_OUT(task->set_child_tid, task->tid);
+    task->caller.interrupted |= task->kernel->frozen;
     for (;;) {
         if (task->caller.interrupted)
             signals_deliver(task);

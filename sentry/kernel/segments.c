@@ -149,17 +149,25 @@ static struct mm *own_memory_of(struct process *process)
     return NULL;
 }
 
+static uint64_t attachments_in(struct kernel *kernel, const struct segment *segment)
+{
+    uint64_t count = 0;
+    TREE_FOR_EACH (struct process, process, &kernel->ids->processes, table_link) {
+        struct mm *mm = process->kernel == kernel ? own_memory_of(process) : NULL;
+        struct mapping_view view = {0};
+        while (mm && mm_next_mapping(mm, view.range.end, &view))
+            count += view.file && view.file->inode == path_inode(&segment->path);
+    }
+    return count;
+}
+
 uint64_t segment_attachments(struct kernel *kernel, const struct segment *segment)
 {
     uint64_t count = 0;
     if (segment->open_files == 0)
         return 0;
-    TREE_FOR_EACH (struct process, process, &kernel->ids->processes, table_link) {
-        struct mm *mm = own_memory_of(process);
-        struct mapping_view view = {0};
-        while (mm && mm_next_mapping(mm, view.range.end, &view))
-            count += view.file && view.file->inode == path_inode(&segment->path);
-    }
+    LIST_FOR_EACH (struct kernel, user, &kernel->ipc->kernels, ipc_link)
+        count += attachments_in(user, segment);
     return count;
 }
 

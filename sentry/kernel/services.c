@@ -42,6 +42,9 @@ void services_exit_task(struct task *task, bool last)
 
 void services_halt(struct kernel *kernel)
 {
+    list_remove(&kernel->ipc_link);
+    if (!list_is_empty(&kernel->ipc->kernels))
+        return;
     ipc_remove_all(&kernel->ipc->semaphores, semaphore_set_remove);
     ipc_remove_all(&kernel->ipc->messages, message_queue_remove);
     ipc_remove_all(&kernel->ipc->segments, segment_remove);

@@ -22,5 +22,5 @@ void services_exec(struct task *task);
  */
 void services_exit_task(struct task *task, bool last);
 
-/* Frees what outlives every task. May block. */
+/* Frees what outlives every task, unless another kernel shares it. May block. */
 void services_halt(struct kernel *kernel);

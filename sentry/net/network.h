@@ -51,6 +51,7 @@ struct network {
     struct list spare_transits; /* buffers of sentry/net/host_stream.c */
     struct topology topology;
     struct interface_folders *folders; /* of /sys/class/net, once it is read */
+    const struct gofer *files;         /* whose bind mounts the network Gofer has too */
     struct uplink *uplink;             /* NULL if there is only loopback */
 };
 

@@ -37,7 +37,7 @@ static uint32_t export_of(const struct socket *socket, const struct path *path)
 {
     return socket->type == SOCK_STREAM && socket->network->uplink &&
                    path->mount->root == path->dentry->filesystem->root
-               ? gofer_export_number(path->dentry->filesystem)
+               ? gofer_export_number(socket->network->files, path->dentry->filesystem)
                : 0;
 }
 

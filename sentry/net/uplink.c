@@ -12,8 +12,9 @@ enum { MESSAGES_PER_TURN = 32 };
 struct uplink {
     struct network *network;
     struct watch watch;
-    int fd;
-    void (*lost)(void);
+    int fd; /* -1 once the link has ended */
+    void (*lost)(void *argument);
+    void *lost_argument;
     struct fiber *reader; /* from the first call on */
     uint64_t last_number;
     struct tree sockets, calls;
@@ -28,13 +29,43 @@ struct call {
     struct text *answer;
 };
 
-int uplink_create(struct network *network, int fd, void (*lost)(void))
+int uplink_create(struct network *network, int fd, void (*lost)(void *argument), void *argument)
 {
     network->uplink = NEW(struct uplink);
-    if (!network->uplink)
+    if (!network->uplink) {
+        host_close(fd);
         return -ENOMEM;
-    *network->uplink = (struct uplink){.network = network, .fd = fd, .lost = lost};
+    }
+    *network->uplink =
+        (struct uplink){.network = network, .fd = fd, .lost = lost, .lost_argument = argument};
     return 0;
+}
+
+static void close_link(struct uplink *uplink)
+{
+    if (uplink->fd < 0)
+        return;
+    watch_stop(&uplink->watch);
+    host_close(uplink->fd);
+    uplink->fd = -1;
+    if (uplink->reader)
+        fiber_wake(uplink->reader);
+}
+
+static void lose(struct uplink *uplink)
+{
+    if (uplink->fd >= 0)
+        uplink->lost(uplink->lost_argument);
+    close_link(uplink);
+}
+
+void uplink_end(struct network *network)
+{
+    struct uplink *uplink = network->uplink;
+    if (uplink)
+        close_link(uplink);
+    while (uplink && uplink->reader)
+        wait_on_uninterruptibly(&uplink->drained);
 }
 
 /* Gives false if the link is full. */
@@ -44,8 +75,8 @@ static bool transmit(struct uplink *uplink, struct bytes head, struct bytes rest
     int64_t result =
         HOST_SYSCALL(SYS_pwritev2, uplink->fd, parts, ARRAY_LENGTH(parts), HOST_OWN_POSITION, 0, 0);
     if (result < 0 && result != -EAGAIN)
-        uplink->lost();
-    return result >= 0;
+        lose(uplink);
+    return result != -EAGAIN;
 }
 
 static void flush(struct uplink *uplink)
@@ -73,10 +104,11 @@ void uplink_post(struct network *network, const struct network_message *message,
     struct datagram *kept = NULL;
     struct budget *budget = budget_current();
     budget_select(NULL);
-    if (datagram_create(BYTES_OF(*message), &rest, &kept) < 0)
-        uplink->lost();
+    if (uplink->fd < 0 || datagram_create(BYTES_OF(*message), &rest, &kept) < 0)
+        lose(uplink);
+    else
+        list_append(&uplink->unsent, &kept->link);
     budget_select(budget);
-    list_append(&uplink->unsent, &kept->link);
 }
 
 void uplink_drain(struct network *network)
@@ -97,6 +129,13 @@ static void finish_call(struct uplink *uplink, const struct notice *notice)
     wait_queue_wake(&call->answered, EVENTS_ALL);
 }
 
+static void tell_socket(struct socket *socket, struct notice *notice)
+{
+    budget_select(socket->outside.budget);
+    socket->outside.heard(socket, notice);
+    budget_select(NULL);
+}
+
 static void dispatch(struct uplink *uplink, struct notice *notice)
 {
     const struct network_message *message = &notice->message;
@@ -107,7 +146,7 @@ static void dispatch(struct uplink *uplink, struct notice *notice)
     else if (message->type == NETWORK_CHANGED)
         interfaces_note_change(uplink->network);
     else if (socket)
-        socket->outside.heard(socket, notice);
+        tell_socket(socket, notice);
     if (message->type == NETWORK_ACCEPTED && !tree_find(&uplink->sockets, message->accepted))
         uplink_post(uplink->network,
                     &(struct network_message){
@@ -130,24 +169,38 @@ static bool receive(struct uplink *uplink, struct span room)
     int64_t length = HOST_SYSCALL(SYS_recvmsg, uplink->fd, &header, MSG_CMSG_CLOEXEC);
     if (length == -EAGAIN)
         return false;
-    if (length < (int64_t)sizeof(notice.message))
-        uplink->lost();
+    if (length < (int64_t)sizeof(notice.message)) {
+        lose(uplink);
+        return true;
+    }
     notice.payload = bytes_make(room.data, (size_t)length - sizeof(notice.message));
     notice.fd = rights.fd;
     dispatch(uplink, &notice);
     return true;
 }
 
+static void fail_calls(struct uplink *uplink)
+{
+    TREE_FOR_EACH (struct call, call, &uplink->calls, link)
+        finish_call(uplink,
+                    &(struct notice){.message = {.tag = call->link.key, .error = ENETDOWN}});
+}
+
+/* It serves every container on the network, so no one budget can hold it up. */
 static void read_link(void *argument)
 {
     struct uplink *uplink = argument;
     uint8_t room[NETWORK_PAYLOAD_MAX];
-    for (size_t count = 1;; count++) {
+    budget_select(NULL);
+    for (size_t count = 1; uplink->fd >= 0; count++) {
         if (!receive(uplink, SPAN_OF(room)))
             fiber_park();
         else if (count % MESSAGES_PER_TURN == 0)
             fiber_yield();
     }
+    fail_calls(uplink);
+    flush(uplink);
+    uplink->reader = NULL;
 }
 
 static void note_ready(struct watch *watch, uint32_t events)
@@ -161,6 +214,8 @@ static void note_ready(struct watch *watch, uint32_t events)
 
 static int start_reading(struct uplink *uplink)
 {
+    if (uplink->fd < 0)
+        return -ENETDOWN;
     if (!uplink->reader)
         uplink->reader = fiber_spawn(read_link, uplink);
     if (!uplink->reader)
@@ -191,6 +246,7 @@ void outside_open(struct socket *socket, uint64_t number, notice_heard *heard)
     struct uplink *uplink = socket->network->uplink;
     tree_insert(&uplink->sockets, &socket->outside.link, number ?: ++uplink->last_number);
     socket->outside.heard = heard;
+    socket->outside.budget = budget_current();
 }
 
 struct network_message outside_message(const struct socket *socket, enum network_type type)

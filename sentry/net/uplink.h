@@ -1,6 +1,6 @@
 /*
  * The Sentry's end of the link to the network Gofer (abi/wire/network.h), and the part of a socket
- * that stands for one of the Gofer's. If the Gofer is lost, so is the sandbox.
+ * that stands for one of the Gofer's. If the Gofer is lost, so is the container.
  */
 #pragma once
 
@@ -26,6 +26,7 @@ typedef void notice_heard(struct socket *socket, struct notice *notice);
 struct outside {
     struct tree_link link; /* by its number on the wire */
     notice_heard *heard;
+    struct budget *budget;   /* pays for what arrives */
     uint32_t owed;           /* a listener's: connections for which the Gofer has no room back */
     uint64_t options_chosen; /* a bit for each line of abi/wire/network_options.def */
 
@@ -36,8 +37,14 @@ struct outside {
     uint64_t changes;
 };
 
-/* Takes `fd`. `lost` must not return. Nothing is sent until a guest needs it. */
-int uplink_create(struct network *network, int fd, void (*lost)(void));
+/*
+ * Takes `fd`, even on failure. Nothing is sent until a guest needs it. `lost` is called once if the
+ * Gofer goes, and may not block; calls then give ENETDOWN.
+ */
+int uplink_create(struct network *network, int fd, void (*lost)(void *argument), void *argument);
+
+/* Closes the link, if there is one, which ends the Gofer. Sockets may outlast it. May block. */
+void uplink_end(struct network *network);
 
 /* Gives the Gofer's error. `reply` and `answer` may be NULL. May block, uninterruptibly. */
 int uplink_call(struct network *network, struct network_message request, struct bytes payload,

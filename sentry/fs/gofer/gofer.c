@@ -263,10 +263,10 @@ static int attach(struct share *share, uint32_t number, struct inode **root)
     return 0;
 }
 
-uint32_t gofer_export_number(struct filesystem *filesystem)
+uint32_t gofer_export_number(const struct gofer *gofer, struct filesystem *filesystem)
 {
-    return filesystem->ops == &share_ops
-               ? CONTAINER_OF(filesystem, struct share, filesystem)->export_number
+    return filesystem->ops == &share_ops && share_of(filesystem)->gofer == gofer
+               ? share_of(filesystem)->export_number
                : 0;
 }
 

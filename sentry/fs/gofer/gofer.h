@@ -32,8 +32,8 @@ DEFINE_OWNED(gofer, gofer_put);
 int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export_number,
                             struct filesystem **filesystem);
 
-/* Zero for the root, and for a filesystem of another kind. */
-uint32_t gofer_export_number(struct filesystem *filesystem);
+/* Zero for the root, and for a filesystem that is not this Gofer's. */
+uint32_t gofer_export_number(const struct gofer *gofer, struct filesystem *filesystem);
 
 extern const struct residence_source gofer_residence_source;
 
