@@ -94,6 +94,7 @@ static int load(struct container *container)
                      bytes_of_string(json_string(json_required(state, "created"), "")));
     container->annotations = json_member(state, "annotations");
     container->hooks = json_member(state, "hooks");
+    resolvers_load(&container->resolvers, json_member(state, "resolvers"));
     cgroup_load(&container->cgroup, json_member(state, "cgroup"));
     if (!host_process_is_alive(container->stand_in))
         container->status = STOPPED;
@@ -112,6 +113,7 @@ int container_save(struct container *container)
     cJSON_AddStringToObject(state, "created", container->created.text);
     add_copy(state, "annotations", container->annotations);
     add_copy(state, "hooks", container->hooks);
+    resolvers_save(&container->resolvers, cJSON_AddObjectToObject(state, "resolvers"));
     cgroup_save(&container->cgroup, cJSON_AddObjectToObject(state, "cgroup"));
     char *text = cJSON_PrintUnformatted(state);
     cJSON_Delete(state);
@@ -170,6 +172,7 @@ int container_claim(struct container *container, const char *root, const char *i
                                     .created = timestamp_now(),
                                     .annotations = config->annotations,
                                     .hooks = config->hooks};
+    resolvers_locate(&container->resolvers, config);
     if (open_folder(container, path) == 0 && lock_folder(container) == 0)
         return 0;
     rmdir(path);
@@ -213,8 +216,10 @@ void container_close(struct container *container)
 
 int container_forget(struct container *container)
 {
-    static const char *const entries[] = {CONTROL_SOCKET, POLICY_SOCKET, TRUST_FILE,
-                                          (STATE_FILE ".new"), STATE_FILE};
+    static const char *const entries[] = {CONTROL_SOCKET,      POLICY_SOCKET, IDLE_POLICY_SOCKET,
+                                          (TRUST_FILE ".new"), TRUST_FILE,    (STATE_FILE ".new"),
+                                          STATE_FILE};
+    resolvers_record_change(&container->resolvers);
     for (size_t index = 0; index < ARRAY_LENGTH(entries); index++)
         unlinkat(container->directory, entries[index], 0);
     char path[PATH_MAX];

@@ -8,12 +8,16 @@
 #include "runsc-shim/config/config.h"
 #include "runsc-shim/files.h"
 #include "runsc-shim/host_process.h"
+#include "runsc-shim/policy/resolvers.h"
 
 #define OCI_VERSION "1.2.0"
 
 /* In the folder of a container that has a policy. */
 #define POLICY_SOCKET "policy"
 #define TRUST_FILE "ca-certificates.crt"
+
+/* POLICY_SOCKET's name until there is a policy, so that nothing starts the keeper before. */
+#define IDLE_POLICY_SOCKET "no-policy"
 
 enum status { CREATING, CREATED, RUNNING, PAUSED, STOPPED };
 
@@ -30,6 +34,7 @@ struct container {
     struct json annotations;
     struct json hooks;
     struct cgroup cgroup;
+    struct resolvers resolvers;
     struct json_file file;
 };
 

@@ -16,12 +16,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gofer/net/guard.h"
 #include "platform/base/log.h"
 #include "platform/host/control.h"
 #include "platform/host/jail.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
+#include "runsc-shim/policy/keeper.h"
 
 #define PING_GROUPS "net.ipv4.ping_group_range"
 
@@ -151,19 +151,17 @@ static int start_gofer(struct sandbox_network *network)
         return fail_errno("cannot start the network Gofer");
     network->pid = pid;
     close_fd(&network->gofer.link);
-    close_fd(&network->host_mounts);
-    if (network->gofer.guard) {
-        int given[GUARD_DESCRIPTORS_MAX];
-        for (size_t count = guard_descriptors(network->gofer.guard, given); count > 0; count--)
-            close_fd(&given[count - 1]);
-    }
+    int given[GUARD_DESCRIPTORS_MAX];
+    for (size_t count = guard_descriptors(network->gofer.guard, given); count > 0; count--)
+        close_fd(&given[count - 1]);
     network->handle = pidfd_open(pid, 0);
     return network->handle < 0 ? fail_errno("cannot watch the network Gofer") : 0;
 }
 
 int network_begin(struct sandbox_network *network, const struct config *config,
-                  const struct guard_config *guard, struct sysctls *inherited)
+                  struct keeper *keeper, struct sysctls *inherited)
 {
+    network->keeper = keeper;
     close_fd(&network->sentry_end);
     if (!network->exists)
         return 0;
@@ -184,13 +182,13 @@ int network_begin(struct sandbox_network *network, const struct config *config,
     gofer->low_ports = network->is_own || capabilities >> CAP_NET_BIND_SERVICE & 1;
     gofer->masked_paths = config->masked_paths;
     gofer->read_only_paths = config->read_only_paths;
-    gofer->guard = guard;
+    gofer->guard = &keeper->guard;
     list_mounts(gofer, config);
     network->host_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     if (network->host_mounts < 0)
         return fail_errno("cannot open /proc/self/ns/mnt");
     bool crowded = config->resources.tasks > 0 && config->resources.tasks < AMPLE_TASKS;
-    return network->is_own && !guard && !crowded ? 0 : start_gofer(network);
+    return network->is_own && !keeper->is_needed && !crowded ? 0 : start_gofer(network);
 }
 
 int network_await(struct sandbox_network *network)
@@ -217,6 +215,8 @@ size_t network_descriptors(const struct sandbox_network *network, int kept[NETWO
     kept[count++] = network->gofer.link;
     kept[count++] = network->host_mounts;
     kept[count++] = network->handle;
+    kept[count++] = network->keeper->listener;
+    kept[count++] = network->keeper->guard_orders;
     return count;
 }
 
@@ -234,6 +234,20 @@ bool network_attend(struct sandbox_network *network)
         return true;
     failure_report();
     return false;
+}
+
+int network_policy_alarm(const struct sandbox_network *network)
+{
+    return network->keeper->listener;
+}
+
+void network_attend_policy(struct sandbox_network *network)
+{
+    if (network_ensure(network) == 0)
+        keeper_fork(network->keeper, network->host_mounts);
+    if (!network->keeper->pid)
+        keeper_turn_away(network->keeper);
+    failure_report();
 }
 
 int network_end(struct sandbox_network *network)

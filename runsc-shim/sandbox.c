@@ -228,8 +228,7 @@ static int start(struct sandbox *sandbox, struct container *container,
     sandbox->listener = TRY(container_listen(container));
     TRY(enter_namespaces(sandbox->config));
     TRY(keeper_start(keeper));
-    TRY(network_begin(&sandbox->network, sandbox->config, keeper->is_needed ? &keeper->guard : NULL,
-                      &sandbox->inherited));
+    TRY(network_begin(&sandbox->network, sandbox->config, keeper, &sandbox->inherited));
     SCOPED_TEXT(body);
     TRY(describe_container(sandbox, &body));
     struct descriptors descriptors = sandbox->channels;

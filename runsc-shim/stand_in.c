@@ -233,13 +233,15 @@ int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duti
 {
     let_go(stand_in, duties);
     SCOPED_FD signals = TRY(open_signals());
-    enum { CONNECTION, GOFER, NETWORK, SIGNALS, LISTENER, STUBS };
+    enum { CONNECTION, GOFER, NETWORK, POLICY, SIGNALS, LISTENER, STUBS };
     for (;;) {
         int alarm = duties->network ? network_alarm(duties->network) : -1;
+        int policy = duties->network ? network_policy_alarm(duties->network) : -1;
         struct pollfd polls[] = {
             [CONNECTION] = {duties->connection, POLLIN, 0},
             [GOFER] = {duties->gofer, POLLIN, 0},
             [NETWORK] = {alarm, POLLIN, 0},
+            [POLICY] = {policy, POLLIN, 0},
             [SIGNALS] = {signals, POLLIN, 0},
             [LISTENER] = {duties->listener, POLLIN, 0},
             [STUBS] = {duties->stubs ? duties->stubs->questions : -1, POLLIN, 0}};
@@ -252,6 +254,8 @@ int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duti
             return -1;
         if (polls[CONNECTION].revents)
             return read_exit(duties->connection);
+        if (polls[POLICY].revents)
+            network_attend_policy(duties->network);
         if (polls[SIGNALS].revents)
             forward_signal(stand_in, duties->connection, read_signal(signals));
         if (polls[LISTENER].revents)

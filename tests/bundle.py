@@ -68,7 +68,8 @@ class Bundle:
     def install_busybox(self):
         programs = self.rootfs / "bin"
         programs.mkdir()
-        busybox = shutil.copy(shutil.which("busybox"), programs)
+        busybox = shutil.which("busybox")
+        shutil.copy(busybox, programs)
         for name in subprocess.check_output([busybox, "--list"], text=True).split():
             if name != "busybox":
                 (programs / name).symlink_to("busybox")

@@ -53,6 +53,8 @@ enum control_type {
     CONTROL_KILL = 4,      /* u32 signal, u32 whether for every process or only the first */
     CONTROL_PROCESSES = 5, /* gives a list of {u32 pid, u32 parent, u32 user, u8 state, string} */
     CONTROL_CENSUS = 32,   /* gives u64 tasks, u64 their limit, list of u32 (each process's stub) */
+    /* string (a file's content), list of string (paths to show it at; only the first is made) */
+    CONTROL_COVER = 40,
 
     /* Notices, which get no answer. */
     CONTROL_ATTACH = 64, /* a new connection's descriptor */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "gofer/fs/gofer.h"
 #include "gofer/fs/server.h"
 #include "platform/base/log.h"
 
@@ -51,6 +52,8 @@ struct name request_xattr_name(struct request *request)
     struct name name;
     if (!span_copy_string(SPAN_OF(name.text), ninep_read_string(&request->body)))
         refuse(request, -ERANGE);
+    if (strncmp(name.text, RESERVED_ATTRIBUTES, strlen(RESERVED_ATTRIBUTES)) == 0)
+        refuse(request, -EOPNOTSUPP);
     return name;
 }
 

@@ -6,6 +6,9 @@
 
 #include "platform/base/macros.h"
 
+/* Extended attributes whose names start so are the runtime's, and are not served. */
+#define RESERVED_ATTRIBUTES "user.runsc-c."
+
 /* One entry of the container's mounts. */
 struct gofer_mount {
     const char *destination; /* in the container; made if it is missing */

@@ -1,21 +1,19 @@
 #include "runsc-shim/policy/guest_files.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "platform/base/heap.h"
+#include "runsc-shim/connection.h"
 #include "runsc-shim/failure.h"
+#include "runsc-shim/policy/guest_path.h"
 
 #define GUEST_TRUST_PATH "/dev/runsc-c/ca-certificates.crt"
 
-enum { FILE_BYTES_MAX = 4 * 1024 * 1024, RESOLVERS_MAX = 3 };
+enum { FILE_BYTES_MAX = 4 * 1024 * 1024 };
 
 static const char *const variables[] = {
     "SSL_CERT_FILE=" GUEST_TRUST_PATH,      "CURL_CA_BUNDLE=" GUEST_TRUST_PATH,
@@ -25,67 +23,6 @@ static const char *const variables[] = {
 
 static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
                                       "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
-
-/* An image is not trusted: its symlinks stay inside it, and only a regular file is opened. */
-static bool read_guest_file(const struct config *config, const char *path, struct text *content)
-{
-    const char *base = config->rootfs;
-    const char *rest = path;
-    for (size_t index = 0; index < config->mount_count; index++) {
-        const struct mount_config *mount = &config->mounts[index];
-        size_t length = strlen(mount->destination);
-        if (strncmp(path, mount->destination, length) == 0 &&
-            (!path[length] || path[length] == '/')) {
-            base = mount->source.data;
-            rest = &path[length];
-        }
-    }
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    SCOPED_FD top = base ? open(base, O_PATH | O_CLOEXEC) : -1;
-    SCOPED_FD file = rest[0] ? (int)syscall(SYS_openat2, top, rest, &how, sizeof(how)) : dup(top);
-    struct stat status;
-    char link[sizeof("/proc/self/fd/-2147483648")];
-    (void)snprintf(link, sizeof(link), "/proc/self/fd/%d", file);
-    return file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
-           read_whole_file(AT_FDCWD, link, FILE_BYTES_MAX, content) == 0 && content->length;
-}
-
-static bool is_address(const char *text)
-{
-    struct in6_addr address;
-    return inet_pton(strchr(text, ':') ? AF_INET6 : AF_INET, text, &address) == 1;
-}
-
-int resolvers_parse(const char *list, struct text *resolvers)
-{
-    AUTO_FREE char *copy = heap_string(bytes_of_string(list));
-    for (char *rest = copy; rest;) {
-        const char *server = strsep(&rest, ",");
-        if (!is_address(server))
-            return fail("--resolvers takes addresses with commas between, not \"%s\"", server);
-    }
-    text_printf(resolvers, "%s", list);
-    return copy && !resolvers->failed ? 0 : fail("out of memory");
-}
-
-void resolvers_read(const struct config *config, struct text *resolvers)
-{
-    SCOPED_TEXT(content);
-    text_free(resolvers);
-    if (!read_guest_file(config, "/etc/resolv.conf", &content))
-        return;
-    char *lines = NULL;
-    size_t count = 0;
-    for (char *line = strtok_r(content.data, "\r\n", &lines); line && count < RESOLVERS_MAX;
-         line = strtok_r(NULL, "\r\n", &lines)) {
-        char *words = NULL;
-        const char *keyword = strtok_r(line, " \t", &words) ?: "";
-        const char *server = strtok_r(NULL, " \t#;", &words) ?: "";
-        if (strcmp(keyword, "nameserver") == 0 && is_address(server))
-            text_printf(resolvers, "%s%s", count++ ? "," : "", server);
-    }
-}
 
 const char *trust_host_roots(void)
 {
@@ -133,7 +70,8 @@ static bool add_certificates(const struct config *config, const char *path, stru
 {
     static const char last[] = "-----END CERTIFICATE-----";
     SCOPED_TEXT(content);
-    if (!read_guest_file(config, path, &content))
+    struct guest_path place = guest_path_find(config, path);
+    if (!guest_path_read(&place, &content))
         return false;
     const char *end = content.data;
     for (const char *start;
@@ -142,7 +80,7 @@ static bool add_certificates(const struct config *config, const char *path, stru
     return true;
 }
 
-static void gather_trusted(const struct config *config, const char *roots, struct text *trusted)
+void trust_gather(const struct config *config, const char *roots, struct text *trusted)
 {
     bool found = false;
     for (size_t index = 0; index < ARRAY_LENGTH(bundles) && !found; index++)
@@ -158,7 +96,7 @@ static void gather_trusted(const struct config *config, const char *roots, struc
 int trust_prepare(struct config *config, const struct container *container, const char *roots)
 {
     SCOPED_TEXT(trusted);
-    gather_trusted(config, roots, &trusted);
+    trust_gather(config, roots, &trusted);
     SCOPED_FD file =
         openat(container->directory, TRUST_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0444);
     char root[PATH_MAX];
@@ -175,4 +113,18 @@ int trust_prepare(struct config *config, const struct container *container, cons
     config->mounts = mounts;
     config->process.environment = with_variables(config->process.environment);
     return added->source.failed ? fail("out of memory") : take_fd(&file);
+}
+
+/* Processes that are running lack the variables, so the usual bundles are covered too. */
+int trust_install(const struct container *container, const char *trusted)
+{
+    SCOPED_TEXT(body);
+    control_add_string(&body, trusted);
+    control_add_u32(&body, 1 + ARRAY_LENGTH(bundles));
+    control_add_string(&body, GUEST_TRUST_PATH);
+    for (size_t index = 0; index < ARRAY_LENGTH(bundles); index++)
+        control_add_string(&body, bundles[index]);
+    SCOPED_FD connection = TRY(container_connect(container));
+    TRY(connection_request(connection, CONTROL_COVER, &body, NULL));
+    return replace_file(container->directory, TRUST_FILE, trusted);
 }

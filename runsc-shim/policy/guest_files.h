@@ -1,19 +1,19 @@
-/* What a policy takes from a container's files before it runs, and the one file that it adds. */
+/* The file of certificates by which a guest comes to trust the sandbox's authority. */
 #pragma once
 
 #include "runsc-shim/container.h"
 
-/* The nameservers of its /etc/resolv.conf, with commas between. */
-void resolvers_read(const struct config *config, struct text *resolvers);
-
-/* Checks and copies such a list. */
-int resolvers_parse(const char *list, struct text *resolvers);
+/* Appends the certificates that the container trusts, or else those in the file `roots`. */
+void trust_gather(const struct config *config, const char *roots, struct text *trusted);
 
 /*
  * Writes the certificates that the container trusts, and makes `config` show them to the guest.
  * It then borrows from the original. Gives a descriptor to append the sandbox's authority to.
  */
 int trust_prepare(struct config *config, const struct container *container, const char *roots);
+
+/* Does the same for a container that has been made, with the whole of the file's content. */
+int trust_install(const struct container *container, const char *trusted);
 
 /* If the container has such a file, points the process's TLS libraries at it. */
 void trust_set_environment(struct process_config *process, const struct container *container);

@@ -11,6 +11,7 @@ sentry_sources += files(
   'census.c',
   'container.c',
   'copy_up.c',
+  'cover.c',
   'filesystems.c',
   'guest.c',
   'jail.c',

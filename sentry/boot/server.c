@@ -6,6 +6,7 @@
 #include "platform/base/log.h"
 #include "platform/sched/watch.h"
 #include "sentry/boot/census.h"
+#include "sentry/boot/cover.h"
 #include "sentry/boot/guest.h"
 #include "sentry/fs/tty/console.h"
 #include "sentry/kernel/launch.h"
@@ -128,6 +129,9 @@ static int answer(struct connection *connection, uint16_t type, struct request *
         return start_container(container, request);
     case CONTROL_KILL:
         return signal_container(container, request);
+    case CONTROL_COVER:
+        TRY(check_running(container, request));
+        return cover_paths(container, request);
     case CONTROL_PROCESSES:
         TRY(check_running(container, request));
         return census_list_processes(&container->kernel, &request->result);

@@ -115,8 +115,8 @@ def echo(connection):
         connection.sendall(data)
 
 
-def serve_names(namespace, addresses):
-    """A resolver at SERVER for a dictionary of names and addresses. Gives the queries that have come."""
+def serve_names(namespace, addresses, server=SERVER):
+    """A resolver for a dictionary of names and addresses. Gives the queries that have come."""
     def answer(query):
         end, labels = 12, []
         while query[end]:
@@ -129,7 +129,7 @@ def serve_names(namespace, addresses):
         record = struct.pack(">HHHIH", 0xc00c, kind, 1, 60, len(data)) + data if found else b""
         header = struct.pack(">5H", 0x8180 if address else 0x8183, 1, found, 0, 0)
         return query[:2] + header + query[12:end + 5] + record
-    return namespace.serve_datagrams(SERVER, 53, answer)
+    return namespace.serve_datagrams(server, 53, answer)
 
 
 def server_context(folder, names):

@@ -86,6 +86,15 @@ class Reading(SandboxTest):
                          "api.example:443 is allowed (egress.credentials api.example); its TLS is intercepted\n")
         self.assertEqual(self.runsc("policy", "check", path, "api.example:80").returncode, 2)
 
+    def test_a_policy_can_come_before_the_network_is_used(self):
+        command = self.create("nc 192.0.2.1 80")
+        self.assertRaises(ValueError, self.host_process, "keeper")
+        self.succeed("policy", "set", ID, save(self.bundle, {"egress": {}}))
+        self.succeed("start", ID)
+        self.assertIn(b"Permission denied", command.stderr.read())
+        self.succeed("delete", "--force", ID)
+        self.assert_nothing_left()
+
     def test_files_that_the_guest_could_write_are_refused(self):
         for name, *options in ["open"], ["sealed", "ro"]:
             (self.bundle.path / name).mkdir()
@@ -331,14 +340,24 @@ class Enforcing(NetworkTest):
 
     def test_the_guest_cannot_choose_the_resolver(self):
         self.config["root"]["readonly"] = False
-        asked = self.outside.serve_datagrams(OTHER, 53)
+        asked = serve_names(self.outside, {"a.example": OTHER}, OTHER)
         self.assertEqual(self.python("""
     with open("/etc/resolv.conf", "w") as file: file.write(f"nameserver {OTHER}\\n")
     print(gethostbyname("a.example"))
 """, *self.options(allow=["a.example"])), SERVER + "\n")
-        self.assertEqual(self.python("\n    print(gethostbyname('a.example'))", "--resolvers", SERVER,
-                                     *self.options(allow=["a.example"])), SERVER + "\n")
+        look_up, options = "\n    print(gethostbyname('a.example'))", self.options(allow=["a.example"])
+        self.python('''
+    for name in "trusted.runsc-c.resolvers", "user.runsc-c.resolvers":
+        assert error_of(os.removexattr, "/", name) and error_of(os.setxattr, "/", name, b"")
+    os.rename("/etc/resolv.conf", "/etc/other")
+    os.symlink("other", "/etc/resolv.conf")
+    with open("/etc/other", "a") as file: file.write("nameserver 192.0.2.4\\n")
+''')
+        self.assertEqual([self.python(look_up, *options) for _ in range(2)], [SERVER + "\n"] * 2)
+        (self.bundle.rootfs / "etc/other").write_text(f"nameserver {OTHER}\n")
+        self.assertEqual(self.python(look_up, "--resolvers", SERVER, *options), SERVER + "\n")
         self.assertEqual(asked, [])
+        self.assertEqual(self.python(look_up, *options), OTHER + "\n")
 
     def test_a_resolver_that_changes_its_answer(self):
         self.names["b.example"] = OTHER
@@ -471,13 +490,32 @@ class Enforcing(NetworkTest):
     input()
     assert fails(lost[1], 1) or not lost[1](1)
     assert status(kept, "a.example") == 200 and fails(gethostbyname, "b.example")
-""", "--policy", save(self.bundle, {}))
+""")
         self.wait_for_status("running")
         self.succeed("policy", "set", ID, self.options(allow=["a.example", "b.example"])[1])
         self.proceed(command)
-        self.refuse(["policy", "set", ID, self.options(inspect=["a.example"])[1]], "authority")
         self.succeed("policy", "set", ID, self.options(allow=["a.example"])[1])
         self.expect_success(command)
+
+    def test_a_sandbox_that_had_no_policy_can_intercept(self):
+        self.config["root"]["readonly"] = False
+        (self.bundle.rootfs / "etc/ssl/certs").mkdir(parents=True)
+        (self.bundle.rootfs / "etc/ssl/certs/ca-certificates.crt").write_text("none\n")
+        command = self.python_in_background(HELPERS + r"""
+    with open("/etc/resolv.conf", "w") as file: file.write(f"nameserver {OTHER}\n")
+    print("ready")
+    input()
+    assert status(secure("api.example", roots="/etc/ssl/certs/ca-certificates.crt"), "api.example") == 200
+""", "--ca-bundle", self.roots)
+        self.wait_for_status("running")
+        self.succeed("policy", "set", ID, self.options(allow=["a.example"])[1])
+        self.succeed("policy", "set", ID, self.with_credentials()[1])
+        self.assertEqual(self.succeed("exec", ID, "/usr/bin/curl", "-sS", "https://api.example/"),
+                         "you sent Bearer " + "*" * len(SECRET))
+        self.expect_success(command)
+        self.assertEqual(self.requests, [("api.example", ["Bearer " + SECRET])] * 2)
+        self.assertEqual((self.bundle.rootfs / "etc/ssl/certs/ca-certificates.crt").read_text(), "none\n")
+        self.assert_nothing_left()
 
     def test_a_peer_cannot_resume_on_a_port_that_is_bound_anew(self):
         old, client = (self.outside.bound(host, 4000, socket.SOCK_DGRAM) for host in (SERVER, OTHER))

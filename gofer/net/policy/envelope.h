@@ -16,7 +16,7 @@ enum {
     PROXY_FD_ORDERS,
     PROXY_FD_KEEPER,
     PROXY_FD_AUDIT, /* closed without a log */
-    PROXY_FD_ROOTS, /* the certificates that servers are verified by; closed unless it intercepts */
+    PROXY_FD_ROOTS, /* the certificates that servers are verified by; closed if the host has none */
     PROXY_FD_END,
 };
 

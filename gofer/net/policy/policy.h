@@ -68,6 +68,11 @@ struct policy *policy_decode(struct bytes encoded);
 bool policy_has(const struct policy *policy, enum rule_list list);
 bool policy_host_has(const struct policy *policy, enum rule_list list);
 
+static inline bool policy_intercepts(const struct policy *policy)
+{
+    return policy_has(policy, RULES_INSPECT) || policy_has(policy, RULES_CREDENTIALS);
+}
+
 /* Such as "egress.allow". */
 const char *rule_list_name(enum rule_list list);
 

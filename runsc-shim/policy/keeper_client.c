@@ -1,0 +1,72 @@
+/* The command's requests to the keeper. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "runsc-shim/connection.h"
+#include "runsc-shim/failure.h"
+#include "runsc-shim/policy/guest_files.h"
+#include "runsc-shim/policy/keeper.h"
+#include "runsc-shim/policy/load.h"
+
+/* Appends the result to `answer`, if that is not NULL. */
+static int ask(const struct container *container, int type, struct bytes body, struct text *answer)
+{
+    SCOPED_FD connection = socket_connect(container->directory, POLICY_SOCKET);
+    int sent = connection < 0 ? connection : connection_send(connection, type, body, NULL);
+    if (sent < 0)
+        return fail_with(-sent, "cannot reach the policy's keeper");
+    SCOPED_MESSAGE(message);
+    struct reader result;
+    TRY(connection_await(connection, &message, &result));
+    for (uint32_t count = read_u32(&result); count > 0; count--) {
+        if (read(connection, &(char){0}, 1) != 1)
+            return fail("the sandbox did not confirm its new policy");
+    }
+    if (answer)
+        text_append(answer, result.rest);
+    return answer && answer->failed ? fail("out of memory") : 0;
+}
+
+static bool has_entry(const struct container *container, const char *name)
+{
+    return faccessat(container->directory, name, F_OK, 0) == 0;
+}
+
+static int tell_resolvers(const struct container *container)
+{
+    return ask(container, KEEPER_STARTING, bytes_of_string(container->resolvers.chosen.text), NULL);
+}
+
+int keeper_tell_starting(struct container *container)
+{
+    resolvers_choose(&container->resolvers);
+    return has_entry(container, POLICY_SOCKET) ? tell_resolvers(container) : 0;
+}
+
+static int ensure_trust(const struct container *container, struct bytes layer)
+{
+    OWNED(policy) policy = policy_decode(layer);
+    if (!policy || !policy_intercepts(policy) || has_entry(container, TRUST_FILE))
+        return 0;
+    TRY(secrets_check(policy, NULL));
+    SCOPED_TEXT(trusted);
+    TRY(ask(container, KEEPER_TRUST, (struct bytes){0}, &trusted));
+    return trust_install(container, trusted.data ?: "");
+}
+
+int keeper_set_policy(const struct container *container, const char *path, struct bytes layer)
+{
+    char absolute[PATH_MAX];
+    TRY(path_make_absolute(SPAN_OF(absolute), path));
+    if (renameat(container->directory, IDLE_POLICY_SOCKET, container->directory, POLICY_SOCKET) <
+            0 &&
+        !has_entry(container, POLICY_SOCKET))
+        return fail("container %s has no network of its own, or was started by an older runsc-c",
+                    container->id);
+    if (container->resolvers.inode)
+        TRY(tell_resolvers(container));
+    TRY(ask(container, KEEPER_CHECK_FILE, bytes_of_string(absolute), NULL));
+    TRY(ensure_trust(container, layer));
+    return ask(container, KEEPER_SET, layer, NULL);
+}
