@@ -1,9 +1,13 @@
 # A thin front for meson.
 #   make          the release binaries, build/runsc-c and build/runsc-c-proxy
+#   make install  puts them and the manual under DESTDIR and PREFIX; uninstall takes them away
+#   make deb      a Debian package, in build/
 #   make run      runs COMMAND in a sandbox with a busybox rootfs
 #   make test     every test, of the release build and of one with ASan and UBSan; ONLY=pattern
 #   make gallery  real programs from Debian at work in the sandbox; gallery-quick runs half of them
 #   make test-docker    real Docker and podman, in namespaces of their own; test-churn is its long run
+#   make test-qemu      cgroup v2 and the systemd driver, on Debian's kernel in an emulated machine
+#   make test-install   installs a clone's build and its package, and runs containers with each
 #   make test-clients   curl, git, pip and npm against servers in a test namespace
 #   make bench    start-up, operations and real jobs, beside runc and RUNTIMES="name=command ..."
 #   make bench-docker   the same under Docker
@@ -13,14 +17,15 @@
 #   make lint     formatting, static analysis, the direction of includes, and a build with gcc
 
 BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config check libcjson-dev \
-                 libc-ares-dev libelf-dev libidn2-dev libseccomp-dev libssl-dev libxxhash-dev \
-                 node-llhttp
-TEST_PACKAGES = busybox-static curl diod iproute2 openssl python3
+                 libc-ares-dev libelf-dev libidn2-dev libseccomp-dev libssl-dev libsystemd-dev \
+                 libxxhash-dev node-llhttp
+TEST_PACKAGES = busybox-static curl diod iproute2 openssl python3 uidmap
 ENGINE_PACKAGES = busybox-static catatonit conmon containerd containernetworking-plugins docker.io \
-                  iproute2 iptables mount podman procps python3 runc
-LINT_PACKAGES = clang-format clang-tidy pycodestyle pyflakes3 python3 shellcheck
+                  iproute2 iptables mount podman procps python3 runc uidmap
+LINT_PACKAGES = clang-format clang-tidy mypy pycodestyle pyflakes3 python3 shellcheck
 
 COMMAND = echo "Hello from $(uname -sr)"; ps
+PREFIX = /usr/local
 TIME = 1200
 FUZZ_CACHE = /var/cache/runsc-c-fuzz
 GALLERY_CACHE = /var/cache/runsc-c-gallery
@@ -31,6 +36,7 @@ CLANG = CC=clang CC_LD=lld
 .PHONY: all run test gallery gallery-quick test-clients lint format syscall-table clean build-packages
 .PHONY: fuzz fuzz-quick bench bench-docker bench-scale bench-network
 .PHONY: test-docker test-churn
+.PHONY: install uninstall deb test-install test-qemu
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -48,6 +54,28 @@ build-sanitize/build.ninja: | build-packages
 build-gcc/build.ninja: | build-packages
 	@.ci/install-packages gcc
 	CC=gcc meson setup build-gcc -Doptimization=2 -Ddebug=false
+
+install uninstall: SHARE = $(DESTDIR)$(PREFIX)/share
+install: all
+	ninja -C build runsc-c.1
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' build/runsc-c build/runsc-c-proxy
+	install -D -m 644 build/runsc-c.1 '$(SHARE)/man/man1/runsc-c.1'
+	install -D -m 644 build/runsc-c.bash '$(SHARE)/bash-completion/completions/runsc-c'
+	install -D -m 644 build/runsc-c.zsh '$(SHARE)/zsh/site-functions/_runsc-c'
+	install -D -m 644 build/runsc-c.fish '$(SHARE)/fish/vendor_completions.d/runsc-c.fish'
+	find LICENSE README.md docs -type f -exec install -D -m 644 {} '$(SHARE)/doc/runsc-c/{}' ';'
+
+uninstall:
+	rm -f '$(DESTDIR)$(PREFIX)/bin/runsc-c' '$(DESTDIR)$(PREFIX)/bin/runsc-c-proxy' \
+		'$(SHARE)/man/man1/runsc-c.1' '$(SHARE)/bash-completion/completions/runsc-c' \
+		'$(SHARE)/zsh/site-functions/_runsc-c' '$(SHARE)/fish/vendor_completions.d/runsc-c.fish'
+	rm -rf '$(SHARE)/doc/runsc-c'
+
+deb:
+	@.ci/install-packages dpkg-dev
+	rm -rf build/debian
+	$(MAKE) install DESTDIR=build/debian/runsc-c PREFIX=/usr
+	runsc-shim/package/make-deb build
 
 run: export GUEST_COMMAND = $(value COMMAND)
 run: all
@@ -78,6 +106,14 @@ test-docker test-churn: all
 	@.ci/install-packages $(ENGINE_PACKAGES)
 	@cd tests && $(AS_ROOT) python3 -B -m testbed ../build/runsc-c python3 -m unittest $(ENGINE_TESTS) -v -k '$(ONLY)'
 
+test-qemu: all
+	@.ci/install-packages e2fsprogs mmdebstrap mount python3 qemu-system-x86
+	@$(AS_ROOT) python3 -B tests/run_qemu.py build/runsc-c --cache '$(GALLERY_CACHE)' --only '$(ONLY)'
+
+test-install: build-packages
+	@.ci/install-packages $(ENGINE_PACKAGES) dpkg-dev git
+	@$(AS_ROOT) python3 -B tests/run_install.py
+
 test-clients: all
 	@.ci/install-packages $(TEST_PACKAGES) curl git npm python3-pip
 	@cd tests && $(AS_ROOT) env RUNSC_C=../build/runsc-c python3 -B -m unittest -v e2e.clients
@@ -101,9 +137,10 @@ lint: build/build.ninja build-gcc/build.ninja
 	@.ci/install-packages $(LINT_PACKAGES)
 	find $(SOURCE_FOLDERS) -name '*.[ch]' | xargs clang-format --dry-run --Werror
 	python3 -B tests/check_includes.py
-	pyflakes3 tests
-	pycodestyle --max-line-length=120 tests
-	shellcheck .ci/* tests/bench/jobs/*.sh tests/gallery/*.sh tests/gallery/*/*.sh
+	pyflakes3 runsc-shim tests
+	pycodestyle --max-line-length=120 runsc-shim tests
+	mypy --strict --cache-dir=build/mypy runsc-shim/package
+	shellcheck .ci/* runsc-shim/package/make-deb tests/bench/jobs/*.sh tests/gallery/*.sh tests/gallery/*/*.sh
 	ninja -C build-gcc
 	find $(SOURCE_FOLDERS) -name '*.c' -not -path 'tests/gallery/*' | \
 		xargs -P "$$(nproc)" -n 8 clang-tidy --quiet -p build

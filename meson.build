@@ -58,5 +58,11 @@ runtime = executable('runsc-c', command_sources, dependencies: [sentry, gofer, c
 proxy = executable('runsc-c-proxy', proxy_sources, dependencies: [gofer, proxy_libraries],
   install: true)
 
+custom_target('manual', output: ['runsc-c.1', 'runsc-c.bash', 'runsc-c.fish', 'runsc-c.zsh'],
+  command: [find_program('runsc-shim/package/from_help.py'), runtime, '@OUTDIR@'],
+  depend_files: files('runsc-shim/package/runsc-c.1.in', 'runsc-shim/package/runsc-c.bash.in',
+    'runsc-shim/package/runsc-c.zsh.in'),
+  build_by_default: true)
+
 subdir('syscall-compat')
 subdir('tests')

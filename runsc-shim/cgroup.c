@@ -15,6 +15,10 @@
 
 #define HIERARCHIES "/sys/fs/cgroup"
 
+/* In the state file, beside the controllers. */
+#define SYSTEMS_SCOPE "scope"
+#define USERS_SCOPE "userScope"
+
 enum {
     CONTROL_FILE_MAX = 65536,
     RETRY_MICROSECONDS = 2000,
@@ -128,8 +132,15 @@ void cgroup_free(struct cgroup *cgroup)
 void cgroup_load(struct cgroup *cgroup, struct json object)
 {
     cgroup_free(cgroup);
-    JSON_FOR_EACH_MEMBER (folder, object)
-        add_folder(cgroup, folder.item->string, json_string(folder, ""));
+    JSON_FOR_EACH_MEMBER (member, object) {
+        const char *name = member.item->string;
+        if (strcmp(name, SYSTEMS_SCOPE) != 0 && strcmp(name, USERS_SCOPE) != 0) {
+            add_folder(cgroup, name, json_string(member, ""));
+            continue;
+        }
+        span_copy_string(SPAN_OF(cgroup->scope), bytes_of_string(json_string(member, "")));
+        cgroup->scope_is_users = strcmp(name, USERS_SCOPE) == 0;
+    }
 }
 
 void cgroup_save(const struct cgroup *cgroup, cJSON *object)
@@ -137,6 +148,9 @@ void cgroup_save(const struct cgroup *cgroup, cJSON *object)
     for (size_t index = 0; index < cgroup->count; index++)
         cJSON_AddStringToObject(object, cgroup->folders[index].controller,
                                 cgroup->folders[index].path);
+    if (cgroup->scope[0])
+        cJSON_AddStringToObject(object, cgroup->scope_is_users ? USERS_SCOPE : SYSTEMS_SCOPE,
+                                cgroup->scope);
 }
 
 bool cgroup_is_unified(const struct cgroup *cgroup)

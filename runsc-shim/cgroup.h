@@ -1,6 +1,8 @@
 /* A container's host cgroup, of version 1 or 2. Its stand-in, Sentry, Gofer and stubs are in it. */
 #pragma once
 
+#include <limits.h>
+
 #include "runsc-shim/json.h"
 
 enum { CGROUP_FOLDERS_MAX = 16 };
@@ -15,6 +17,8 @@ struct cgroup {
         char *path;
     } folders[CGROUP_FOLDERS_MAX];
     size_t count;
+    char scope[NAME_MAX + 1]; /* the unit, if systemd made it */
+    bool scope_is_users;      /* rather than the system manager's */
 };
 
 /* Chooses the folders for a linux.cgroupsPath, and makes none of them. */

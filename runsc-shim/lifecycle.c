@@ -5,52 +5,21 @@
 
 #include "runsc-shim/failure.h"
 #include "runsc-shim/hooks.h"
+#include "runsc-shim/placement.h"
 #include "runsc-shim/policy/keeper.h"
 #include "runsc-shim/sandbox.h"
-#include "runsc-shim/user_namespace.h"
 
 enum { KILL_PATIENCE_MILLISECONDS = 10000 };
-
-static bool is_rootless(const struct settings *settings)
-{
-    return strcmp(settings->rootless, "auto") == 0 ? caller_is_rootless()
-                                                   : strcmp(settings->rootless, "true") == 0;
-}
-
-static int do_without_cgroup(struct container *container, const struct config *config)
-{
-    if (config->resources.needs_cgroup)
-        fail("linux.resources sets a limit that cannot be enforced, as this user may not make the "
-             "cgroup %s; use a delegated one, or --systemd-cgroup",
-             container->cgroup.folders[0].path);
-    cgroup_free(&container->cgroup);
-    return failure_status();
-}
-
-/* A container that asks for none does without, and starts sooner. */
-static int make_cgroup(struct container *container, const struct settings *settings,
-                       const struct config *config)
-{
-    if (!config->cgroup_path[0] && !config->resources.needs_cgroup)
-        return 0;
-    if (settings->systemd_cgroup)
-        return fail("--systemd-cgroup is not supported: use the cgroupfs driver");
-    TRY(cgroup_locate(&container->cgroup,
-                      config->cgroup_path[0] ? config->cgroup_path : container->id));
-    if (is_rootless(settings) && !cgroup_is_permitted(&container->cgroup))
-        return do_without_cgroup(container, config);
-    TRY(container_save(container));
-    TRY(cgroup_make(&container->cgroup));
-    return resources_apply(&config->resources, &container->cgroup);
-}
 
 /* Whatever is made is first recorded, so that delete can clear up after a crash at any step. */
 static int start_sandbox(struct container *container, struct stand_in *stand_in,
                          const struct settings *settings, const struct config *config,
                          const struct attachment *attachment)
 {
-    TRY(make_cgroup(container, settings, config));
-    if (TRY(stand_in_fork(stand_in, attachment, &config->process)) == 0)
+    TRY(placement_prepare(container, settings, config));
+    pid_t pid = TRY(stand_in_fork(stand_in, attachment, &config->process));
+    TRY(placement_finish(container, settings, config, stand_in));
+    if (pid == 0)
         sandbox_main(stand_in, settings, config, container);
     container->stand_in = host_process_find(stand_in->pid);
     TRY(container_save(container));
@@ -126,7 +95,7 @@ static int end_processes(const struct container *container)
 int lifecycle_destroy(struct container *container)
 {
     TRY(end_processes(container));
-    cgroup_remove(&container->cgroup);
+    placement_remove(container);
     TRY(container_forget(container));
     container->status = STOPPED;
     if (hooks_run(container, "poststop") < 0)

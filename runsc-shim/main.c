@@ -15,10 +15,10 @@
 #define DEFAULT_ROOT "/run/runsc-c"
 
 static const struct command *const commands[] = {
-    &spec_command,   &run_command,    &create_command, &start_command,
-    &state_command,  &kill_command,   &delete_command, &list_command,
-    &exec_command,   &ps_command,     &pause_command,  &resume_command,
-    &update_command, &events_command, &policy_command, &features_command,
+    &spec_command,     &run_command,    &create_command,  &start_command,     &state_command,
+    &kill_command,     &delete_command, &list_command,    &exec_command,      &ps_command,
+    &pause_command,    &resume_command, &update_command,  &events_command,    &policy_command,
+    &features_command, &check_command,  &install_command, &uninstall_command,
 };
 
 struct global_options {

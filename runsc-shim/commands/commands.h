@@ -13,11 +13,13 @@ struct command {
 
 #define NO_OPTIONS ((const struct option[]){{0}})
 
+extern const struct command check_command;
 extern const struct command create_command;
 extern const struct command delete_command;
 extern const struct command events_command;
 extern const struct command exec_command;
 extern const struct command features_command;
+extern const struct command install_command;
 extern const struct command kill_command;
 extern const struct command list_command;
 extern const struct command pause_command;
@@ -28,4 +30,5 @@ extern const struct command run_command;
 extern const struct command spec_command;
 extern const struct command start_command;
 extern const struct command state_command;
+extern const struct command uninstall_command;
 extern const struct command update_command;

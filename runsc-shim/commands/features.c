@@ -8,7 +8,7 @@ static const char fixed_features[] =
     " \"linux\": {"
     "  \"namespaces\": [\"cgroup\", \"ipc\", \"mount\", \"network\", \"pid\", \"time\","
     "                   \"user\", \"uts\"],"
-    "  \"cgroup\": {\"v1\": true, \"v2\": true, \"systemd\": false, \"systemdUser\": false,"
+    "  \"cgroup\": {\"v1\": true, \"v2\": true, \"systemd\": true, \"systemdUser\": true,"
     "               \"rdma\": false},"
     "  \"seccomp\": {\"enabled\": true},"
     "  \"apparmor\": {\"enabled\": false},"

@@ -5,6 +5,7 @@
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/connection.h"
 #include "runsc-shim/container.h"
+#include "runsc-shim/placement.h"
 
 /* A frozen Sentry cannot answer, and reads the notice when it thaws. */
 static int tell_sentry(const struct container *container, const struct resources *resources)
@@ -107,7 +108,7 @@ static int update(const struct settings *settings, char **arguments)
         return fail("container not running");
     if (container.cgroup.count == 0)
         return fail("cannot update a container without a cgroup: set linux.cgroupsPath");
-    TRY(resources_apply(&resources, &container.cgroup));
+    TRY(placement_limit(&container, &resources));
     return tell_sentry(&container, &resources);
 }
 

@@ -1,0 +1,1 @@
+"""Tests that need a whole machine of their own; run_qemu.py boots one."""
