@@ -2,7 +2,8 @@
  * How an overlay differs from what is below it, as the Sentry writes it and as a saved review holds
  * it. It is hostile input. Integers and strings are those of abi/wire/control.h.
  *
- *   changes = any number of change, then an empty string
+ *   changes = any number of change, an empty string, and a string that is empty
+ *             unless the changes could not be gathered, when it says why
  *   change  = string (a relative path), u32 old mode, time (when the old file last changed),
  *             u32 new mode, time (when the new one was modified), u64 size,
  *             any number of extent, then a u32 zero

@@ -35,13 +35,29 @@ static int open_log(struct keeper *keeper, const char *path)
     return host_file_check(&keeper->config, "the audit log", path);
 }
 
+int keeper_load_policy(const struct settings *settings, const struct config *config,
+                       struct text *encoded, struct text *narrowing, struct run_limits *limits)
+{
+    *limits = settings->limits;
+    if (settings->policy) {
+        TRY(host_file_check(config, "the policy", settings->policy));
+        TRY(policy_load_file(settings->policy, encoded, limits));
+    }
+    if (settings->own_policy.item)
+        TRY(policy_load_json(settings->own_policy, false, encoded, limits));
+    TRY(policy_load_annotations(config->annotations, json_root(settings->host_config), encoded,
+                                narrowing, limits));
+    if (narrowing->length)
+        text_append(encoded, text_bytes(narrowing));
+    return 0;
+}
+
 int keeper_prepare(struct keeper *keeper, const struct settings *settings,
                    const struct config *config, const struct container *container)
 {
     *keeper = (struct keeper){.config = *config, .log = {.fd = -1, .container = container->id}};
     keeper->roots = keeper->trusted = keeper->proxy_orders = keeper->questions = -1;
     keeper->records[0] = keeper->records[1] = keeper->proxy_link = keeper->guard.proxy = -1;
-    keeper->limits = settings->limits;
     keeper->listener = keeper->executable = keeper->guard_orders = keeper->guard_link = -1;
     keeper->hosts_resolvers = settings->resolvers;
     if (settings->resolvers)
@@ -49,14 +65,8 @@ int keeper_prepare(struct keeper *keeper, const struct settings *settings,
     if (settings->ca_bundle)
         TRY(path_make_absolute(SPAN_OF(keeper->ca_bundle), settings->ca_bundle));
     TRY(host_config_check(settings->host_config, config));
-    if (settings->policy) {
-        TRY(host_file_check(config, "the policy", settings->policy));
-        TRY(policy_load_file(settings->policy, &keeper->encoded, &keeper->limits));
-    }
-    TRY(policy_load_annotations(config->annotations, json_root(settings->host_config),
-                                &keeper->encoded, &keeper->narrowing, &keeper->limits));
-    if (keeper->narrowing.length)
-        text_append(&keeper->encoded, text_bytes(&keeper->narrowing));
+    TRY(keeper_load_policy(settings, config, &keeper->encoded, &keeper->narrowing,
+                           &keeper->limits));
     if (settings->no_network)
         return 0;
     keeper->is_needed = keeper->encoded.length || settings->audit_log;

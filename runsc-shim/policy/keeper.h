@@ -17,6 +17,7 @@ enum {
     KEEPER_SET = 33,        /* an encoded layer; gives a u32 count of bytes that confirm it later */
     KEEPER_CHECK_FILE = 34, /* a policy file's absolute path; fails if the guest could write it */
     KEEPER_TRUST = 35,      /* gives a u32 zero, and the certificates for a guest to trust */
+    KEEPER_GET = 36,        /* gives a u32 zero, a struct run_limits and the encoded policy */
 };
 
 struct keeper {
@@ -51,6 +52,10 @@ struct keeper {
 int keeper_prepare(struct keeper *keeper, const struct settings *settings,
                    const struct config *config, const struct container *container);
 
+/* The part of that which encodes every layer. The last of them is also left in `narrowing`. */
+int keeper_load_policy(const struct settings *settings, const struct config *config,
+                       struct text *encoded, struct text *narrowing, struct run_limits *limits);
+
 /* Call it in the container's network namespace. It fills in `keeper->guard`. */
 int keeper_start(struct keeper *keeper);
 
@@ -68,3 +73,7 @@ void keeper_end(struct keeper *keeper);
 /* For the command. The first chooses the container's resolvers, so save its state after. */
 int keeper_tell_starting(struct container *container);
 int keeper_set_policy(const struct container *container, const char *path, struct bytes layer);
+
+/* A container without a keeper has no layer. */
+int keeper_get_policy(const struct container *container, struct text *encoded,
+                      struct run_limits *limits);

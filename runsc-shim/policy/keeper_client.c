@@ -70,3 +70,16 @@ int keeper_set_policy(const struct container *container, const char *path, struc
     TRY(ensure_trust(container, layer));
     return ask(container, KEEPER_SET, layer, NULL);
 }
+
+int keeper_get_policy(const struct container *container, struct text *encoded,
+                      struct run_limits *limits)
+{
+    if (!has_entry(container, POLICY_SOCKET))
+        return 0;
+    SCOPED_TEXT(answer);
+    TRY(ask(container, KEEPER_GET, (struct bytes){0}, &answer));
+    struct reader reader = reader_make(text_bytes(&answer));
+    read_into(&reader, SPAN_OF(*limits));
+    text_append(encoded, reader.rest);
+    return encoded->failed ? fail("out of memory") : 0;
+}

@@ -191,6 +191,10 @@ static int answer_command(struct keeper *keeper, int type, struct bytes body, st
         trust_gather(&keeper->config, keeper_roots_path(keeper), answer);
         text_append(answer, text_bytes(&keeper->authority));
         return answer->failed ? fail("out of memory") : 0;
+    case KEEPER_GET:
+        text_append(answer, BYTES_OF(keeper->limits));
+        text_append(answer, text_bytes(&keeper->encoded));
+        return answer->failed ? fail("out of memory") : 0;
     case KEEPER_SET:
         return adopt_policy(keeper, body);
     default:

@@ -278,6 +278,7 @@ static int compare_all(struct comparison *comparison, struct text *culprit)
         }
     }
     control_add_string(&comparison->output, "");
+    control_add_string(&comparison->output, "");
     return flush(comparison);
 }
 
