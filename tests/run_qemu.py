@@ -70,7 +70,7 @@ def pack(scratch, runtime, only):
 def boot(folder, payload):
     """Gives whether the tests passed. The emulator's SMAP faults in the kernel's own copies."""
     arguments = ("root=/dev/nvme0n1 rootwait rw init=/lib/systemd/systemd console=ttyS0 loglevel=1 panic=-1 "
-                 "mitigations=off systemd.show_status=0 systemd.run=/start "
+                 "mitigations=off systemd.show_status=error systemd.firstboot=off systemd.run=/start "
                  "systemd.run_success_action=poweroff-immediate systemd.run_failure_action=poweroff-immediate")
     command = ["timeout", "--foreground", str(TIMEOUT_SECONDS), "qemu-system-x86_64", "-accel", "tcg",
                "-cpu", "max,smap=off", "-smp", "2", "-m", "1024", "-nodefaults", "-display", "none", "-no-reboot",

@@ -175,6 +175,9 @@ static int install(const struct settings *settings, char **arguments)
     (void)settings;
     SCOPED_DAEMON_FILE(file);
     int count = TRY(parse_options(&file, &install_command.syntax, arguments));
+    if (count && arguments[0][0] != '-')
+        return fail("\"%s\" is not a global option; to name the settings, use --file",
+                    arguments[0]);
     char program[PATH_MAX];
     if (!realpath("/proc/self/exe", program))
         return fail_errno("cannot find this program's path");

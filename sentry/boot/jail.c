@@ -92,8 +92,8 @@ static int map_identity(pid_t pid, int go_ahead, struct text *error)
 }
 
 /*
- * The jail must belong to the Gofer's user, who can then see the stubs' memory use. The caller may
- * need to stay who it is, so a go-between takes that identity, and hands its child to the caller.
+ * Only a user who is mapped in the present namespace can make another. The caller may need to stay
+ * who it is, so a go-between takes such an identity, and hands its child to the caller.
  */
 static pid_t fork_as_root(void)
 {

@@ -45,6 +45,7 @@ class Install(SandboxTest):
         self.change("install", "--name", "offline", "--", "--network=none")
         others = {"crun": {"path": "crun"}, "offline": {"path": str(self.runtime), "runtimeArgs": ["--network=none"]}}
         self.assertEqual(self.runtimes(), others | {"runsc-c": {"path": str(self.runtime), "runtimeArgs": ["--debug"]}})
+        self.refuse(["install", "--file", self.file, "daemon.json"], "not a global option")
         self.change("uninstall")
         self.assertEqual(self.runtimes(), others)
 
