@@ -28,6 +28,7 @@ compat_names = [
   'read_write',
   'residence',
   'seccomp',
+  'shared_waits',
   'signal_frames',
   'signals',
   'socket_calls',

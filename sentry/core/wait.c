@@ -82,6 +82,21 @@ void wait_on_uninterruptibly(struct wait_queue *queue)
     wait_queue_remove(&sleeper.waiter);
 }
 
+struct wait_queue *line_up(struct place_in_line *place, struct list *line, struct wait_queue *queue)
+{
+    if (!list_is_linked(&place->link))
+        list_append(line, &place->link);
+    return place->link.previous ? &place->moved_up : queue;
+}
+
+void line_leave(struct place_in_line *place)
+{
+    struct list_link *heir = place->link.previous ? NULL : place->link.next;
+    list_remove(&place->link);
+    if (heir)
+        wait_queue_wake(&CONTAINER_OF(heir, struct place_in_line, link)->moved_up, EVENTS_ALL);
+}
+
 struct mutex *mutex_lock(struct mutex *mutex)
 {
     while (mutex->held)

@@ -50,6 +50,22 @@ int wait_on(struct wait_queue *queue, uint32_t events, int64_t deadline);
 /* For waits that end without the guest's help. It may return early. */
 void wait_on_uninterruptibly(struct wait_queue *queue);
 
+/*
+ * Callers that wait for the same thing, of which one may take it all, form a line. Only the first
+ * hears of events, and it wakes the second as it leaves, so an event does not wake them all.
+ */
+struct place_in_line {
+    struct list_link link;
+    struct wait_queue moved_up;
+};
+
+/* Joins the line unless already in it. Gives the queue to wait on: `queue` for the first. */
+struct wait_queue *line_up(struct place_in_line *place, struct list *line,
+                           struct wait_queue *queue);
+void line_leave(struct place_in_line *place);
+
+#define SCOPED_PLACE(name) __attribute__((cleanup(line_leave))) struct place_in_line name = {0}
+
 /* Excludes other fibers across release points. Zeroed is unlocked; it is not recursive. */
 struct mutex {
     bool held;

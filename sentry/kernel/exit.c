@@ -241,7 +241,7 @@ static void give_child_away(struct task *task, struct process *child, struct tas
 
 static void give_children_away(struct task *task)
 {
-    if (list_is_empty(&task->process->children))
+    if (!task->has_been_parent || list_is_empty(&task->process->children))
         return;
     struct task *adopter = find_adopter(task);
     LIST_FOR_EACH (struct process, child, &task->process->children, sibling_link) {

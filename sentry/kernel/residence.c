@@ -7,11 +7,9 @@
 /* A sum is used again for this many times as long as it took, and for at most a second. */
 enum { SUM_LIFE_FACTOR = 10 };
 
-struct ninep_residence residence_of(struct task *task)
+static struct ninep_residence measure(struct task *task)
 {
     struct ninep_residence residence = {0};
-    if (!task->mm)
-        return residence;
     const struct kernel *kernel = task->kernel;
     const struct residence_source *source = kernel->residence_source;
     uint64_t estimate = mm_usage(task->mm).resident;
@@ -20,6 +18,18 @@ struct ninep_residence residence_of(struct task *task)
     if (result < 0 && result != -ESRCH)
         return (struct ninep_residence){.anonymous = estimate, .peak = estimate};
     return residence;
+}
+
+struct ninep_residence residence_of(struct task *task)
+{
+    if (!task->mm)
+        return (struct ninep_residence){0};
+    OWNED(process) process = process_take(task->process);
+    if (clock_monotonic() >= process->usage.measured_expiry) {
+        process->usage.measured = measure(task);
+        process->usage.measured_expiry = usage_expiry(process);
+    }
+    return process->usage.measured;
 }
 
 /* NULL if it has no address space of its own. */

@@ -48,6 +48,8 @@ void process_set_parent(struct process *child, struct task *parent)
 {
     struct process *process = parent ? parent->process : NULL;
     child->parent_thread = parent;
+    if (parent)
+        parent->has_been_parent = true;
     if (process == child->parent)
         return;
     child->parent = process;

@@ -62,6 +62,7 @@ struct task {
     uaddr clear_child_tid;
     struct task *vfork_parent; /* sleeps until this task execs or exits */
     bool awaits_vfork_child;
+    bool has_been_parent;
     struct wait_queue exited;
     struct task_futexes futexes;
     struct task_usage usage;

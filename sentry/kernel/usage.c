@@ -4,6 +4,14 @@
 #include "sentry/kernel/residence.h"
 #include "sentry/kernel/task.h"
 
+enum { FEW_THREADS = 64, REUSE_NANOSECONDS_PER_THREAD = 2000 };
+
+int64_t usage_expiry(const struct process *process)
+{
+    int64_t threads = (int64_t)process->threads.length;
+    return threads > FEW_THREADS ? clock_deadline_after(threads * REUSE_NANOSECONDS_PER_THREAD) : 0;
+}
+
 static void add_time(struct cpu_time *sum, struct cpu_time more)
 {
     sum->user += more.user;
@@ -83,9 +91,12 @@ struct usage usage_of_process(struct process *process)
 
 struct usage usage_of_task(struct task *task)
 {
-    struct usage usage = usage_of_process(task->process);
-    usage.time = task->usage.time;
-    return usage;
+    struct process *process = task->process;
+    if (clock_monotonic() >= process->usage.shares_expiry) {
+        sample(process);
+        process->usage.shares_expiry = usage_expiry(process);
+    }
+    return (struct usage){task->usage.time, process->usage.own.peak_resident};
 }
 
 static void add_usage(struct usage *sum, struct usage more)

@@ -34,7 +34,16 @@ struct process_usage {
     bool borrows_space;               /* as a vfork child does: the host's count is not its own */
     struct ninep_residence residence; /* as usage_own_rusage last found it */
     int64_t residence_expiry;
+    int64_t shares_expiry;           /* until when the threads' times need no new sample */
+    struct ninep_residence measured; /* as residence_of last found it */
+    int64_t measured_expiry;
 };
+
+/*
+ * Until when a figure that has just been taken may be used again. Taking one costs time for each
+ * thread, so with many threads, asking about each of them would otherwise take quadratic time.
+ */
+int64_t usage_expiry(const struct process *process);
 
 /* These also serve zombies. */
 struct usage usage_of_process(struct process *process);

@@ -79,6 +79,7 @@ static struct arrival peek(struct datagram_queue *queue, size_t offset)
 int datagram_await(struct socket *socket, struct datagram_queue *queue,
                    const struct message *message, struct arrival *arrival)
 {
+    SCOPED_PLACE(place);
     for (;;) {
         TRY(socket_take_error(socket));
         *arrival = message->flags & MSG_PEEK ? peek(queue, socket_peek_offset(socket, message))
@@ -89,7 +90,8 @@ int datagram_await(struct socket *socket, struct datagram_queue *queue,
         if (socket->shutdown & SHUT_RECEIVING &&
             (socket->type == SOCK_SEQPACKET || message->deadline != AT_ONCE))
             return 0;
-        TRY(socket_wait(&socket->changed, POLLIN | POLLERR, message->deadline));
+        TRY(socket_wait(line_up(&place, &socket->receive_line, &socket->changed), POLLIN | POLLERR,
+                        message->deadline));
     }
 }
 

@@ -119,10 +119,12 @@ int socket_accept(struct socket *listener, struct socket **accepted)
     if (!listener->ops->listen)
         return -EOPNOTSUPP;
     int64_t deadline = deadline_of(listener, listener->options.receive_timeout, 0);
+    SCOPED_PLACE(place);
     while (list_is_empty(&listener->pending)) {
         if (listener->state != TCP_LISTEN || listener->shutdown & SHUT_RECEIVING)
             return -EINVAL;
-        TRY(socket_wait(&listener->changed, POLLIN, deadline));
+        TRY(socket_wait(line_up(&place, &listener->receive_line, &listener->changed), POLLIN,
+                        deadline));
     }
     *accepted = LIST_POP(&listener->pending, struct socket, pending_link);
     listener->ops->accepted(listener);

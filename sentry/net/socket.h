@@ -99,6 +99,7 @@ struct socket {
     int error;         /* pending; positive */
     uint32_t shutdown; /* SHUT_ bits */
     struct wait_queue changed;
+    struct list receive_line; /* for a connection or a datagram */
     struct options options;
     struct socket_identity peer_identity;
 

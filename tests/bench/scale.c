@@ -2,11 +2,10 @@
  * `scale ITEM COUNT` makes that many of something, uses them and ends them. For each step it prints
  * the seconds that one repetition took, and the step's name.
  */
-#include <dirent.h>
 #include <ftw.h>
+#include <glob.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
@@ -32,15 +31,19 @@ static long scattered(long index, long count)
     return index * 7919 % count;
 }
 
-static long count_entries(const char *path)
+/* As top does. */
+static void read_each_stat(const char *folder, long count)
 {
-    DIR *folder = opendir(path);
-    REQUIRE(folder);
-    long count = 0;
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
+    char pattern[PATH_BYTES];
+    (void)snprintf(pattern, sizeof(pattern), "%s/[0-9]*/stat", folder);
+    glob_t found;
+    REQUIRE(glob(pattern, GLOB_NOSORT, NULL, &found) == 0 && (long)found.gl_pathc > count);
+    for (char **path = found.gl_pathv; *path; path++) {
+        int fd = open(*path, O_RDONLY);
+        REQUIRE(read(fd, block, PAGE) > 0 && close(fd) == 0);
+    }
+    globfree(&found);
+    end_step("list in /proc", count);
 }
 
 struct sleeper {
@@ -79,6 +82,7 @@ static void many_threads(long count)
     for (long index = 0; index < PROBES; index++)
         REQUIRE(munmap(map_memory(PAGE, PROT_READ), PAGE) == 0);
     end_step("map beside them", PROBES);
+    read_each_stat("/proc/self/task", count);
     for (long index = 0; index < count; index++) {
         sleepers[index].must_end = true;
         REQUIRE(sem_post(&sleepers[index].asked) == 0);
@@ -91,26 +95,26 @@ static void many_threads(long count)
 static void many_processes(long count)
 {
     int gate[2];
-    pid_t *children = calloc(count, sizeof(*children));
-    REQUIRE(children && pipe(gate) == 0);
+    int answers[2];
+    REQUIRE(pipe(gate) == 0 && pipe(answers) == 0);
     for (long index = 0; index < count; index++) {
-        children[index] = fork();
-        REQUIRE(children[index] >= 0);
-        if (children[index] == 0)
-            _exit(close(gate[1]) != 0 || read(gate[0], block, 1) != 0);
+        pid_t child = fork();
+        REQUIRE(child >= 0);
+        if (child > 0)
+            continue;
+        close(gate[1]);
+        while (read(gate[0], block, 1) == 1)
+            REQUIRE(write(answers[1], block, 1) == 1);
+        _exit(0);
     }
     end_step("create", count);
     for (long index = 0; index < FORKS; index++)
         fork_and_wait();
     end_step("fork beside them", FORKS);
-    REQUIRE(count_entries("/proc") > count);
-    for (long index = 0; index < count; index++) {
-        char path[PATH_BYTES];
-        (void)snprintf(path, sizeof(path), "/proc/%d/stat", children[index]);
-        int fd = open(path, O_RDONLY);
-        REQUIRE(read(fd, block, PAGE) > 0 && close(fd) == 0);
-    }
-    end_step("list in /proc", count);
+    read_each_stat("/proc", count);
+    for (long index = 0; index < PROBES; index++)
+        REQUIRE(write(gate[1], "!", 1) == 1 && read(answers[0], block, 1) == 1);
+    end_step("wake one by a shared pipe", PROBES);
     close(gate[1]);
     for (long index = 0; index < count; index++)
         await_success(-1);

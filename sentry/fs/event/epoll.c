@@ -19,6 +19,7 @@ struct epoll {
     struct tree interests; /* by descriptor */
     struct list ready;     /* those that may be; each is tested before it is reported */
     struct wait_queue changed;
+    struct list wait_line;
     bool announced; /* `changed` was woken and nobody has looked since, so it need not be again */
     struct list nesting[DIRECTIONS]; /* of interests */
     uint64_t measured_in;            /* the search that `depth` is from */
@@ -260,11 +261,12 @@ int64_t epoll_collect(struct file *instance, uaddr to, size_t limit, int64_t dea
     struct epoll *epoll = epoll_of(instance);
     if (!epoll)
         return -EINVAL;
+    SCOPED_PLACE(place);
     for (;;) {
         int64_t count = report_ready(epoll, to, limit);
         if (count != 0 || deadline == 0)
             return count;
-        int result = wait_on(&epoll->changed, POLLIN, deadline);
+        int result = wait_on(line_up(&place, &epoll->wait_line, &epoll->changed), POLLIN, deadline);
         if (result < 0)
             return result == -ETIMEDOUT ? 0 : -EINTR;
     }

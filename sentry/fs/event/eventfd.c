@@ -7,6 +7,7 @@ struct eventfd {
     uint64_t count; /* only eventfd_signal can make it UINT64_MAX */
     bool is_semaphore;
     struct wait_queue changed;
+    struct list read_line;
 };
 
 static int64_t read_count(struct file *file, struct uio *to, int64_t *offset, uint32_t flags)
@@ -15,8 +16,11 @@ static int64_t read_count(struct file *file, struct uio *to, int64_t *offset, ui
     struct eventfd *counter = file->data;
     if (to->remaining < sizeof(uint64_t))
         return -EINVAL;
+    if (counter->count == 0 && flags & IO_NONBLOCK)
+        return -EAGAIN;
+    SCOPED_PLACE(place);
     while (counter->count == 0)
-        TRY(flags & IO_NONBLOCK ? -EAGAIN : wait_on(&counter->changed, POLLIN, NEVER));
+        TRY(wait_on(line_up(&place, &counter->read_line, &counter->changed), POLLIN, NEVER));
     uint64_t taken = counter->is_semaphore ? 1 : counter->count;
     counter->count -= taken;
     wait_queue_wake(&counter->changed, POLLOUT);

@@ -280,6 +280,7 @@ static int obtain_descriptor(struct node *node, const struct file *file, struct 
         return 0;
     }
     if (access == O_RDONLY && (node->reader || node_open_with_siblings(node))) {
+        node->opened_ahead = false;
         *host = host_file_take(node->reader);
         return 0;
     }

@@ -151,6 +151,11 @@ void drop_descriptor(struct host_file **descriptor)
 
 static void drop_handles(struct node *node)
 {
+    /* A directory that is read out of order, and is too large to keep open, stops opening ahead. */
+    const struct dentry *name = node->opened_ahead ? node_best_name(node) : NULL;
+    if (name)
+        node_of(name->parent->inode)->cold_opens = 0;
+    node->opened_ahead = false;
     list_remove(&node->idle_link);
     drop_descriptor(&node->reader);
     drop_descriptor(&node->created);

@@ -70,6 +70,7 @@ struct node {
     struct list_link idle_link;
     struct list openings;
     struct host_file *reader;  /* shared by read-only files, and kept for as long as the fid */
+    bool opened_ahead;         /* nobody has used `reader` yet */
     struct host_file *created; /* for the open that follows its creation */
     uint32_t created_access;
     struct host_file *range_locks, *whole_locks; /* hold the sandbox's locks on the host */

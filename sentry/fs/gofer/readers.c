@@ -62,8 +62,10 @@ static int batch_accept(struct batch *batch, struct call *call)
             node_set_fid(node, batch->fids[index]);
         }
         OWNED(host_file) reader = exchange_take_donation(&call->exchange);
-        if (reader && node->fid)
+        if (reader && node->fid) {
+            node->opened_ahead = true;
             node_keep_reader(node, reader);
+        }
     }
     return 0;
 }

@@ -30,6 +30,7 @@ struct pipe {
     size_t padding; /* what the packets leave unused of their pages */
     struct side readers, writers;
     struct wait_queue changed;
+    struct list read_line;
 };
 
 struct pipe_end {
@@ -95,11 +96,12 @@ static int64_t pipe_read(struct file *file, struct uio *to, int64_t *offset, uin
 {
     (void)offset;
     struct pipe *pipe = pipe_of(file);
+    SCOPED_PLACE(place);
     while (to->remaining) {
         int64_t count = try_read(pipe, to);
         if (count != -EAGAIN || flags & IO_NONBLOCK)
             return count;
-        TRY(wait_on(&pipe->changed, POLLIN, NEVER));
+        TRY(wait_on(line_up(&place, &pipe->read_line, &pipe->changed), POLLIN, NEVER));
     }
     return 0;
 }
