@@ -49,7 +49,8 @@ static int ask(struct census *census, const struct container *container)
 
 bool census_take(struct census *census, const struct container *container)
 {
-    if (container->status != CREATED && container->status != RUNNING)
+    if (container->status != CREATED && container->status != RUNNING &&
+        !container->is_paused_inside)
         return false;
     int result = ask(census, container);
     failure_forget();
@@ -109,4 +110,14 @@ void census_add_host_pids(const struct container *container, cJSON *pids)
                      : stubs[index].size > stubs[0].size)
             cJSON_AddItemToArray(pids, cJSON_CreateNumber(stubs[index].host_pid));
     }
+}
+
+pid_t census_find_stub(struct host_process sentry, uint32_t jail_pid)
+{
+    AUTO_FREE struct stub *stubs = NULL;
+    for (size_t index = find_stubs(sentry, &stubs); index-- > 0;) {
+        if (stubs[index].jail_pid == jail_pid)
+            return stubs[index].host_pid;
+    }
+    return 0;
 }

@@ -264,12 +264,19 @@ int cgroup_make(const struct cgroup *cgroup)
 
 int cgroup_join(const struct cgroup *cgroup)
 {
+    return cgroup_add(cgroup, 0);
+}
+
+int cgroup_add(const struct cgroup *cgroup, pid_t pid)
+{
+    char digits[16];
+    (void)snprintf(digits, sizeof(digits), "%d", pid);
     for (size_t index = 0; index < cgroup->count; index++) {
         const struct cgroup_folder *folder = &cgroup->folders[index];
         /* Moving a thread, where that is possible, spares the host a wait of milliseconds. */
-        int result = cgroup_write(cgroup, folder->controller, "tasks", "0");
+        int result = cgroup_write(cgroup, folder->controller, "tasks", digits);
         if (result == -ENOENT)
-            result = cgroup_write(cgroup, folder->controller, "cgroup.procs", "0");
+            result = cgroup_write(cgroup, folder->controller, "cgroup.procs", digits);
         if (result < 0)
             return fail_with(-result, "cannot join the cgroup %s", folder->path);
     }

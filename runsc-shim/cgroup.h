@@ -3,6 +3,8 @@
 
 #include <limits.h>
 
+#include <sys/types.h>
+
 #include "runsc-shim/json.h"
 
 enum { CGROUP_FOLDERS_MAX = 16 };
@@ -36,6 +38,9 @@ int cgroup_make(const struct cgroup *cgroup);
 
 /* Moves the calling process, which has one thread, into it. */
 int cgroup_join(const struct cgroup *cgroup);
+
+/* The same for another process of one thread. */
+int cgroup_add(const struct cgroup *cgroup, pid_t pid);
 
 /* Leaves a folder that holds someone else's processes. */
 void cgroup_remove(const struct cgroup *cgroup);

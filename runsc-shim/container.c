@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "platform/base/heap.h"
 #include "runsc-shim/connection.h"
 #include "runsc-shim/failure.h"
 
@@ -88,6 +89,10 @@ static int load(struct container *container)
     container->status = parse_status(json_required(state, "status"));
     container->stand_in = parse_process(json_required(state, "standIn"));
     container->sentry = parse_process(json_required(state, "sentry"));
+    container->is_member = json_boolean(json_member(state, "member"), false);
+    container->is_paused_inside = json_boolean(json_member(state, "pausedInside"), false);
+    heap_free(container->policy);
+    container->policy = heap_string(bytes_of_string(json_string(json_member(state, "policy"), "")));
     container->bundle = json_string(json_required(state, "bundle"), "");
     container->rootfs = json_string(json_required(state, "rootfs"), "");
     span_copy_string(SPAN_OF(container->created.text),
@@ -108,6 +113,9 @@ int container_save(struct container *container)
     cJSON_AddStringToObject(state, "status", status_name(container->status));
     add_process(state, "standIn", container->stand_in);
     add_process(state, "sentry", container->sentry);
+    cJSON_AddBoolToObject(state, "member", container->is_member);
+    cJSON_AddBoolToObject(state, "pausedInside", container->is_paused_inside);
+    cJSON_AddStringToObject(state, "policy", container->policy ?: "");
     cJSON_AddStringToObject(state, "bundle", container->bundle);
     cJSON_AddStringToObject(state, "rootfs", container->rootfs);
     cJSON_AddStringToObject(state, "created", container->created.text);
@@ -211,6 +219,7 @@ void container_close(struct container *container)
 {
     close_fd(&container->directory);
     cgroup_free(&container->cgroup);
+    heap_free(MOVE(container->policy));
     json_file_free(&container->file);
 }
 

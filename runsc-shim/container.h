@@ -28,6 +28,9 @@ struct container {
     enum status status; /* as of container_open or container_lock */
     struct host_process stand_in;
     struct host_process sentry;
+    bool is_member;        /* of another container's sandbox, so `sentry` is not its own */
+    bool is_paused_inside; /* by the Sentry, not by its cgroup */
+    char *policy;          /* as in struct pod */
     const char *bundle;
     const char *rootfs;
     struct timestamp created;

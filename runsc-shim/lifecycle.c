@@ -3,8 +3,10 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "platform/base/heap.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/hooks.h"
+#include "runsc-shim/member.h"
 #include "runsc-shim/placement.h"
 #include "runsc-shim/policy/keeper.h"
 #include "runsc-shim/sandbox.h"
@@ -13,9 +15,13 @@ enum { KILL_PATIENCE_MILLISECONDS = 10000 };
 
 /* Whatever is made is first recorded, so that delete can clear up after a crash at any step. */
 static int start_sandbox(struct container *container, struct stand_in *stand_in,
-                         const struct settings *settings, const struct config *config,
-                         const struct attachment *attachment)
+                         const struct settings *settings, const struct config *given,
+                         const struct attachment *attachment, const struct pod *pod)
 {
+    struct config adjusted = *given;
+    pod_adjust_resources(&adjusted.resources, given->annotations);
+    const struct config *config = &adjusted;
+    container->is_member = pod->is_joined;
     TRY(placement_prepare(container, settings, config));
     pid_t pid = TRY(stand_in_fork(stand_in, attachment, &config->process));
     TRY(placement_finish(container, settings, config, stand_in));
@@ -41,9 +47,14 @@ int lifecycle_create(struct container *container, struct stand_in *stand_in,
     if (geteuid() != 0 && !config->users.is_wanted)
         return fail("a container without a user namespace needs root: run this with sudo, or start "
                     "from the config.json of \"runsc-c spec --rootless\"");
+    SCOPED_POD(pod);
+    TRY(pod_find(&pod, settings, config));
+    if (pod.is_joined)
+        return fail("a container cannot join the sandbox of another");
     TRY(container_claim(container, settings->root, id, config));
+    container->policy = heap_string(text_bytes(&pod.policy));
     *stand_in = (struct stand_in){.report = -1};
-    if (start_sandbox(container, stand_in, settings, config, attachment) == 0)
+    if (start_sandbox(container, stand_in, settings, config, attachment, &pod) == 0)
         return 0;
     failure_report();
     stand_in_abandon(stand_in);
@@ -74,6 +85,8 @@ int lifecycle_start(struct container *container)
 /* This must work whatever the Sentry does, and a frozen process cannot die. */
 int lifecycle_kill(const struct container *container)
 {
+    if (container->is_member)
+        return member_kill(container);
     TRY(host_process_signal(container->sentry, SIGKILL));
     cgroup_thaw(&container->cgroup);
     return 0;
@@ -87,7 +100,8 @@ static int end_processes(const struct container *container)
         !host_process_await(container->stand_in, KILL_PATIENCE_MILLISECONDS))
         TRY(host_process_signal(container->stand_in, SIGKILL));
     if (!host_process_await(container->stand_in, KILL_PATIENCE_MILLISECONDS) ||
-        !host_process_await(container->sentry, KILL_PATIENCE_MILLISECONDS))
+        (!container->is_member &&
+         !host_process_await(container->sentry, KILL_PATIENCE_MILLISECONDS)))
         return fail("container %s is still running after SIGKILL", container->id);
     return 0;
 }

@@ -5,6 +5,9 @@
  * ones and passes them in. A connection that has made a process owns it: the process is killed when
  * the connection ends. Everything that the Sentry sends is hostile input.
  *
+ * A connection speaks of the container of the one that passed it in. After CONTROL_JOIN it is the
+ * link of a new container, which CONTROL_CREATE then makes and which ends with its first process.
+ *
  * A message is a header and a body, with any descriptors attached to its first byte. Integers are
  * little-endian. A string is a u32 size and that many bytes, of which only the last is zero. A list
  * is a u32 count and its items. A newer command must manage an older sandbox, so a type never
@@ -52,6 +55,9 @@ enum control_type {
     CONTROL_EXEC = 3,      /* process; its descriptors */
     CONTROL_KILL = 4,      /* u32 signal, u32 whether for every process or only the first */
     CONTROL_PROCESSES = 5, /* gives a list of {u32 pid, u32 parent, u32 user, u8 state, string} */
+    CONTROL_JOIN = 16,     /* u32 CONTROL_SHARE_ flags; a link to its network Gofer, if it has one.
+                              Gives the connection a new container, and u32 (the zygote of its stubs) */
+    CONTROL_PAUSE = 17,    /* u32 whether the container's tasks are to stop, or to go on */
     CONTROL_CENSUS = 32,   /* gives u64 tasks, u64 their limit, list of u32 (each process's stub) */
     /* string (a file's content), list of string (paths to show it at; only the first is made) */
     CONTROL_COVER = 40,
@@ -77,6 +83,14 @@ enum {
     CONTROL_CONTAINER_READ_ONLY = 1,
     CONTROL_CONTAINER_TRACE_CALLS = 2,
     CONTROL_CONTAINER_PATCH_CALLS = 4,
+};
+
+/* What a new container has in common with the one whose connection it joins by. */
+enum {
+    CONTROL_SHARE_PROCESSES = 1,
+    CONTROL_SHARE_IPC = 2,
+    CONTROL_SHARE_NAMES = 4,
+    CONTROL_SHARE_NETWORK = 8,
 };
 
 enum control_filesystem {

@@ -37,10 +37,11 @@ static int send_signal(const struct settings *settings, char **arguments)
         return fail("container not running");
     if (signal == SIGKILL)
         return lifecycle_kill(&container);
+    bool is_frozen = container.status == PAUSED && !container.is_paused_inside;
     /* The stand-in passes it on when it thaws. */
-    if (container.status == PAUSED && !all && signal != SIGSTOP)
+    if (is_frozen && !all && signal != SIGSTOP)
         return host_process_signal(container.stand_in, (int)signal);
-    if (container.status == PAUSED)
+    if (is_frozen)
         return fail("container %s is paused: resume it first", container.id);
 
     SCOPED_FD connection = TRY(container_connect(&container));

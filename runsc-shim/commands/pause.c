@@ -1,6 +1,17 @@
 /* pause, and resume, which undoes it. */
 #include "runsc-shim/commands/commands.h"
-#include "runsc-shim/container.h"
+#include "runsc-shim/member.h"
+
+static int change_cgroup(const struct container *container, enum status to)
+{
+    if (container->cgroup.count == 0)
+        return fail("cannot pause a container without a cgroup: set linux.cgroupsPath");
+    if (to == PAUSED)
+        return cgroup_freeze(&container->cgroup);
+    if (cgroup_thaw(&container->cgroup) < 0)
+        return fail("cannot thaw the cgroup of container %s", container->id);
+    return 0;
+}
 
 static int change(const struct settings *settings, const struct syntax *syntax, char **arguments,
                   enum status from, enum status to)
@@ -11,12 +22,10 @@ static int change(const struct settings *settings, const struct syntax *syntax, 
     TRY(container_lock(&container));
     if (container.status != from)
         return fail("container not %s: it is %s", status_name(from), status_name(container.status));
-    if (container.cgroup.count == 0)
-        return fail("cannot pause a container without a cgroup: set linux.cgroupsPath");
-    if (to == PAUSED)
-        TRY(cgroup_freeze(&container.cgroup));
-    else if (cgroup_thaw(&container.cgroup) < 0)
-        return fail("cannot thaw the cgroup of container %s", container.id);
+    bool inside = to == PAUSED ? container.is_member || pod_has_members(&container)
+                               : container.is_paused_inside;
+    TRY(inside ? member_pause(&container, to == PAUSED) : change_cgroup(&container, to));
+    container.is_paused_inside = inside && to == PAUSED;
     container.status = to;
     return container_save(&container);
 }

@@ -90,6 +90,19 @@ static int namespace_flag(const char *type)
     return 0;
 }
 
+/* Gives whether that kind can be joined. A guest sees only its own cgroup in any namespace. */
+static bool note_path(struct config *config, int flag, const char *path)
+{
+    const char **place = flag == CLONE_NEWNET   ? &config->network_path
+                         : flag == CLONE_NEWPID ? &config->joined.pid
+                         : flag == CLONE_NEWIPC ? &config->joined.ipc
+                         : flag == CLONE_NEWUTS ? &config->joined.uts
+                                                : NULL;
+    if (place)
+        *place = path;
+    return place || flag == CLONE_NEWCGROUP;
+}
+
 /* The guest is always apart from the host in every one of them. */
 static void parse_namespaces(struct config *config, struct json array)
 {
@@ -108,9 +121,7 @@ static void parse_namespaces(struct config *config, struct json array)
                 .is_wanted = true, .path = json_is_set(path) ? json_string(path, NULL) : NULL};
         else if (!json_string(path, "")[0])
             config->new_namespaces |= flag & (CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
-        else if (flag == CLONE_NEWNET)
-            config->network_path = json_string(path, "");
-        else
+        else if (!note_path(config, flag, json_string(path, "")))
             json_fail(path, "is not supported: a sandbox cannot join another %s namespace", name);
         seen |= flag;
     }

@@ -51,6 +51,11 @@ struct mount_config {
     int tree; /* such a mount's source, once it is mapped; else zero */
 };
 
+/* Namespaces to join besides the network's. Each may be NULL. */
+struct namespace_paths {
+    const char *pid, *ipc, *uts;
+};
+
 struct config {
     struct json_file file;
     char bundle[PATH_MAX];
@@ -73,6 +78,7 @@ struct config {
 
     int new_namespaces;       /* CLONE_NEW bits: the stand-in's, as handles for the caller */
     const char *network_path; /* a namespace for the stand-in to join, or NULL */
+    struct namespace_paths joined;
     struct user_namespace users;
     const char *cgroup_path;
     struct resources resources;

@@ -1,5 +1,6 @@
 #include "runsc-shim/policy/guest_files.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mount.h>
@@ -11,6 +12,7 @@
 #include "runsc-shim/failure.h"
 #include "runsc-shim/policy/guest_path.h"
 
+#define CERTIFICATE_START "-----BEGIN CERTIFICATE-----"
 #define GUEST_TRUST_PATH "/dev/runsc-c/ca-certificates.crt"
 
 enum { FILE_BYTES_MAX = 4 * 1024 * 1024 };
@@ -75,7 +77,7 @@ static bool add_certificates(const struct config *config, const char *path, stru
         return false;
     const char *end = content.data;
     for (const char *start;
-         (start = strstr(end, "-----BEGIN CERTIFICATE-----")) && (end = strstr(start, last));)
+         (start = strstr(end, CERTIFICATE_START)) && (end = strstr(start, last));)
         text_printf(trusted, "%.*s%s\n", (int)(end - start), start, last);
     return true;
 }
@@ -127,4 +129,41 @@ int trust_install(const struct container *container, const char *trusted)
     SCOPED_FD connection = TRY(container_connect(container));
     TRY(connection_request(connection, CONTROL_COVER, &body, NULL));
     return replace_file(container->directory, TRUST_FILE, trusted);
+}
+
+/* Appends the last certificate of the container's file. Gives whether it has one. */
+static bool add_authority(const struct container *container, struct text *trusted)
+{
+    SCOPED_TEXT(file);
+    const char *last = NULL;
+    if (read_whole_file(container->directory, TRUST_FILE, SIZE_MAX / 2, &file) < 0 || !file.length)
+        return false;
+    for (const char *next = file.data; (next = strstr(next, CERTIFICATE_START)); next = &next[1])
+        last = next;
+    text_printf(trusted, "%s", last ?: "");
+    return last;
+}
+
+int trust_inherit(struct config *config, const struct container *member,
+                  const struct container *peer)
+{
+    SCOPED_TEXT(authority);
+    if (!add_authority(peer, &authority))
+        return 0;
+    SCOPED_FD file = TRY(trust_prepare(config, member, trust_host_roots()));
+    int result = authority.failed ? -ENOMEM : write_all(file, text_bytes(&authority));
+    return result < 0 ? fail_with(-result, "cannot write the sandbox's certificates") : 0;
+}
+
+int trust_pass_on(const struct container *peer, const struct container *member)
+{
+    SCOPED_TEXT(authority);
+    if (faccessat(member->directory, TRUST_FILE, F_OK, 0) == 0 || !add_authority(peer, &authority))
+        return 0;
+    SCOPED_CONFIG(config);
+    TRY(config_load(&config, member->bundle));
+    SCOPED_TEXT(trusted);
+    trust_gather(&config, trust_host_roots(), &trusted);
+    text_append(&trusted, text_bytes(&authority));
+    return trusted.failed ? fail("out of memory") : trust_install(member, trusted.data);
 }

@@ -15,6 +15,14 @@ int trust_prepare(struct config *config, const struct container *container, cons
 /* Does the same for a container that has been made, with the whole of the file's content. */
 int trust_install(const struct container *container, const char *trusted);
 
+/*
+ * These two give a member of a sandbox the authority that `peer` trusts, if it has one: the first
+ * as trust_prepare does, and the second as trust_install does.
+ */
+int trust_inherit(struct config *config, const struct container *member,
+                  const struct container *peer);
+int trust_pass_on(const struct container *peer, const struct container *member);
+
 /* If the container has such a file, points the process's TLS libraries at it. */
 void trust_set_environment(struct process_config *process, const struct container *container);
 

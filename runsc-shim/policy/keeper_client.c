@@ -5,6 +5,7 @@
 
 #include "runsc-shim/connection.h"
 #include "runsc-shim/failure.h"
+#include "runsc-shim/pod.h"
 #include "runsc-shim/policy/guest_files.h"
 #include "runsc-shim/policy/keeper.h"
 #include "runsc-shim/policy/load.h"
@@ -55,10 +56,25 @@ static int ensure_trust(const struct container *container, struct bytes layer)
     return trust_install(container, trusted.data ?: "");
 }
 
+/* The Sentry could reach out by that network, whatever the policy of the first said. */
+static int refuse_other_network(const struct container *first, const struct container *member)
+{
+    if (!has_entry(member, IDLE_POLICY_SOCKET) && !has_entry(member, POLICY_SOCKET))
+        return 0;
+    return fail("cannot set the policy of container %s while container %s is in its sandbox with "
+                "another network",
+                first->id, member->id);
+}
+
 int keeper_set_policy(const struct container *container, const char *path, struct bytes layer)
 {
     char absolute[PATH_MAX];
     TRY(path_make_absolute(SPAN_OF(absolute), path));
+    if (container->is_member)
+        return fail("container %s is in another's sandbox: set the policy of the pod's first "
+                    "container, which holds for all",
+                    container->id);
+    TRY(pod_visit_members(container, refuse_other_network));
     if (renameat(container->directory, IDLE_POLICY_SOCKET, container->directory, POLICY_SOCKET) <
             0 &&
         !has_entry(container, POLICY_SOCKET))
@@ -68,6 +84,7 @@ int keeper_set_policy(const struct container *container, const char *path, struc
         TRY(tell_resolvers(container));
     TRY(ask(container, KEEPER_CHECK_FILE, bytes_of_string(absolute), NULL));
     TRY(ensure_trust(container, layer));
+    TRY(pod_visit_members(container, trust_pass_on));
     return ask(container, KEEPER_SET, layer, NULL);
 }
 

@@ -15,6 +15,7 @@ sentry_sources += files(
   'filesystems.c',
   'guest.c',
   'jail.c',
+  'member.c',
   'mounts.c',
   'request.c',
   'server.c',

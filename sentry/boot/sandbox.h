@@ -31,7 +31,7 @@ struct container {
     struct guest *first;
     int network_link; /* for a network of its own; or -1 */
     bool owns_network;
-    size_t launches; /* processes that are being loaded; `kernel.drained` hears of each */
+    size_t requests; /* that are being served; `kernel.drained` hears of the end of each */
 
     bool is_member; /* see member.h */
     struct nursery nursery;

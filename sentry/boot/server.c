@@ -8,7 +8,9 @@
 #include "sentry/boot/census.h"
 #include "sentry/boot/cover.h"
 #include "sentry/boot/guest.h"
+#include "sentry/boot/member.h"
 #include "sentry/fs/tty/console.h"
+#include "sentry/kernel/freezer.h"
 #include "sentry/kernel/launch.h"
 
 enum { SIGNAL_LAST = 64 };
@@ -16,6 +18,8 @@ enum { SIGNAL_LAST = 64 };
 struct connection {
     struct container *container;
     int fd;
+    bool may_create; /* its container is empty */
+    bool has_joined;
     struct caller caller;
     struct watch watch;
     struct control_message incoming;
@@ -73,12 +77,28 @@ static int check_running(struct container *container, struct request *request)
 static int create_container(struct connection *connection, struct request *request)
 {
     struct container *container = connection->container;
-    if (container->fs)
+    if (!connection->may_create)
         return refuse(request, -EEXIST, "the sandbox already has a container");
+    connection->may_create = false;
     TRY(container_create(container, request));
     TRY(guest_prepare(&connection->guest, container, request));
     container->first = &connection->guest;
     return 0;
+}
+
+static int join(struct connection *connection, struct request *request)
+{
+    TRY(check_running(connection->container, request));
+    if (connection->has_joined || connection->guest.owner)
+        return -EALREADY;
+    struct container *member = NULL;
+    int result = member_create(connection->container, request, &member);
+    if (member) {
+        connection->container = member;
+        connection->has_joined = true;
+        connection->may_create = result == 0;
+    }
+    return result;
 }
 
 static int start_container(struct container *container, struct request *request)
@@ -97,6 +117,19 @@ static int execute(struct connection *connection, struct request *request)
         return -EALREADY;
     TRY(guest_prepare(&connection->guest, connection->container, request));
     guest_start(&connection->guest);
+    return 0;
+}
+
+static int pause_container(struct container *container, struct request *request)
+{
+    bool stops = read_u32(&request->body);
+    if (!reader_finished(&request->body))
+        return -EINVAL;
+    TRY(check_running(container, request));
+    if (stops)
+        freezer_freeze(&container->kernel);
+    else
+        freezer_thaw(&container->kernel);
     return 0;
 }
 
@@ -125,6 +158,10 @@ static int answer(struct connection *connection, uint16_t type, struct request *
     case CONTROL_EXEC:
         budget_select(&container->budget);
         return execute(connection, request);
+    case CONTROL_JOIN:
+        return join(connection, request);
+    case CONTROL_PAUSE:
+        return pause_container(container, request);
     case CONTROL_START:
         return start_container(container, request);
     case CONTROL_KILL:
@@ -169,7 +206,11 @@ static int serve_message(struct connection *connection)
     if (message->header.type >= CONTROL_ATTACH) {
         take_notice(connection, message->header.type, &request);
     } else {
+        struct container *container = connection->container;
+        container->requests++;
         result = answer(connection, message->header.type, &request);
+        container->requests--;
+        wait_queue_wake(&container->kernel.drained, EVENTS_ALL);
         budget_select(NULL);
         result = send_reply(connection, &request, result);
     }
@@ -212,7 +253,11 @@ static void serve_connection(void *argument)
         launch_signal(guest->process, SIGKILL);
     while (guest->process && !guest->exited)
         fiber_park();
+    if (connection->has_joined)
+        member_drain(connection->container);
     report_exit(connection);
+    if (connection->has_joined)
+        member_release(connection->container);
     watch_stop(&connection->watch);
     host_close(connection->fd);
     control_message_clear(&connection->incoming);
@@ -234,9 +279,9 @@ static void attach(struct container *container, int fd)
 
 void sandbox_serve(struct sandbox *sandbox, int link)
 {
-    struct container *container =
-        &(struct container){.sandbox = sandbox, .budget.limit = sandbox->host_memory};
-    struct connection connection = {.container = container, .fd = link};
+    struct container *container = &(struct container){0};
+    container_init(container, sandbox, sandbox->platform);
+    struct connection connection = {.container = container, .fd = link, .may_create = true};
     int result = serve_messages(&connection);
     if (result < 0) {
         log_debug("the link to the stand-in ended: %s", strerrorname_np(-result));
