@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -70,6 +71,30 @@ static int open_state(const struct container *container)
     return written ? take_fd(&file) : fail_errno("cannot pass the state to a hook");
 }
 
+/* A rootless caller may not join even a namespace that it is in, so those are left out. */
+static bool join_namespaces_of(pid_t pid)
+{
+    static const struct {
+        const char *name;
+        int flag;
+    } kinds[] = {{"user", CLONE_NEWUSER},
+                 {"net", CLONE_NEWNET},
+                 {"ipc", CLONE_NEWIPC},
+                 {"uts", CLONE_NEWUTS}};
+    int flags = 0;
+    for (size_t index = 0; index < ARRAY_LENGTH(kinds); index++) {
+        char path[64];
+        struct stat theirs, ours;
+        (void)snprintf(path, sizeof(path), "/proc/%d/ns/%s", pid, kinds[index].name);
+        if (stat(path, &theirs) < 0)
+            return false;
+        (void)snprintf(path, sizeof(path), "/proc/self/ns/%s", kinds[index].name);
+        if (stat(path, &ours) < 0 || ours.st_ino != theirs.st_ino)
+            flags |= kinds[index].flag;
+    }
+    return !flags || (setns(pidfd_open(pid, 0), flags) == 0 && jail_become_root() == 0);
+}
+
 /* `namespaces` is the pid whose namespaces it joins, or zero. */
 static _Noreturn void become_hook(const struct hook *hook, int input, int output, pid_t namespaces)
 {
@@ -82,8 +107,7 @@ static _Noreturn void become_hook(const struct hook *hook, int input, int output
     sigprocmask(SIG_SETMASK, &none, NULL);
     const char *only_path[] = {hook->path, NULL};
     const int standard[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
-    if (!namespaces ||
-        setns(pidfd_open(namespaces, 0), CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) == 0) {
+    if (!namespaces || join_namespaces_of(namespaces)) {
         jail_keep_descriptors(standard, ARRAY_LENGTH(standard));
         execve(hook->path, (char **)(hook->arguments[0] ? hook->arguments : only_path),
                (char **)hook->environment);

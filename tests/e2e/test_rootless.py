@@ -115,6 +115,14 @@ class Rootless(Users):
         self.assertEqual((done.stdout, done.stderr), ("0\n", ""))
         self.assertTrue((self.bundle.path / "run/runsc-c" / ID).is_dir())
 
+    def test_a_hook_runs_in_the_containers_namespaces(self):
+        self.map_ids(OWN_ID)
+        self.config["linux"]["namespaces"].remove({"type": "ipc"})
+        self.config["hooks"] = {"createContainer": [{"path": "/bin/sh", "args": [
+            "sh", "-c", f"cd {self.bundle.rootfs}; id -u >seen"]}]}
+        self.become_user()
+        self.assertEqual(self.output_of("cat /seen"), "0\n")
+
     def test_what_the_user_cannot_have_is_refused(self):
         self.become_user()
         self.bundle.save()
