@@ -7,9 +7,20 @@
 #include <stdint.h>
 #include <sys/syscall.h>
 
+#ifdef INSTRUMENTED_BUILD
+/* A fuzzer defines this to see each call first. It gives nonzero if it has answered the call. */
+__attribute__((weak)) int host_syscall_diverted(int64_t number, const uint64_t *arguments,
+                                                int64_t *result);
+#endif
+
 static inline int64_t host_syscall6(int64_t number, uint64_t first, uint64_t second, uint64_t third,
                                     uint64_t fourth, uint64_t fifth, uint64_t sixth)
 {
+#ifdef INSTRUMENTED_BUILD
+    const uint64_t arguments[] = {first, second, third, fourth, fifth, sixth};
+    if (host_syscall_diverted && host_syscall_diverted(number, arguments, &number))
+        return number;
+#endif
     register uint64_t r10 __asm__("r10") = fourth;
     register uint64_t r8 __asm__("r8") = fifth;
     register uint64_t r9 __asm__("r9") = sixth;

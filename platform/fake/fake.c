@@ -22,7 +22,8 @@ struct fake_space {
 struct fake_context {
     struct context context;
     struct fpu_state fpu;
-    bool in_run, interrupted;
+    struct fiber *runner; /* while it runs */
+    bool interrupted;
 };
 
 static struct fake_memory *memory_of(struct space *space)
@@ -129,18 +130,27 @@ static void run(struct context *context, struct stop *stop)
         CONTAINER_OF(context->space->platform, struct fake_platform, platform);
     struct fake_context *own = fake_of(context);
     *stop = (struct stop){.reason = STOP_INTERRUPT};
-    own->in_run = true;
+    own->runner = fiber_current();
     fiber_yield();
     if (own->interrupted)
         context->registers.orig_rax = NOT_A_SYSCALL;
     else
         fake->guest(context, stop, fake->argument);
-    own->in_run = own->interrupted = false;
+    own->runner = NULL;
+    own->interrupted = false;
 }
 
 static void interrupt(struct context *context)
 {
-    fake_of(context)->interrupted = fake_of(context)->in_run;
+    struct fake_context *own = fake_of(context);
+    own->interrupted = own->runner;
+    if (own->runner)
+        fiber_wake(own->runner);
+}
+
+bool fake_is_interrupted(struct context *context)
+{
+    return fake_of(context)->interrupted;
 }
 
 /* A fake thread neither spins nor fails to answer. */

@@ -6,5 +6,8 @@
 /* Stands in for guest code: sets `context->registers` and `stop` as the next stop would. */
 typedef void fake_guest(struct context *context, struct stop *stop, void *argument);
 
+/* For a guest that parks: an interrupt wakes it, and it should then return with `stop` as it is. */
+bool fake_is_interrupted(struct context *context);
+
 struct platform *fake_platform_create(fake_guest *guest, void *argument);
 void fake_platform_destroy(struct platform *platform);

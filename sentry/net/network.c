@@ -3,6 +3,7 @@
 #include "platform/base/random.h"
 #include "sentry/net/rights.h"
 #include "sentry/net/settings.h"
+#include "sentry/net/uplink.h"
 
 struct network *network_create(void)
 {
@@ -24,6 +25,10 @@ void network_destroy(struct network *network)
 {
     rights_collect(network);
     CHECK(list_is_empty(&network->sockets));
+    uplink_end(network);
+    heap_free(network->uplink);
+    while (!list_is_empty(&network->spare_transits))
+        heap_free(list_pop(&network->spare_transits)); /* each begins with its link */
     interfaces_free(network);
     heap_free(network->folders);
     heap_free(network);

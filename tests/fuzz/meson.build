@@ -7,6 +7,8 @@ command_parts = declare_dependency(dependencies: [sentry, gofer, cjson, seccomp]
     build_by_default: false))
 fuzzers += {'config': {'dependencies': command_parts}}
 
+subdir('sentry')
+
 fuzz_support = static_library('fuzz', 'fuzz.c', dependencies: platform, build_by_default: false)
 fuzz_programs = []
 foreach name, parts : fuzzers

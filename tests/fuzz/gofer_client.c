@@ -1,0 +1,12 @@
+/* The Sentry's end of 9P, against a server that lies. */
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/sentry/script.h"
+
+void fuzz_set_up(void)
+{
+}
+
+void fuzz_one(struct bytes input)
+{
+    script_run(&(struct script){.text = input, .surroundings = &file_peer});
+}

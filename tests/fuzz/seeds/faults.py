@@ -1,0 +1,5 @@
+from ._scripts import GOFER, KERNEL, UPLINK
+
+SEEDS = [bytes([surroundings]) + script for surroundings, scripts in enumerate((KERNEL, GOFER, UPLINK))
+         for script in (b"", *scripts)]
+QUICK_RUNS = 0

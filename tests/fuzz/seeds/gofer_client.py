@@ -1,0 +1,4 @@
+from ._scripts import GOFER
+
+SEEDS = GOFER
+QUICK_RUNS = 600

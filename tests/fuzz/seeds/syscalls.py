@@ -1,0 +1,4 @@
+from ._scripts import KERNEL
+
+SEEDS = KERNEL
+QUICK_RUNS = 600

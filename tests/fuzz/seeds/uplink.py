@@ -1,0 +1,4 @@
+from ._scripts import UPLINK
+
+SEEDS = UPLINK
+QUICK_RUNS = 600

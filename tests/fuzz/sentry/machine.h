@@ -1,0 +1,35 @@
+/*
+ * A whole kernel on the fake platform, with a container's usual mounts over a tmpfs. Its three
+ * processes share their descriptors, of which 0 is a host socket, 1 a host pipe and 2 a host file.
+ * Everything here runs in a simulation's body.
+ */
+#pragma once
+
+#include "platform/fake/fake.h"
+#include "sentry/kernel/task.h"
+#include "sentry/vfs/vfs.h"
+
+/* The one program, /program, has writable memory here. */
+enum { GUEST_DATA = 0x600000, GUEST_DATA_BYTES = 0x1c000 };
+
+struct machine {
+    struct budget budget;
+    struct vfs vfs;
+    struct kernel kernel;
+    struct device_driver memory_devices, terminals;
+    struct fs_context *fs;
+    int host_ends[2]; /* of descriptors 0 and 1 */
+};
+
+/* Even after a failure, machine_halt must follow. */
+int machine_boot(struct machine *machine, fake_guest *guest, void *argument);
+
+int machine_write_file(struct machine *machine, const char *path, struct bytes content);
+
+/* Takes the filesystem, and makes its mount point. */
+int machine_mount(struct machine *machine, const char *path, struct filesystem *filesystem);
+
+int machine_launch(struct machine *machine, const char *path, unsigned processes);
+
+/* Kills every process and takes the kernel apart. */
+void machine_halt(struct machine *machine);

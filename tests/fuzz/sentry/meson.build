@@ -1,0 +1,24 @@
+# What simulation.c stands in for.
+simulated = ['clock_deadline_after', 'clock_monotonic', 'clock_realtime', 'fiber_yield',
+  'heap_allocate', 'heap_resize', 'heap_string', 'host_call_begin', 'host_call_end',
+  'pool_allocate', 'random_fill', 'random_u64', 'timer_start', 'timer_stop']
+wrapping = []
+foreach name : simulated
+  wrapping += '-Wl,--wrap=' + name
+endforeach
+
+# Without coverage counters, which would reward inputs for exercising the harness.
+harness = sentry.partial_dependency(includes: true)
+simulation = declare_dependency(dependencies: sentry, link_args: wrapping,
+  link_whole: static_library('simulation', 'file_peer.c', 'line.c', 'machine.c', 'network_peer.c',
+    'peers.c', 'script.c', 'simulation.c', dependencies: harness, build_by_default: false))
+scripted = declare_dependency(dependencies: simulation,
+  link_whole: static_library('mutator', 'mutator.c', dependencies: harness, build_by_default: false))
+
+fuzzers += {
+  'faults': {'dependencies': scripted},
+  'gofer_client': {'dependencies': scripted},
+  'loader': {'dependencies': simulation},
+  'syscalls': {'dependencies': scripted},
+  'uplink': {'dependencies': scripted},
+}
