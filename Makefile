@@ -19,7 +19,7 @@
 BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config check libcjson-dev \
                  libc-ares-dev libelf-dev libidn2-dev libseccomp-dev libssl-dev libsystemd-dev \
                  libxxhash-dev node-llhttp
-TEST_PACKAGES = busybox-static curl diod iproute2 openssl python3 uidmap
+TEST_PACKAGES = busybox-static curl diod iproute2 iptables openssl python3 uidmap
 ENGINE_PACKAGES = busybox-static catatonit conmon containerd containernetworking-plugins docker.io \
                   iproute2 iptables mount podman procps python3 runc uidmap
 LINT_PACKAGES = clang-format clang-tidy mypy pycodestyle pyflakes3 python3 shellcheck
@@ -114,8 +114,11 @@ test-install: build-packages
 	@.ci/install-packages $(ENGINE_PACKAGES) dpkg-dev git
 	@$(AS_ROOT) python3 -B tests/run_install.py
 
+# The guest runs what is in /usr/bin. Debian's npm conflicts with a Node that is not Debian's.
+unless_present = $(if $(wildcard /usr/bin/$(1)),,$(2))
 test-clients: all
-	@.ci/install-packages $(TEST_PACKAGES) curl git npm python3-pip
+	@.ci/install-packages $(TEST_PACKAGES) $(call unless_present,git,git) \
+		$(call unless_present,pip3,python3-pip) $(call unless_present,npm,npm)
 	@cd tests && $(AS_ROOT) env RUNSC_C=../build/runsc-c python3 -B -m unittest -v e2e.clients
 
 bench: BENCH = bench.compare --json build/bench.json --chart docs/bench.svg

@@ -111,6 +111,9 @@ void held_destroy(struct held *held, bool reset);
 void held_abandon(struct held *held);
 DEFINE_OWNED(held, held_abandon);
 
+/* Ends every flow that a new policy does not allow. */
+void held_review_all(struct guard_owner *owner);
+
 /* The outbound flow of a request. Gives -EINVAL if it names no peer. */
 int flow_of_request(const struct request *request, int protocol, struct flow *flow);
 void flow_name_process(struct flow *flow, const struct request *request);

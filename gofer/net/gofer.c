@@ -61,14 +61,6 @@ static int enter_landlock(void)
     return result ?: landlock_enforce(&landlock);
 }
 
-static void review(struct guard_owner *owner)
-{
-    struct broker *broker = CONTAINER_OF(owner, struct broker, owner);
-    TREE_FOR_EACH (struct held, held, &broker->sockets, link)
-        stream_review(held);
-    conversations_review(broker);
-}
-
 static int set_up(struct broker *broker, const char **step)
 {
     *step = "set up its descriptors";
@@ -84,7 +76,7 @@ static int set_up(struct broker *broker, const char **step)
     *step = "enter Landlock";
     TRY(enter_landlock());
     *step = "set up its policy";
-    broker->owner = (struct guard_owner){&broker->loop, datagrams_answer, review};
+    broker->owner = (struct guard_owner){&broker->loop, datagrams_answer, held_review_all};
     TRY(guard_create(broker->config->guard, &broker->owner, &broker->guard));
     *step = "install its seccomp filter";
     return filter_install(&network_gofer_filter);

@@ -128,6 +128,14 @@ void held_abandon(struct held *held)
     held_destroy(held, true);
 }
 
+void held_review_all(struct guard_owner *owner)
+{
+    struct broker *broker = CONTAINER_OF(owner, struct broker, owner);
+    TREE_FOR_EACH (struct held, held, &broker->sockets, link)
+        stream_review(held);
+    conversations_review(broker);
+}
+
 void flow_name_process(struct flow *flow, const struct request *request)
 {
     struct bytes command = BYTES_OF(request->message.command);

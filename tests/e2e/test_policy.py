@@ -3,6 +3,7 @@ import contextlib
 import http.server
 import json
 import socket
+import subprocess
 from pathlib import Path
 
 from bundle import bind
@@ -445,6 +446,22 @@ class Enforcing(NetworkTest):
         assert made.recv(512)[3] & 15 == code
 """, *self.options(allow=["a.example"]))
         self.assertEqual(asked, [])
+
+    def test_a_mesh_sees_the_owner_and_the_original_destination(self):
+        original_destination = 80  # SO_ORIGINAL_DST
+        self.inside.serve("127.0.0.1", 15001, lambda connection: connection.sendall(
+            connection.getsockopt(socket.SOL_IP, original_destination, 16)[2:8]))
+        rule = "iptables -w -t nat -A OUTPUT -p tcp -m owner --uid-owner 1000 -j REDIRECT --to-ports 15001"
+        self.inside.call(lambda: subprocess.run(rule.split(), check=True))
+        source = """
+    made = create_connection(("a.example", 5432))
+    reply = made.recv(6) if os.getuid() == 1000 else made.send(b"\\0") and made.recv(6)
+    print(reply == (5432).to_bytes(2, "big") + inet_aton(SERVER))
+"""
+        for options in [], self.options(allow=["a.example"]):
+            for user in 1000, 1337:
+                self.process["user"] = {"uid": user, "gid": user}
+                self.assertEqual(self.python(source, *options), f"{user == 1000}\n")
 
     def test_ingress_covers_a_listener_that_was_never_bound(self):
         command = self.python_in_background(r"""

@@ -32,6 +32,13 @@ endforeach
 test('policy', executable('policy', 'policy.c', link_with: unit_support,
   dependencies: [sentry, gofer, check]), suite: 'unit')
 
+# The proxy's objects. Its main is never taken from the archive, as a test has its own.
+proxy_parts = declare_dependency(sources: files('proxy_keeper.c'),
+  link_with: static_library('proxy', objects: proxy.extract_all_objects(recursive: false)),
+  dependencies: [gofer, proxy_libraries])
+test('proxy_connection', executable('proxy_connection', 'proxy_connection.c',
+  link_with: unit_support, dependencies: [proxy_parts, sentry, check]), suite: 'unit')
+
 test('audit_log', executable('audit_log', 'audit_log.c', '../../runsc-shim/failure.c',
   '../../runsc-shim/files.c', '../../runsc-shim/policy/audit_log.c', link_with: unit_support,
   dependencies: [sentry, gofer, check, cjson]), suite: 'unit')
