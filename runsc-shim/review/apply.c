@@ -202,7 +202,8 @@ static int apply_by_stage(const struct saved_review *review, int top, bool force
     (void)snprintf(stage.name, sizeof(stage.name), ".runsc-c-apply-%d", getpid());
     if (mkdirat(top, stage.name, S_IRWXU) < 0)
         return fail_errno("nothing was applied: cannot write in %s", review->directory);
-    SCOPED_FD folder = stage.folder = open_beneath(top, stage.name, O_PATH | O_DIRECTORY);
+    SCOPED_FD folder = open_beneath(top, stage.name, O_PATH | O_DIRECTORY);
+    stage.folder = folder;
     bool is_whole = true;
     if (stage_all(&stage) == 0 && review_check(review, top, forced) == 0)
         commit(&stage, &is_whole);
