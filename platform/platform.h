@@ -66,6 +66,7 @@ struct memory_change {
     struct host_file *file; /* MAP: NULL for anonymous memory; UNMAP: a file going out of use */
     uint64_t offset;        /* MAP */
     struct urange target;   /* MOVE: resizes in place if it starts where `range` does */
+    bool may_lag; /* if it cannot fail, it may wait until this fiber next uses the space */
 };
 
 enum { MEMORY_CHANGES_MAX = 24 };

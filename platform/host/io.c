@@ -47,7 +47,7 @@ struct host_file *host_file_adopt(int fd)
         host_close(fd);
         return NULL;
     }
-    *file = (struct host_file){REFCOUNT_ONE, fd, ++last_id};
+    *file = (struct host_file){.references = REFCOUNT_ONE, .fd = fd, .id = ++last_id};
     return file;
 }
 

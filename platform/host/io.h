@@ -23,7 +23,8 @@ int host_memory_file(const char *name, uint64_t size);
 struct host_file {
     struct refcount references;
     int fd;
-    uint64_t id; /* never reused, and never zero */
+    uint64_t id;           /* never reused, and never zero */
+    int proven_protection; /* what the host has let private mappings of it have */
 };
 
 /* Takes `fd`, even when it fails for lack of memory and returns NULL. */

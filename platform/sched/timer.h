@@ -25,3 +25,9 @@ static inline bool timer_is_running(const struct timer *timer)
 {
     return tree_is_linked(&timer->link);
 }
+
+/* A deadline for periodic work, so that timers whose periods divide each other fire together. */
+static inline int64_t clock_next_multiple(int64_t period)
+{
+    return (clock_monotonic() / period + 1) * period;
+}

@@ -1,26 +1,29 @@
 /*
  * Worker threads. Each runs whatever fibers are runnable, then waits in its duty; a worker without
- * one sleeps as a spare. A worker that is stuck in a host call loses its duty to a spare.
+ * one sleeps as a spare. A worker that is stuck in a host call loses its duty to a spare, unless
+ * that duty is a processor's post.
  */
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "platform/base/syscall.h"
+#include "platform/host/crash.h"
 #include "platform/sched/internal.h"
 #include "platform/sched/lock.h"
 #include "platform/sched/source.h"
 #include "platform/sched/timer.h"
 
 /* In the order in which a free worker takes them up. */
-enum duty { DUTY_NONE, DUTY_EVENTS, DUTY_LISTEN, DUTY_POLL, DUTY_COUNT };
+enum duty { DUTY_NONE, DUTY_EVENTS, DUTY_LISTEN, DUTY_COUNT };
 
 enum {
-    WORKERS_MAX = 16,
-    WORKERS_BEYOND_PROCESSORS = 6,
-    WORKERS_KEPT_FROM_HOST_CALLS = 2, /* for events and listening */
+    HOST_CALL_SLOTS = 4,
+    FREE_WORKERS = HOST_CALL_SLOTS + 2, /* without a post; two are kept for the duties */
+    WORKERS_MAX = FREE_WORKERS + POSTS_MAX,
     WORKER_STACK_BYTES = 256 * 1024,
 };
 
@@ -29,6 +32,8 @@ enum {
 
 struct worker {
     struct execution home;
+    int host_thread;
+    unsigned post;
     enum duty duty;
     bool in_host_call;
     enum host_wait wait;
@@ -45,9 +50,11 @@ struct slot_waiter {
 static struct {
     struct worker workers[WORKERS_MAX];
     unsigned worker_count;
+    cpu_set_t processors;
     unsigned processor_count;
+    unsigned long posts;
     bool stopping;
-    const struct call_source *source;
+    call_listener *listen;
     bool vacant[DUTY_COUNT];
     struct list spares;
     unsigned host_calls[HOST_LONG + 1];
@@ -98,24 +105,22 @@ static void sleep_as_spare(struct worker *worker)
     kernel_lock();
 }
 
+static bool has_post(const struct worker *worker)
+{
+    return worker->post != POST_ANYWHERE;
+}
+
 static void work(struct worker *worker)
 {
     for (fibers_run(&worker->home); !scheduler.stopping; fibers_run(&worker->home)) {
-        take_vacant_duty(worker);
-        switch (worker->duty) {
-        case DUTY_EVENTS:
+        if (!has_post(worker))
+            take_vacant_duty(worker);
+        if (has_post(worker) || worker->duty == DUTY_LISTEN)
+            scheduler.listen(worker->post, worker->host_thread);
+        else if (worker->duty == DUTY_EVENTS)
             watches_wait(true);
-            break;
-        case DUTY_LISTEN:
-            scheduler.source->listen();
-            break;
-        case DUTY_POLL:
-            if (!scheduler.source->poll())
-                worker->duty = DUTY_NONE;
-            break;
-        default:
+        else
             sleep_as_spare(worker);
-        }
     }
 }
 
@@ -126,7 +131,7 @@ static void relieve_stuck_workers(struct timer *watchdog)
             relieve(&scheduler.workers[index]);
     }
     if (scheduler.called_host_lately)
-        timer_start(watchdog, clock_deadline_after(WATCHDOG_PERIOD), relieve_stuck_workers);
+        timer_start(watchdog, clock_next_multiple(WATCHDOG_PERIOD), relieve_stuck_workers);
     scheduler.called_host_lately = false;
 }
 
@@ -138,15 +143,14 @@ static struct worker *worker_of(const struct fiber *fiber)
 /* Long calls get half of the slots at most, so that a slow disk does not hold up guest copies. */
 static bool has_slot_for(enum host_wait wait)
 {
-    unsigned slots = scheduler.worker_count - WORKERS_KEPT_FROM_HOST_CALLS;
-    return scheduler.host_calls[HOST_BRIEF] + scheduler.host_calls[HOST_LONG] < slots &&
-           (wait == HOST_BRIEF || scheduler.host_calls[HOST_LONG] < slots / 2);
+    return scheduler.host_calls[HOST_BRIEF] + scheduler.host_calls[HOST_LONG] < HOST_CALL_SLOTS &&
+           (wait == HOST_BRIEF || scheduler.host_calls[HOST_LONG] < HOST_CALL_SLOTS / 2);
 }
 
 static void wait_for_host_call_slot(enum host_wait wait)
 {
     struct slot_waiter waiter = {.fiber = fiber_current(), .wait = wait};
-    while (!has_slot_for(wait)) {
+    while (!has_post(worker_of(waiter.fiber)) && !has_slot_for(wait)) {
         list_append(&scheduler.slot_waiters, &waiter.link);
         fiber_park();
         list_remove(&waiter.link);
@@ -159,7 +163,7 @@ struct fiber *host_call_begin(enum host_wait wait)
         return NULL;
     wait_for_host_call_slot(wait);
     struct worker *worker = worker_of(fiber_current());
-    scheduler.host_calls[wait]++;
+    scheduler.host_calls[wait] += !has_post(worker);
     worker->wait = wait;
     worker->in_host_call = true;
     if (wait == HOST_LONG || worker->duty == DUTY_EVENTS) {
@@ -167,7 +171,7 @@ struct fiber *host_call_begin(enum host_wait wait)
     } else {
         scheduler.called_host_lately = true;
         if (!timer_is_running(&scheduler.watchdog))
-            timer_start(&scheduler.watchdog, clock_deadline_after(WATCHDOG_PERIOD),
+            timer_start(&scheduler.watchdog, clock_next_multiple(WATCHDOG_PERIOD),
                         relieve_stuck_workers);
     }
     struct fiber *fiber = fiber_detach();
@@ -182,7 +186,7 @@ void host_call_end(struct fiber *fiber)
     kernel_lock();
     fiber_attach(fiber);
     worker_of(fiber)->in_host_call = false;
-    scheduler.host_calls[worker_of(fiber)->wait]--;
+    scheduler.host_calls[worker_of(fiber)->wait] -= !has_post(worker_of(fiber));
     LIST_FOR_EACH (struct slot_waiter, waiter, &scheduler.slot_waiters, link) {
         if (has_slot_for(waiter->wait)) {
             list_remove(&waiter->link);
@@ -207,10 +211,10 @@ void fiber_yield(void)
 
 int sched_init(void)
 {
-    cpu_set_t processors;
-    if (sched_getaffinity(0, sizeof(processors), &processors) < 0)
+    if (sched_getaffinity(0, sizeof(scheduler.processors), &scheduler.processors) < 0)
         return -errno;
-    scheduler.processor_count = (unsigned)CPU_COUNT(&processors);
+    scheduler.processor_count = (unsigned)CPU_COUNT(&scheduler.processors);
+    scheduler.workers[0] = (struct worker){.host_thread = gettid(), .post = POST_ANYWHERE};
     scheduler.worker_count = 1;
     scheduler.vacant[DUTY_EVENTS] = true;
     kernel_lock();
@@ -220,8 +224,11 @@ int sched_init(void)
 
 static _Atomic uint32_t started_threads;
 
-static void *run_worker_thread(void *worker)
+static void *run_worker_thread(void *argument)
 {
+    struct worker *worker = argument;
+    crash_prepare_thread();
+    worker->host_thread = gettid();
     atomic_fetch_add(&started_threads, 1);
     HOST_SYSCALL(SYS_futex, &started_threads, FUTEX_WAKE_PRIVATE, 1);
     kernel_lock();
@@ -232,22 +239,47 @@ static void *run_worker_thread(void *worker)
     return NULL;
 }
 
-int sched_start_workers(void)
+static cpu_set_t processors_of(unsigned post)
 {
-    unsigned wanted = MIN(scheduler.processor_count + WORKERS_BEYOND_PROCESSORS, WORKERS_MAX + 0U);
+    cpu_set_t processors = scheduler.processors;
+    for (unsigned number = 0; post != POST_ANYWHERE && number < CPU_SETSIZE; number++) {
+        if (number % POSTS_MAX != post)
+            CPU_CLR(number, &processors);
+    }
+    return processors;
+}
+
+static int start_worker(unsigned post)
+{
+    cpu_set_t processors = processors_of(post);
+    if (CPU_COUNT(&processors) == 0)
+        return 0;
+    struct worker *worker = &scheduler.workers[scheduler.worker_count++];
+    worker->post = post;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     int error = pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-    while (!error && scheduler.worker_count < wanted) {
-        pthread_t thread;
-        error = pthread_create(&thread, &attributes, run_worker_thread,
-                               &scheduler.workers[scheduler.worker_count++]);
+    if (!error && has_post(worker)) {
+        scheduler.posts |= 1UL << post;
+        error = pthread_attr_setaffinity_np(&attributes, sizeof(processors), &processors);
     }
+    pthread_t thread;
+    error = error ?: pthread_create(&thread, &attributes, run_worker_thread, worker);
     pthread_attr_destroy(&attributes);
-    /* A starting thread makes host calls that the Sentry's filter does not allow. */
-    for (uint32_t started = 0; !error && (started = atomic_load(&started_threads)) < wanted - 1;)
-        HOST_SYSCALL(SYS_futex, &started_threads, FUTEX_WAIT_PRIVATE, started);
     return -error;
+}
+
+int sched_start_workers(void)
+{
+    while (scheduler.worker_count < FREE_WORKERS)
+        TRY(start_worker(POST_ANYWHERE));
+    for (unsigned post = 0; scheduler.listen && post < POSTS_MAX; post++)
+        TRY(start_worker(post));
+    /* A starting thread makes host calls that the Sentry's filter does not allow. */
+    for (uint32_t started = 0;
+         (started = atomic_load(&started_threads)) < scheduler.worker_count - 1;)
+        HOST_SYSCALL(SYS_futex, &started_threads, FUTEX_WAIT_PRIVATE, started);
+    return 0;
 }
 
 void sched_run(void)
@@ -266,13 +298,18 @@ unsigned sched_processor_count(void)
     return scheduler.processor_count;
 }
 
-void sched_set_source(const struct call_source *source)
+void sched_set_listener(call_listener *listen)
 {
-    scheduler.source = source;
+    scheduler.listen = listen;
     offer_duty(DUTY_LISTEN);
 }
 
-void sched_start_polling(void)
+unsigned long sched_posts(void)
 {
-    offer_duty(DUTY_POLL);
+    return scheduler.posts;
+}
+
+unsigned sched_current_post(void)
+{
+    return worker_of(fiber_current())->post;
 }

@@ -12,7 +12,7 @@ static int64_t transfer(struct stub *stub, int64_t number, struct span own, uadd
         return -EFAULT;
     struct iovec local = {own.data, MIN(own.length, limit - address.va)};
     struct iovec remote = {(void *)address.va, local.iov_len};
-    if (stub_await(stub) < 0)
+    if (stub_await(stub) < 0 || stub_catch_up(stub) < 0)
         return -EFAULT;
     int pid = stub->pid;
     stub->copies++;
@@ -23,7 +23,7 @@ static int64_t transfer(struct stub *stub, int64_t number, struct span own, uadd
 
 int64_t stub_read(struct space *space, uaddr from, struct span to)
 {
-    return transfer(stub_of(space), SYS_process_vm_readv, to, from, STUB_FIXED_END);
+    return transfer(stub_of(space), SYS_process_vm_readv, to, from, STUB_BELLS);
 }
 
 int64_t stub_write(struct space *space, uaddr to, struct bytes from)
@@ -76,7 +76,7 @@ bool thread_write_behind(struct context *context, uaddr to, struct bytes from)
 {
     struct thread *thread = thread_of(context);
     struct urange range;
-    if (thread->in_run || from.length > MAILBOX_PIECE_MAX ||
+    if (thread->in_run || thread->stub->lagging.thread || from.length > MAILBOX_PIECE_MAX ||
         from.length > MAILBOX_DATA_BYTES - thread->data_used ||
         !urange_make(to, from.length, &range) || range.end > STUB_BASE)
         return false;
@@ -111,7 +111,7 @@ void thread_post_writes(struct thread *thread)
 int thread_flush(struct context *context)
 {
     struct thread *thread = thread_of(context);
-    int result = 0;
+    int result = stub_catch_up(thread->stub) < 0 ? -EFAULT : 0;
     for (size_t index = 0; index < thread->write_count; index++) {
         struct piece piece = thread->writes[index];
         if (stub_write(context->space, uaddr_make(piece.address),

@@ -1,123 +1,96 @@
-/*
- * Taking turns with stub threads. A thread that no worker polls rings by a seccomp notification,
- * which hands its processor to the listening worker; the answer hands it back.
- */
+/* Taking turns with stub threads: hearing their bells, and sending them commands. */
 #include <errno.h>
 #include <linux/futex.h>
-#include <linux/seccomp.h>
-#include <sys/ioctl.h>
 
 #include "platform/base/syscall.h"
 #include "platform/sched/lock.h"
-#include "platform/sched/source.h"
 #include "platform/systrap/internal.h"
 
-/* From Linux 6.6; without it a ring is only slower. */
-#define NOTIFY_SET_FLAGS SECCOMP_IOW(4, uint64_t)
-#define NOTIFY_SYNC_WAKE_UP 1
-
-static int listener_fd = -1;
+static struct bells *bells;
 static struct tree threads_by_tid;
 static struct list awake;
 
-static void answer(uint64_t id, int error, bool proceed)
-{
-    struct seccomp_notif_resp response = {
-        .id = id, .error = error, .flags = proceed ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
-    /* Any other failure means that the thread has died, which the reaper will hear of. */
-    while (HOST_SYSCALL(SYS_ioctl, listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &response) == -EINTR)
-        continue;
-}
-
-void notification_answer(struct thread *thread, int error, bool proceed)
-{
-    if (!thread->notifying)
-        return;
-    thread->notifying = false;
-    answer(thread->notification, error, proceed);
-}
-
-int notification_put_file(struct thread *thread, int fd, bool answers)
-{
-    struct seccomp_notif_addfd request = {
-        .id = thread->notification,
-        .flags = SECCOMP_ADDFD_FLAG_SETFD | (answers ? SECCOMP_ADDFD_FLAG_SEND : 0),
-        .srcfd = (uint32_t)fd,
-        .newfd = STUB_FILE_SLOT,
-    };
-    thread->notifying = !answers;
-    /* It returns once the thread has run. */
-    int64_t result = HOST_CALL(
-        HOST_BRIEF, HOST_SYSCALL(SYS_ioctl, listener_fd, SECCOMP_IOCTL_NOTIF_ADDFD, &request));
-    return result < 0 ? (int)result : 0;
-}
-
-static void wake_waiter(struct thread *thread)
+void thread_wake_waiter(struct thread *thread)
 {
     if (thread->waiter)
         fiber_wake(thread->waiter);
 }
 
-void thread_collect(struct thread *thread)
+struct thread *thread_by_tid(uint32_t tid)
 {
-    thread->commanded = false;
-    wake_waiter(thread);
+    return TREE_FIND(&threads_by_tid, tid, struct thread, by_tid);
 }
 
-static void hear_ring(struct thread *thread)
+bool thread_collect(struct thread *thread, unsigned post)
 {
-    if (!thread->commanded) {
-        thread_rest(&thread->context); /* its call is taking too long to spin for */
-    } else if (atomic_load(&thread->mailbox->turn) == TURN_POSTED) {
-        poller_note_ring(thread->mailbox->snubbed);
-        thread_collect(thread);
-    } else {
-        notification_answer(thread, 0, false); /* the ring crossed with a command */
-    }
+    if (!thread->commanded || thread->notifying || !mailbox_has_event(thread->mailbox))
+        return false;
+    atomic_store_explicit(&thread->mailbox->progress, PROGRESS_TAKEN, memory_order_relaxed);
+    thread->commanded = thread->must_announce = false;
+    list_remove(&thread->expected);
+    thread->post = post;
+    thread_wake_waiter(thread);
+    poller_note_call(post);
+    return true;
 }
 
-static void listen_once(void)
+/* A thread rings either with an event, or before it makes granted calls. */
+static void hear_thread(struct thread *thread, unsigned post)
 {
-    struct seccomp_notif heard = {0};
-    kernel_unlock();
-    int64_t result = HOST_SYSCALL(SYS_ioctl, listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &heard);
-    kernel_lock();
-    if (result < 0)
+    if (thread_collect(thread, post) || !thread->must_announce)
         return;
-    struct thread *thread = TREE_FIND(&threads_by_tid, heard.pid, struct thread, by_tid);
-    bool is_ring = heard.data.nr == DOORBELL_CALL;
-    bool is_check_in = !thread && is_ring;
-    if (is_check_in)
-        thread = stub_check_in((int)heard.pid, heard.data.args[0]);
-    if (!thread || (!is_ring && !thread->commanded)) {
-        answer(heard.id, -EPERM, false);
-        return;
-    }
-    thread->notifying = true;
-    thread->notification = heard.id;
-    thread->request.number = (uint64_t)heard.data.nr;
-    span_copy(SPAN_OF(thread->request.arguments), BYTES_OF(heard.data.args));
-    if (is_ring && !is_check_in)
-        hear_ring(thread);
-    else
-        wake_waiter(thread);
+    thread->must_announce = false;
+    notification_expect(thread, post);
 }
 
-void doorbell_start(int listener)
+static void hear_bell(unsigned post, uint32_t rung)
 {
-    static const struct call_source source = {listen_once, poller_poll};
-    listener_fd = listener;
-    HOST_SYSCALL(SYS_ioctl, listener, NOTIFY_SET_FLAGS, NOTIFY_SYNC_WAKE_UP);
-    sched_set_source(&source);
+    if (rung & BELL_ARRIVAL)
+        notification_expect_arrival(post);
+    struct thread *thread = thread_by_tid(rung & BELL_TICKET_MASK);
+    if (thread)
+        hear_thread(thread, post);
+    if (rung && !(rung & BELL_SEVERAL))
+        return;
+    LIST_FOR_EACH (struct thread, other, &awake, awake)
+        hear_thread(other, post);
+}
+
+void doorbell_summon(unsigned post)
+{
+    atomic_fetch_or(&bells->posts[post].rung, BELL_SEVERAL);
+    HOST_SYSCALL(SYS_futex, &bells->posts[post].rung, FUTEX_WAKE, INT32_MAX);
+}
+
+/* It always releases the kernel lock, and a bell that never falls silent starves nothing. */
+static void listen_at(unsigned post, int host_thread)
+{
+    _Atomic uint32_t *bell = &bells->posts[post].rung;
+    bool woken = false;
+    if (!notification_receive(post, host_thread) && !poller_poll(post)) {
+        kernel_unlock();
+        woken = HOST_SYSCALL(SYS_futex, bell, FUTEX_WAIT, 0, NULL) == 0;
+        kernel_lock();
+    }
+    if (woken || atomic_load_explicit(bell, memory_order_relaxed))
+        hear_bell(post, atomic_exchange(bell, 0));
+}
+
+void doorbell_start(struct bells *shared)
+{
+    bells = shared;
+    poller_start(shared);
+    sched_set_listener(listen_at);
 }
 
 void doorbell_register(struct thread *thread, int tid)
 {
     /* A dead stub's thread ids are free for reuse before the stub has been reaped. */
-    struct thread *stale = TREE_FIND(&threads_by_tid, (uint64_t)tid, struct thread, by_tid);
+    struct thread *stale = thread_by_tid((uint32_t)tid);
     if (stale)
         doorbell_forget(stale);
     tree_insert(&threads_by_tid, &thread->by_tid, (uint64_t)tid);
+    thread->mailbox->ticket = (uint32_t)tid;
     strays_note_pid(tid);
 }
 
@@ -126,7 +99,8 @@ void doorbell_forget(struct thread *thread)
     if (tree_is_linked(&thread->by_tid))
         tree_remove(&threads_by_tid, &thread->by_tid);
     list_remove(&thread->awake);
-    wake_waiter(thread);
+    list_remove(&thread->expected);
+    thread_wake_waiter(thread);
 }
 
 const struct list *awake_threads(void)
@@ -134,23 +108,35 @@ const struct list *awake_threads(void)
     return &awake;
 }
 
-void thread_send(struct thread *thread, enum command command)
+/* A thread that is waiting on this worker's processor need not ring again for its grants. */
+static void await_requests(struct thread *thread)
+{
+    unsigned post = sched_current_post();
+    bool is_here = post != POST_ANYWHERE && post == thread->post &&
+                   atomic_load(&thread->mailbox->turn) == TURN_POSTED;
+    thread->mailbox->awaited = is_here;
+    thread->must_announce = !is_here;
+    if (is_here)
+        notification_expect(thread, post);
+}
+
+void thread_send(struct thread *thread, enum command command, bool with_grants)
 {
     struct mailbox *mailbox = thread->mailbox;
-    bool resting = !list_is_linked(&thread->awake);
-    if (resting)
+    if (!list_is_linked(&thread->awake))
         list_append(&awake, &thread->awake);
+    mailbox->has_grants = with_grants;
+    if (with_grants)
+        await_requests(thread);
     thread_post_writes(thread);
     mailbox->message = command;
     mailbox->fpu_change = thread->fpu_change;
     thread->fpu_change = FPU_KEEP;
     thread->commanded = true;
-    poller_watch(thread);
-    if (!resting)
-        atomic_store_explicit(&mailbox->turn, TURN_STUB, memory_order_release);
-    else if (atomic_exchange(&mailbox->turn, TURN_STUB) == TURN_ASLEEP)
+    poller_note_command();
+    atomic_store_explicit(&mailbox->progress, PROGRESS_UNSEEN, memory_order_relaxed);
+    if (atomic_exchange(&mailbox->turn, TURN_STUB) == TURN_ASLEEP)
         HOST_SYSCALL(SYS_futex, &mailbox->turn, FUTEX_WAKE, 1);
-    notification_answer(thread, 0, false);
 }
 
 int thread_wait(struct thread *thread)
@@ -164,15 +150,11 @@ int thread_wait(struct thread *thread)
     return thread->commanded ? THREAD_REQUESTS : *(volatile uint8_t *)&thread->mailbox->message;
 }
 
-/* Each unanswered notification slows all others, so a long wait is spent on a futex. */
 void thread_rest(struct context *context)
 {
     struct thread *thread = thread_of(context);
     if (thread->commanded)
         return;
-    if (list_is_linked(&thread->awake)) {
-        list_remove(&thread->awake);
-        atomic_store(&thread->mailbox->turn, TURN_REST);
-    }
-    notification_answer(thread, 0, false);
+    list_remove(&thread->awake);
+    atomic_store_explicit(&thread->mailbox->progress, PROGRESS_RESTING, memory_order_relaxed);
 }

@@ -38,10 +38,12 @@ struct rule {
 #define GRANT SECCOMP_RET_USER_NOTIF
 
 static const struct rule rules[] = {
-    /* Ringing the Sentry. */
-    {DOORBELL_CALL, GRANT, ANY},
-    /* Sleeping on the mailbox. */
+    /* Sleeping on the mailbox. Waking is for the bells alone: see emit_ringing. */
     {SYS_futex, ALLOW, ONE_OF(1, FUTEX_WAIT)},
+    /* Letting the worker of this processor run. */
+    {SYS_sched_yield, ALLOW, ANY},
+    /* A new stub's first word to the Sentry. */
+    {CHECK_IN_CALL, GRANT, ANY},
     /* Leaving a handler that interrupted the stub, and giving a thread its alternate stack. */
     {SYS_rt_sigreturn, ALLOW, ANY},
     /* Guest memory is host memory, at addresses that the Sentry picks. */
@@ -104,6 +106,28 @@ static void emit_rule(struct assembly *assembly, const struct rule *rule)
     emit_return(assembly, rule->action);
 }
 
+/* Allows FUTEX_WAKE within the bells, and goes on to what follows for anything else. */
+static void emit_ringing(struct assembly *assembly)
+{
+    size_t address = offsetof(struct seccomp_data, args);
+    const struct {
+        size_t offset;
+        uint32_t mask, value;
+    } tests[] = {
+        {offsetof(struct seccomp_data, nr), UINT32_MAX, SYS_futex},
+        {address + sizeof(uint64_t), UINT32_MAX, FUTEX_WAKE},
+        {address + sizeof(uint32_t), UINT32_MAX, STUB_BELLS >> 32},
+        {address, ~(uint32_t)(STUB_BELLS_BYTES - 1), STUB_BELLS & UINT32_MAX},
+    };
+    for (size_t index = 0; index < ARRAY_LENGTH(tests); index++) {
+        emit_load(assembly, tests[index].offset);
+        emit(assembly, BPF_ALU | BPF_AND | BPF_K, tests[index].mask, 0, 0);
+        emit(assembly, BPF_JMP | BPF_JEQ | BPF_K, tests[index].value, 0,
+             3 * (ARRAY_LENGTH(tests) - index) - 2);
+    }
+    emit_return(assembly, SECCOMP_RET_ALLOW);
+}
+
 size_t stub_filter_build(struct sock_filter *program, size_t capacity)
 {
     struct assembly assembly = {program, 0, capacity};
@@ -115,6 +139,7 @@ size_t stub_filter_build(struct sock_filter *program, size_t capacity)
     emit_trap_unless(&assembly, BPF_JGE, STUB_VDSO & UINT32_MAX, false);
     emit_load(&assembly, offsetof(struct seccomp_data, arch));
     emit_trap_unless(&assembly, BPF_JEQ, AUDIT_ARCH_X86_64, true);
+    emit_ringing(&assembly);
     emit_load(&assembly, offsetof(struct seccomp_data, nr));
     for (size_t index = 0; index < ARRAY_LENGTH(rules); index++)
         emit_rule(&assembly, &rules[index]);

@@ -8,18 +8,29 @@
 #include <sys/syscall.h>
 
 #include "abi/linux/errno.h"
+#include "platform/base/syscall.h"
 #include "platform/systrap/internal.h"
 
 /* A signal can restart a clone that was let through, and the second request finds no grant. */
 enum { CLONE_ATTEMPTS = 4 };
 
+/* Less than any host has. */
+#define ASSURED_BYTES (UINT64_C(64) << 20)
+
 _Static_assert((int)MEMORY_CHANGES_MAX <= MAILBOX_CALLS_MAX, "one command takes every change");
 
 /* Replaces a file in a stub's slot, where it would keep a deleted file's blocks in use. */
-static struct host_file blank_file;
+static struct host_file blank_file = {.references = REFCOUNT_ONE};
+
+/* Whether the host refuses private memory only when it is asked for more than it has in all. */
+static bool host_overcommits;
 
 int grants_start(void)
 {
+    uint64_t huge = UINT64_C(1) << 44;
+    int64_t probe = HOST_SYSCALL(SYS_mmap, NULL, huge, PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    host_overcommits = probe >= 0 && HOST_SYSCALL(SYS_munmap, probe, huge) == 0;
     blank_file.fd = TRY(host_memory_file("blank", 0));
     return 0;
 }
@@ -40,23 +51,24 @@ static int decide(struct thread *thread, const struct grant *grant)
 
 int grant_next_request(struct thread *thread, const struct grant *grant)
 {
+    notification_expect_next(thread);
     return TRY(thread_wait(thread)) == THREAD_REQUESTS ? decide(thread, grant) : -EPERM;
 }
 
-int thread_command(struct thread *thread, enum command command, const struct grant *grants,
-                   size_t count, size_t *used)
+static int carry_out(struct thread *thread, enum command command, const struct grant *grants,
+                     size_t count, size_t *used)
 {
     TRY(stub_await(thread->stub));
     for (size_t index = 0; index < count; index++)
         thread->mailbox->calls[index] = grants[index].call;
     if (count)
         thread->mailbox->call_count = count;
-    thread_send(thread, command);
+    thread_send(thread, command, count > 0);
     size_t next = 0;
     int event = 0;
     while ((event = thread_wait(thread)) == THREAD_REQUESTS) {
-        if (decide(thread, next < count ? &grants[next] : NULL) == 0)
-            next++;
+        if (decide(thread, next < count ? &grants[next] : NULL) == 0 && ++next < count)
+            notification_expect_next(thread);
     }
     if (used)
         *used = next;
@@ -65,6 +77,44 @@ int thread_command(struct thread *thread, enum command command, const struct gra
         return event;
     stub_kill(thread->stub); /* the guest has wrecked its stub */
     return -ESRCH;
+}
+
+void stub_drop_lagging(struct stub *stub)
+{
+    if (stub->lagging.thread && stub->lagging.grant.file)
+        host_file_put(stub->lagging.grant.file);
+    stub->lagging.thread = NULL;
+}
+
+/* The Sentry has recorded the change as made, so the stub is killed if it fails after all. */
+static int carry_out_lagging(struct stub *stub, enum command command)
+{
+    struct thread *thread = MOVE(stub->lagging.thread);
+    struct grant grant = stub->lagging.grant;
+    OWNED(host_file) file = grant.file;
+    int event = TRY(carry_out(thread, command, &grant, 1, NULL));
+    if (command != COMMAND_CALLS || *(volatile uint64_t *)&thread->mailbox->call_count == 1)
+        return event;
+    stub_kill(stub);
+    return -ESRCH;
+}
+
+int stub_catch_up(struct stub *stub)
+{
+    if (!stub->lagging.thread || stub->lagging.fiber != fiber_current())
+        return 0;
+    return carry_out_lagging(stub, COMMAND_CALLS);
+}
+
+int thread_command(struct thread *thread, enum command command, const struct grant *grants,
+                   size_t count, size_t *used)
+{
+    if (thread->stub->lagging.thread == thread) {
+        if (command == COMMAND_RESUME || command == COMMAND_RETURN)
+            return carry_out_lagging(thread->stub, command);
+        TRY(carry_out_lagging(thread->stub, COMMAND_CALLS));
+    }
+    return carry_out(thread, command, grants, count, used);
 }
 
 /* The result of the last host call, as the stub tells it. */
@@ -96,7 +146,7 @@ static struct grant grant_for(const struct stub *stub, const struct memory_chang
     uint64_t length = urange_length(change->range);
     uint64_t flags = (uint32_t)change->flags;
     uint64_t protection = (uint32_t)change->protection;
-    const struct host_file *file = change->file;
+    struct host_file *file = change->file;
     switch (change->action) {
     case MEMORY_MAP:
         flags |= MAP_FIXED | (file ? 0 : MAP_ANONYMOUS);
@@ -120,6 +170,38 @@ static struct grant grant_for(const struct stub *stub, const struct memory_chang
     }
 }
 
+static bool cannot_fail(const struct memory_change *change)
+{
+    switch (change->action) {
+    case MEMORY_UNMAP:
+        return true;
+    case MEMORY_PROTECT:
+        return !(change->protection & (PROT_WRITE | PROT_EXEC));
+    case MEMORY_MAP:
+        return host_overcommits && urange_length(change->range) <= ASSURED_BYTES &&
+               (change->flags & ~MAP_NORESERVE) == MAP_PRIVATE &&
+               (!change->file ||
+                !((change->protection | PROT_READ) & ~change->file->proven_protection));
+    default:
+        return false;
+    }
+}
+
+/* Saves a round trip: a lone thread makes the change on its way back to the guest. */
+static bool put_off(struct thread *thread, const struct memory_change *change)
+{
+    struct stub *stub = thread->stub;
+    if (!change->may_lag || !cannot_fail(change) || !thread->can_return || stub->lagging.thread ||
+        stub->state != STUB_READY || stub->threads.length - stub->parked.length > 1)
+        return false;
+    stub->lagging.thread = thread;
+    stub->lagging.fiber = fiber_current();
+    stub->lagging.grant = grant_for(stub, change);
+    if (stub->lagging.grant.file)
+        host_file_take(stub->lagging.grant.file);
+    return true;
+}
+
 int thread_change_memory(struct context *context, const struct memory_change *changes, size_t count,
                          size_t *done)
 {
@@ -129,9 +211,18 @@ int thread_change_memory(struct context *context, const struct memory_change *ch
         CHECK(urange_contains(context->space->platform->guest_range, changes[index].range));
         grants[index] = grant_for(thread->stub, &changes[index]);
     }
+    if (count == 1 && put_off(thread, changes)) {
+        *done = 1;
+        return 0;
+    }
     size_t used = 0;
     TRY(thread_command(thread, COMMAND_CALLS, grants, count, &used));
     *done = MIN(used, (size_t) * (volatile uint64_t *)&thread->mailbox->call_count);
+    for (size_t index = 0; index < *done; index++) {
+        const struct memory_change *change = &changes[index];
+        if (change->action == MEMORY_MAP && change->file && !(change->flags & MAP_SHARED))
+            change->file->proven_protection |= change->protection;
+    }
     if (*done == count)
         return 0;
     int64_t result = reported_result(thread);

@@ -15,6 +15,12 @@
 
 enum stub_state { STUB_STARTING, STUB_READY, STUB_DEAD };
 
+/* A host call that a thread may make, once. */
+struct grant {
+    struct host_call call;
+    struct host_file *file; /* to be put in STUB_FILE_SLOT first; or NULL */
+};
+
 /* A stub: the host process of one address space. */
 struct stub {
     struct space space;
@@ -33,15 +39,14 @@ struct stub {
     struct list threads;
     struct list parked; /* host threads never exit singly; these wait to be used again */
 
+    struct {
+        struct thread *thread; /* NULL if no change is waiting to be made */
+        struct fiber *fiber;
+        struct grant grant; /* holds its file */
+    } lagging;
     uint64_t file_in_slot; /* the id of the host_file in STUB_FILE_SLOT */
     unsigned copies;       /* in flight; its pid must not be reused until they end */
     struct cpu_time time;
-};
-
-/* A host call that a thread may make, once. */
-struct grant {
-    struct host_call call;
-    const struct host_file *file; /* to be put in STUB_FILE_SLOT first; or NULL */
 };
 
 struct thread {
@@ -54,7 +59,10 @@ struct thread {
     struct list_link parked;
     struct list_link awake; /* linked unless it has been told to rest */
 
-    bool commanded; /* it is the stub's turn */
+    bool commanded;            /* it is the stub's turn */
+    unsigned post;             /* where its event was heard; POST_ANYWHERE if it was polled */
+    bool must_announce;        /* no worker is waiting for its notifications yet */
+    struct list_link expected; /* linked while one is, or its request is being handed over */
     struct fiber *waiter;
     bool notifying; /* it waits for the answer to `notification` */
     uint64_t notification;
@@ -95,27 +103,38 @@ static inline struct stub *stub_of(struct space *space)
 size_t stub_filter_build(struct sock_filter *program, size_t capacity);
 
 /* zygote.c: forks the zygote, and gives the listener of its filter. */
-int zygote_fork(int time_page_fd, uint64_t nonce, const char **step);
+int zygote_fork(int time_page_fd, int bells_fd, uint64_t nonce, const char **step);
 
-/* doorbell.c: turns and notifications. */
-void doorbell_start(int listener);
+/* notifications.c */
+int notifications_start(int listener);
+void notification_expect(struct thread *thread, unsigned post); /* has that worker wait for it */
+void notification_expect_next(struct thread *thread);           /* has this one */
+void notification_expect_arrival(unsigned post);
+bool notification_receive(unsigned post, int host_thread); /* false if none is expected there */
+void notification_answer(struct thread *thread, int error, bool proceed);
+int notification_put_file(struct thread *thread, int fd, bool answer);
+
+/* doorbell.c */
+void doorbell_start(struct bells *bells);
+void doorbell_summon(unsigned post);
 void doorbell_register(struct thread *thread, int tid);
 void doorbell_forget(struct thread *thread);
 const struct list *awake_threads(void);
-void thread_send(struct thread *thread, enum command command);
-void thread_collect(struct thread *thread); /* takes note of a posted event */
+struct thread *thread_by_tid(uint32_t tid);
+void thread_send(struct thread *thread, enum command command, bool with_grants);
+bool thread_collect(struct thread *thread, unsigned post); /* false if it has posted no event */
+void thread_wake_waiter(struct thread *thread);
 void thread_rest(struct context *context);
-void notification_answer(struct thread *thread, int error, bool proceed);
-int notification_put_file(struct thread *thread, int fd, bool answer);
 
 /* Waits for an event, which it gives, or for a request to make a host call. May block. */
 enum { THREAD_REQUESTS = 0x100 };
 int thread_wait(struct thread *thread);
 
 /* poller.c */
-bool poller_poll(void);
-void poller_note_ring(bool snubbed);
-void poller_watch(struct thread *thread);
+void poller_start(struct bells *bells);
+bool poller_poll(unsigned post); /* false, at once, unless that post is to poll */
+void poller_note_call(unsigned post);
+void poller_note_command(void);
 bool poller_is_scanning(void); /* while it is, no mailbox may be unmapped */
 
 /* grants.c. All may block. */
@@ -125,6 +144,8 @@ int grant_next_request(struct thread *thread, const struct grant *grant);
 int64_t thread_clone(struct thread *thread, uint64_t flags, uint64_t stack, uint64_t nonce);
 int thread_change_memory(struct context *context, const struct memory_change *changes, size_t count,
                          size_t *done);
+int stub_catch_up(struct stub *stub);      /* makes the change that this fiber has put off */
+void stub_drop_lagging(struct stub *stub); /* never blocks */
 int grants_start(void);
 
 /* stubs.c */
@@ -139,7 +160,7 @@ void stub_kill(struct stub *stub);
 void stub_release(struct space *space);
 void stubs_free_unused(void);
 void stub_copy_ended(struct stub *stub);
-bool stubs_are_starting(void);
+size_t stubs_starting(void);
 bool stub_is_known(int pid);
 struct cpu_time stub_time(struct space *space);
 

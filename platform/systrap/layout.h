@@ -12,7 +12,9 @@
 #define STUB_VDSO (STUB_BASE + STUB_CODE_BYTES)
 #define STUB_VDSO_BYTES 0x1000
 #define STUB_TIME_PAGE (STUB_VDSO + STUB_VDSO_BYTES)
-#define STUB_FIXED_END (STUB_TIME_PAGE + 0x1000)
+#define STUB_BELLS (STUB_TIME_PAGE + 0x1000)
+#define STUB_BELLS_BYTES 0x2000
+#define STUB_FIXED_END (STUB_BELLS + STUB_BELLS_BYTES)
 
 /* Each thread has a slot of one shared file: its stack, with its mailbox above. */
 #define SLOTS_BASE (STUB_BASE + 0x10000)
@@ -34,7 +36,13 @@
 /* A stub has one descriptor, which the Sentry replaces for each file to be mapped. */
 #define STUB_FILE_SLOT 0
 
-/* The call that rings the Sentry. The host never runs it. */
-#define DOORBELL_CALL SYS_pause
+/* For entry.S's copy of bell_ring. */
+#define PROCESSOR_SEGMENT 0x7b
+#define BELL_SPACING_BITS 6
+#define BELL_POST_MASK 63
+#define BELL_ARRIVAL 0x40000000
+
+/* The call by which a new stub checks in. The host never runs it. */
+#define CHECK_IN_CALL SYS_pause
 
 #define STUB_INTERRUPT_SIGNAL SIGURG

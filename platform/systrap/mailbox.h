@@ -8,13 +8,19 @@
 #include <stddef.h>
 
 #include "abi/x86_64/registers.h"
-#include "platform/systrap/layout.h"
+#include "platform/systrap/bells.h"
 
 enum turn {
-    TURN_REST,   /* the Sentry's, and it will be a while: go to sleep */
     TURN_ASLEEP, /* the Sentry's, and the thread needs a futex wake */
     TURN_POSTED, /* the Sentry's: an event is waiting or being handled */
     TURN_STUB,
+};
+
+/* What the Sentry has done about a posted event. */
+enum progress {
+    PROGRESS_RESTING, /* it will be a while: go to sleep */
+    PROGRESS_TAKEN,
+    PROGRESS_UNSEEN,
 };
 
 enum command {
@@ -62,15 +68,16 @@ struct mailbox {
     /* A plain syscall touches only the first few cache lines. */
     _Atomic uint32_t turn;
     _Atomic uint32_t interrupt; /* stop before running any more guest code */
-    _Atomic uint32_t poller;    /* the processor of a worker that watches `turn`, plus one */
+    uint32_t ticket;            /* what the thread rings a bell with */
     uint8_t message;            /* the command or event */
     uint8_t fpu_change;
     uint8_t read_count;
     uint8_t write_count;
     int64_t result;
     struct cpu_registers registers;
-    bool snubbed; /* it rang although a worker was said to be polling */
-    uint8_t padding[15];
+    bool awaited;    /* a worker is waiting for the notifications of this command */
+    bool has_grants; /* RESUME and RETURN then make the `calls` first */
+    uint8_t padding[14];
     struct piece reads[MAILBOX_READS_MAX];   /* brought along with a syscall */
     struct piece writes[MAILBOX_WRITES_MAX]; /* to be stored before the next command */
 
@@ -84,6 +91,7 @@ struct mailbox {
     struct mailbox *self; /* in the stub, for code that reaches the mailbox by GS */
     uint64_t fpu_features;
     struct host_call calls[MAILBOX_CALLS_MAX];
+    _Alignas(64) _Atomic uint32_t progress; /* apart, as a quick call never reads it */
     _Alignas(64) uint8_t data[MAILBOX_DATA_BYTES];
     _Alignas(64) struct fpu_state fpu;
 };
@@ -93,11 +101,8 @@ _Static_assert(offsetof(struct mailbox, registers) == MAILBOX_REGISTERS, "assemb
 _Static_assert(offsetof(struct mailbox, self) == MAILBOX_SELF, "assembly's offset");
 _Static_assert(sizeof(struct mailbox) <= SLOT_BYTES - SLOT_STACK_BYTES, "a slot holds a mailbox");
 
-/* The processor that this thread is on, plus one. */
-static inline uint32_t processor_tag(void)
+/* Holds only for a thread that has been sent a command. */
+static inline bool mailbox_has_event(const struct mailbox *mailbox)
 {
-    enum { PROCESSOR_SEGMENT = 0x7b, PROCESSOR_MASK = 0xfff }; /* as Linux's vDSO finds it */
-    uint32_t limit = 0;
-    __asm__ volatile("lsl %1, %0" : "+r"(limit) : "r"((uint32_t)PROCESSOR_SEGMENT) : "cc");
-    return (limit & PROCESSOR_MASK) + 1;
+    return atomic_load_explicit(&mailbox->turn, memory_order_acquire) != TURN_STUB;
 }

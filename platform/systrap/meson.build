@@ -4,10 +4,11 @@ freestanding = compiler.cmd_array() + [
   '-Wall', '-Wextra', '-Wshadow', '-Wvla', '-Werror',
   '-ffreestanding', '-nostdlib', '-fPIC', '-mgeneral-regs-only', '-fno-stack-protector',
   '-fcf-protection=none', '-fno-jump-tables', '-Wl,--build-id=none', '-Wl,-z,max-page-size=4096']
-shared_with_guests = files('layout.h', 'mailbox.h', 'stub/stub.h', '../sched/time_page.h')
+shared_with_guests = files('bells.h', 'layout.h', 'mailbox.h', 'stub/stub.h',
+  '../sched/source.h', '../sched/time_page.h')
 
 stub = custom_target(
-  input: ['stub/stub.lds', 'stub/entry.S', 'stub/read_ahead.c', 'stub/stub.c'],
+  input: ['stub/stub.lds', 'stub/entry.S', 'stub/read_ahead.c', 'stub/stub.c', 'stub/turns.c'],
   output: 'stub.elf',
   depend_files: shared_with_guests,
   command: freestanding + ['-static', '-fvisibility=hidden', '-Wl,-e,stub_boot', '-o', '@OUTPUT@',
@@ -29,6 +30,7 @@ platform_sources += files(
   'doorbell.c',
   'filter.c',
   'grants.c',
+  'notifications.c',
   'poller.c',
   'strays.c',
   'stubs.c',

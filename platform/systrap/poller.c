@@ -1,84 +1,41 @@
 /*
- * A worker that spins on the mailboxes of the threads that are awake, so that a call costs no host
- * call at all. It runs only while calls are frequent and it has a processor to itself.
+ * One post's worker spins on the mailboxes of the threads that are awake, so that a call costs no
+ * host call at all. Each call earns it the time that a ring would have taken, waiting spends that,
+ * and it polls only while it is in credit.
  */
 #include "platform/sched/lock.h"
-#include "platform/sched/source.h"
 #include "platform/sched/time_page.h"
 #include "platform/systrap/internal.h"
 
 enum {
     WATCHED_MAX = 16,
-    RINGS_TO_START = 2, /* in a row, each within FREQUENT_TICKS of the last */
-    FREQUENT_TICKS = 150000,
-    IDLE_TICKS = 300000,      /* without a call, after which polling stops */
+    RING_TICKS = 15000,
+    CREDIT_TO_START = 4 * RING_TICKS,
+    CREDIT_MAX = 200000,
+    SPARE_DISCOUNT = 4,       /* waiting on a processor that no guest wants costs only energy */
     PAUSE_TICKS_MIN = 300000, /* before polling starts again after it did harm */
     PAUSE_TICKS_MAX = 30000000,
     CALLS_TO_FORGIVE = 64,
 };
 
 static struct {
-    bool on_duty;
-    bool wanted;
-    uint32_t processor; /* its tag while a worker polls, else zero */
+    struct bells *bells;
+    unsigned post; /* POST_ANYWHERE while nobody is to poll */
     bool scanning;
-    unsigned frequent_rings;
-    uint64_t last_ring;
+    bool crowded;
+    uint64_t credit;
+    uint64_t settled_at; /* the credit allows for waiting up to then */
+    uint64_t rung_at[POSTS_MAX];
     uint64_t paused_until;
     uint64_t pause;
     unsigned calls_served;
     _Alignas(64) _Atomic bool stale; /* the scan should start again */
 } poller;
 
-static bool has_spare_processor(void)
+void poller_start(struct bells *bells)
 {
-    size_t awake = awake_threads()->length;
-    return awake > 0 && awake < sched_processor_count() && awake <= WATCHED_MAX;
-}
-
-static void announce(uint32_t processor)
-{
-    poller.processor = processor;
-    LIST_FOR_EACH (struct thread, thread, awake_threads(), awake)
-        atomic_store_explicit(&thread->mailbox->poller, processor, memory_order_relaxed);
-}
-
-/* A watched thread rang: the poller was not running, or is on the thread's own processor. */
-static void back_off(uint64_t now)
-{
-    if (poller.calls_served >= CALLS_TO_FORGIVE)
-        poller.pause = 0;
-    else
-        poller.pause = MIN(2 * poller.pause + PAUSE_TICKS_MIN, (uint64_t)PAUSE_TICKS_MAX);
-    poller.paused_until = now + poller.pause;
-    poller.frequent_rings = 0;
-    announce(0);
-    poller.wanted = false;
-    atomic_store(&poller.stale, true);
-}
-
-void poller_note_ring(bool snubbed)
-{
-    uint64_t now = ticks_now();
-    if (snubbed && poller.processor && poller.scanning) {
-        back_off(now);
-        return;
-    }
-    bool frequent = now - poller.last_ring < FREQUENT_TICKS && has_spare_processor();
-    poller.last_ring = now;
-    poller.frequent_rings = frequent ? poller.frequent_rings + 1 : 0;
-    if (poller.frequent_rings < RINGS_TO_START || poller.on_duty || now < poller.paused_until)
-        return;
-    poller.wanted = poller.on_duty = true;
-    poller.calls_served = 0;
-    sched_start_polling();
-}
-
-void poller_watch(struct thread *thread)
-{
-    atomic_store_explicit(&thread->mailbox->poller, poller.processor, memory_order_relaxed);
-    if (poller.scanning)
-        atomic_store(&poller.stale, true);
+    poller.bells = bells;
+    bells->polling_post = poller.post = POST_ANYWHERE;
 }
 
 bool poller_is_scanning(void)
@@ -86,61 +43,135 @@ bool poller_is_scanning(void)
     return poller.scanning;
 }
 
-static bool has_posted(const struct mailbox *mailbox)
+static uint64_t discount(void)
 {
-    return atomic_load_explicit(&mailbox->turn, memory_order_acquire) == TURN_POSTED;
+    return awake_threads()->length < sched_processor_count() ? SPARE_DISCOUNT : 1;
 }
 
-/* Runs without the kernel lock. False if nothing happened for too long. */
-static bool scan(struct mailbox *const *mailboxes, size_t count)
+static void settle(uint64_t now)
 {
-    for (uint64_t start = ticks_now(); ticks_now() - start < IDLE_TICKS; __builtin_ia32_pause()) {
-        for (size_t index = 0; index < count; index++) {
-            if (has_posted(mailboxes[index]))
-                return true;
-        }
-        if (atomic_load_explicit(&poller.stale, memory_order_relaxed))
-            return true;
+    poller.credit -= MIN(poller.credit, (now - poller.settled_at) / discount());
+    poller.settled_at = now;
+}
+
+static void stop(void)
+{
+    poller.credit = 0;
+    poller.bells->polling_post = poller.post = POST_ANYWHERE;
+    atomic_store(&poller.stale, true);
+}
+
+static void back_off(uint64_t now)
+{
+    if (poller.calls_served >= CALLS_TO_FORGIVE)
+        poller.pause = 0;
+    else
+        poller.pause = MIN(2 * poller.pause + PAUSE_TICKS_MIN, (uint64_t)PAUSE_TICKS_MAX);
+    poller.paused_until = now + poller.pause;
+    stop();
+}
+
+static unsigned quietest_post(void)
+{
+    unsigned quietest = POST_ANYWHERE;
+    for (unsigned long posts = sched_posts(); posts; posts &= posts - 1) {
+        unsigned post = (unsigned)__builtin_ctzl(posts);
+        if (quietest == POST_ANYWHERE || poller.rung_at[post] < poller.rung_at[quietest])
+            quietest = post;
     }
-    return false;
+    return quietest;
 }
 
-static bool scan_awake_threads(void)
+static bool can_poll(void)
+{
+    return sched_processor_count() > 1 && awake_threads()->length <= WATCHED_MAX;
+}
+
+void poller_note_call(unsigned post)
+{
+    uint64_t now = ticks_now();
+    settle(now);
+    poller.credit = MIN(poller.credit + RING_TICKS, (uint64_t)CREDIT_MAX);
+    if (post == POST_ANYWHERE)
+        return;
+    poller.rung_at[post] = now;
+    if (post == poller.post) /* a guest is on the poller's processor */
+        back_off(now);
+    if (poller.post != POST_ANYWHERE || poller.credit < CREDIT_TO_START ||
+        now < poller.paused_until || !can_poll() || quietest_post() == post)
+        return;
+    poller.post = quietest_post();
+    poller.calls_served = 0;
+    doorbell_summon(poller.post);
+}
+
+static void announce_crowding(void)
+{
+    bool crowded =
+        awake_threads()->length + (poller.post != POST_ANYWHERE) > sched_processor_count();
+    if (crowded != poller.crowded)
+        atomic_store_explicit(&poller.bells->crowded, crowded, memory_order_relaxed);
+    poller.crowded = crowded;
+}
+
+void poller_note_command(void)
+{
+    poller.settled_at = ticks_now();
+    announce_crowding();
+    if (poller.scanning)
+        atomic_store(&poller.stale, true);
+}
+
+/* Runs without the kernel lock. */
+static void scan(struct mailbox *const *mailboxes, size_t count, const struct bell *bell,
+                 uint64_t deadline)
+{
+    for (; ticks_now() < deadline; __builtin_ia32_pause()) {
+        for (size_t index = 0; index < count; index++) {
+            if (mailbox_has_event(mailboxes[index]))
+                return;
+        }
+        if (atomic_load_explicit(&poller.stale, memory_order_relaxed) ||
+            atomic_load_explicit(&bell->rung, memory_order_relaxed))
+            return;
+    }
+}
+
+static void scan_awake_threads(unsigned post)
 {
     struct mailbox *mailboxes[WATCHED_MAX];
     size_t count = 0;
     LIST_FOR_EACH (struct thread, thread, awake_threads(), awake) {
-        if (thread->commanded)
+        if (thread->commanded && !thread->notifying)
             mailboxes[count++] = thread->mailbox;
     }
+    uint64_t deadline = poller.settled_at + (poller.credit + 1) * discount();
     poller.scanning = true;
     atomic_store_explicit(&poller.stale, false, memory_order_relaxed);
     kernel_unlock();
-    uint32_t processor = processor_tag();
-    bool lively = scan(mailboxes, count);
+    scan(mailboxes, count, &poller.bells->posts[post], deadline);
     kernel_lock();
     poller.scanning = false;
-    if (poller.wanted && processor != poller.processor)
-        announce(processor);
     stubs_free_unused();
-    return lively;
 }
 
-bool poller_poll(void)
+bool poller_poll(unsigned post)
 {
-    if (poller.wanted && !poller.processor)
-        announce(processor_tag());
-    if (!poller.wanted || !has_spare_processor() || !scan_awake_threads()) {
-        announce(0);
-        poller.wanted = poller.on_duty = false;
-        poller.frequent_rings = 0;
+    if (post != poller.post || post == POST_ANYWHERE)
+        return false;
+    /* Only one worker scans at a time, and another may not have noticed yet that it was stopped. */
+    if (poller.credit == 0 || !can_poll() || poller.scanning) {
+        stop();
         return false;
     }
-    LIST_FOR_EACH (struct thread, thread, awake_threads(), awake) {
-        if (thread->commanded && !thread->notifying && has_posted(thread->mailbox)) {
-            poller.calls_served++;
-            thread_collect(thread);
-        }
-    }
+    if (atomic_load_explicit(&poller.bells->polling_post, memory_order_relaxed) != post)
+        poller.bells->polling_post = post;
+    announce_crowding();
+    scan_awake_threads(post);
+    if (atomic_load_explicit(&poller.bells->posts[post].rung, memory_order_relaxed))
+        return true;
+    LIST_FOR_EACH (struct thread, thread, awake_threads(), awake)
+        poller.calls_served += thread_collect(thread, POST_ANYWHERE);
+    settle(ticks_now());
     return true;
 }

@@ -34,7 +34,7 @@ static void kill_unknown_children(int first, int last)
 
 static void sweep(struct timer *timer)
 {
-    if (stubs_are_starting()) {
+    if (stubs_starting()) {
         timer_start(timer, clock_deadline_after(SETTLING_TIME), sweep);
         return;
     }

@@ -147,9 +147,9 @@ int stubs_start(void)
     return watch_start(&child_watch, fd, POLLIN, hear_of_children);
 }
 
-bool stubs_are_starting(void)
+size_t stubs_starting(void)
 {
-    return expected.length > 0;
+    return expected.length;
 }
 
 bool stub_is_known(int pid)
@@ -180,12 +180,9 @@ static int give_mailboxes(struct thread *thread)
     static const struct grant map = {.call = {SYS_mmap,
                                               {SLOTS_BASE, SLOTS_BYTES, PROT_READ | PROT_WRITE,
                                                MAP_SHARED | MAP_FIXED, STUB_FILE_SLOT}}};
-    static const struct grant keep_from_children = {
-        .call = {SYS_madvise, {SLOTS_BASE, SLOTS_BYTES, MADV_DONTFORK}}};
     TRY(thread_wait(thread));
     TRY(notification_put_file(thread, thread->stub->slots_fd, true));
-    TRY(grant_next_request(thread, &map));
-    return grant_next_request(thread, &keep_from_children);
+    return grant_next_request(thread, &map);
 }
 
 static void set_up(void *argument)

@@ -102,26 +102,37 @@ static int share_time_page(void)
     return fd;
 }
 
+static int share_bells(void)
+{
+    int fd = TRY(host_memory_file("bells", STUB_BELLS_BYTES));
+    TRY(HOST_SYSCALL(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL));
+    doorbell_start((struct bells *)TRY(
+        HOST_SYSCALL(SYS_mmap, NULL, STUB_BELLS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)));
+    return fd;
+}
+
 int systrap_start(struct platform **platform, const char **step)
 {
     systrap.platform = (struct platform){
         .operations = &operations,
         .guest_range = {LOWEST_GUEST_ADDRESS, STUB_BASE},
         .vdso = {STUB_VDSO, STUB_TIME_PAGE},
-        .vdso_data = {STUB_TIME_PAGE, STUB_FIXED_END},
+        .vdso_data = {STUB_TIME_PAGE, STUB_BELLS},
         .call_entry = uaddr_make(stub_call_entry_address),
     };
     *step = "finding XSAVE and FSGSBASE in the processor";
     TRY(probe_processor(&systrap.platform));
     *step = "making the memory shared with stubs";
     int time_page_fd = TRY(share_time_page());
+    int bells_fd = TRY(share_bells());
     TRY(grants_start());
     TRY(stubs_start());
     struct stub *zygote = NULL;
     TRY(stub_expect(&systrap.platform, 0, &zygote));
     TRY(nursery_open(&systrap.nursery, &zygote->first_thread->context));
     nursery_warm_up(&systrap.nursery);
-    doorbell_start(TRY(zygote_fork(time_page_fd, zygote->by_key.key, step)));
+    TRY(notifications_start(TRY(zygote_fork(time_page_fd, bells_fd, zygote->by_key.key, step))));
+    host_close(bells_fd);
     host_close(time_page_fd);
     *platform = &systrap.platform;
     return 0;

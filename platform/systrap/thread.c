@@ -78,6 +78,7 @@ static int start_host_thread(struct thread *creator, struct thread **started)
 int thread_add(struct context *context, struct context **added)
 {
     struct thread *creator = thread_of(context);
+    TRY(stub_catch_up(creator->stub));
     struct thread *thread = LIST_POP(&creator->stub->parked, struct thread, parked);
     if (!thread)
         TRY(start_host_thread(creator, &thread));
@@ -91,6 +92,8 @@ void thread_release(struct context *context)
     struct stub *stub = thread->stub;
     if (stub->state != STUB_STARTING)
         timer_stop(&thread->patience_timer);
+    if (stub->lagging.thread == thread)
+        stub_drop_lagging(stub);
     thread->can_return = false;
     thread->running_ticks = 0;
     thread->read_count = thread->write_count = 0;

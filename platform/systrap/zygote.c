@@ -7,6 +7,7 @@
 #include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/rseq.h>
 #include <sys/wait.h>
 
@@ -14,7 +15,7 @@
 #include "platform/systrap/images.h"
 #include "platform/systrap/internal.h"
 
-enum { SA_RESTORER = 0x04000000 };
+enum { SA_RESTORER = 0x04000000, GUEST_NICENESS = 6 };
 
 /* Once the Sentry has a notification, only death takes it back. */
 #define FILTER_FLAGS (SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
@@ -30,7 +31,7 @@ static struct installable_filter *filter_place(void)
     return (struct installable_filter *)(STUB_VDSO - STUB_FILTER_BYTES);
 }
 
-static int64_t map_fixed_parts(int time_page_fd)
+static int64_t map_fixed_parts(int time_page_fd, int bells_fd)
 {
     size_t length = STUB_TIME_PAGE - STUB_BASE;
     TRY(HOST_SYSCALL(SYS_mmap, STUB_BASE, length, PROT_READ | PROT_WRITE,
@@ -42,6 +43,8 @@ static int64_t map_fixed_parts(int time_page_fd)
     filter->header.len =
         (uint16_t)stub_filter_build(filter->program, ARRAY_LENGTH(filter->program));
     TRY(HOST_SYSCALL(SYS_mprotect, STUB_BASE, length, PROT_READ | PROT_EXEC));
+    TRY(HOST_SYSCALL(SYS_mmap, STUB_BELLS, STUB_BELLS_BYTES, PROT_READ | PROT_WRITE,
+                     MAP_SHARED | MAP_FIXED_NOREPLACE, bells_fd, 0));
     return HOST_SYSCALL(SYS_mmap, STUB_TIME_PAGE, PAGE_BYTES, PROT_READ,
                         MAP_SHARED | MAP_FIXED_NOREPLACE, time_page_fd, 0);
 }
@@ -70,15 +73,17 @@ static int64_t unregister_rseq(void)
     return HOST_SYSCALL(SYS_rseq, area, sizeof(struct rseq), RSEQ_FLAG_UNREGISTER, RSEQ_SIG);
 }
 
-static int64_t become_zygote(int time_page_fd, uint64_t nonce)
+static int64_t become_zygote(int time_page_fd, int bells_fd, uint64_t nonce)
 {
-    TRY(map_fixed_parts(time_page_fd));
+    TRY(map_fixed_parts(time_page_fd, bells_fd));
     TRY(unregister_rseq());
     TRY(HOST_SYSCALL(SYS_prctl, PR_SET_NAME, "runsc-c-guest"));
     TRY(HOST_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 1)); /* or the Sentry could not read it */
     TRY(HOST_SYSCALL(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1));
     /* A woken guest then never preempts the worker that woke it, which others may be waiting on. */
     HOST_SYSCALL(SYS_sched_setscheduler, 0, SCHED_BATCH, &(struct sched_param){0});
+    /* The host then finds the poller's processor the fuller one, and keeps guests off it. */
+    HOST_SYSCALL(SYS_setpriority, PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + GUEST_NICENESS);
     TRY(install_handlers());
     TRY(HOST_SYSCALL(SYS_close_range, 0, ~0U, 0));
     __asm__ volatile("jmp *%0" ::"r"(stub_boot_address), "D"(filter_place()), "S"(FILTER_FLAGS),
@@ -104,7 +109,7 @@ static int fetch_listener(int pidfd, const char **step)
     }
 }
 
-int zygote_fork(int time_page_fd, uint64_t nonce, const char **step)
+int zygote_fork(int time_page_fd, int bells_fd, uint64_t nonce, const char **step)
 {
     *step = "forking the stub";
     int closed[2] = {-1, -1};
@@ -112,7 +117,7 @@ int zygote_fork(int time_page_fd, uint64_t nonce, const char **step)
     int pidfd = -1;
     int result = (int)HOST_SYSCALL(SYS_clone, CLONE_PIDFD | SIGCHLD, NULL, &pidfd);
     if (result == 0)
-        HOST_SYSCALL(SYS_exit_group, -become_zygote(time_page_fd, nonce));
+        HOST_SYSCALL(SYS_exit_group, -become_zygote(time_page_fd, bells_fd, nonce));
     host_close(closed[1]);
     if (result > 0) {
         char nothing = 0;

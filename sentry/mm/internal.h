@@ -103,6 +103,7 @@ void backing_put(struct backing *backing);
 
 /* map.c. The mutex is held, and all may block. */
 int change_one(struct context *context, struct memory_change change);
+int change_lazily(const struct mm *mm, struct context *context, struct memory_change change);
 int check_growth(const struct mm *mm, const struct vma *like, uint64_t growth);
 int map_like(struct mm *mm, struct context *context, const struct vma *like, struct urange range);
 int unmap_range(struct mm *mm, struct context *context, struct urange range);

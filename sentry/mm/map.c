@@ -22,6 +22,13 @@ int change_one(struct context *context, struct memory_change change)
     return context_change_memory(context, &change, 1, &done);
 }
 
+/* Far from the host's limit on mappings, and with no debugger to see the delay. */
+int change_lazily(const struct mm *mm, struct context *context, struct memory_change change)
+{
+    change.may_lag = mm->vmas.length < MAPPINGS_MAX / 16 && !mm->is_observed;
+    return change_one(context, change);
+}
+
 static bool exceeds(uint64_t used, uint64_t growth, int resource)
 {
     return used + growth > page_floor(caller_limit(resource));
@@ -63,6 +70,18 @@ static struct memory_change change_for(const struct vma *vma, bool present)
     };
 }
 
+/* A dynamic linker maps a library's constants over the same pages of the same file. */
+static bool is_already_on_host(const struct mm *mm, const struct vma *vma)
+{
+    const struct vma *old = vma_at(mm, vma->range.start);
+    return old && urange_contains(old->range, vma->range) && old->backing && vma->backing &&
+           old->backing->host && old->backing->host == vma->backing->host && !vma_is_shared(old) &&
+           !vma_is_shared(vma) &&
+           old->offset + (vma->range.start - old->range.start) == vma->offset &&
+           bytes_equal(BYTES_OF(old->traits), BYTES_OF(vma->traits)) &&
+           old->traits.protection == PROT_READ && !old->traits.was_writable;
+}
+
 /* Takes `vma` on success. */
 static int install(struct mm *mm, struct context *context, struct vma **vma, bool present)
 {
@@ -70,8 +89,8 @@ static int install(struct mm *mm, struct context *context, struct vma **vma, boo
     TRY(check_growth(mm, *vma, urange_length(range) - bytes_mapped_in(mm, range)));
     patches_before_unmap(mm, context, range);
     int result = vmas_split(mm, range);
-    if (result == 0)
-        result = change_one(context, change_for(*vma, present));
+    if (result == 0 && (present || !is_already_on_host(mm, *vma)))
+        result = change_lazily(mm, context, change_for(*vma, present));
     if (result == 0)
         vmas_replace(mm, range, MOVE(*vma));
     vmas_merge(mm, range);
@@ -220,9 +239,9 @@ int unmap_range(struct mm *mm, struct context *context, struct urange range)
     patches_before_unmap(mm, context, range);
     TRY(vmas_split(mm, range));
     const struct backing *backing = vma_above(mm, range.start)->backing;
-    int result =
-        change_one(context, (struct memory_change){MEMORY_UNMAP, range,
-                                                   .file = backing ? backing->host : NULL});
+    int result = change_lazily(
+        mm, context,
+        (struct memory_change){MEMORY_UNMAP, range, .file = backing ? backing->host : NULL});
     if (result == 0)
         vmas_replace(mm, range, NULL);
     else

@@ -44,8 +44,9 @@ static int protect(struct mm *mm, struct context *context, struct urange range, 
     if (protection & PROT_WRITE)
         patches_undo(mm, context, reached);
     TRY(vmas_split(mm, reached));
-    TRY(change_one(context, (struct memory_change){MEMORY_PROTECT, reached,
-                                                   .protection = host_protection(protection)}));
+    TRY(change_lazily(mm, context,
+                      (struct memory_change){MEMORY_PROTECT, reached,
+                                             .protection = host_protection(protection)}));
     FOR_EACH_VMA (vma, mm, reached) {
         struct traits traits = vma->traits;
         traits.protection = (uint8_t)protection;

@@ -202,7 +202,8 @@ SYSTRAP_TEST(a_jump_into_the_stub_gains_no_call)
     struct context *context = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
     uint64_t instruction = stub_syscall_instruction(context);
     for (uint64_t number = 0; number < 512; number++) {
-        if (number == SYS_rt_sigreturn || number == URETPROBE || number == UPROBE)
+        if (number == SYS_rt_sigreturn || number == SYS_sched_yield || number == URETPROBE ||
+            number == UPROBE)
             continue;
         context->registers = (struct cpu_registers){.rip = instruction,
                                                     .cs = USER_CODE_SEGMENT,
@@ -213,7 +214,7 @@ SYSTRAP_TEST(a_jump_into_the_stub_gains_no_call)
         context_run(context, &stop);
         bool trapped = stop.reason == STOP_SYSCALL && context->registers.orig_rax == number;
         bool refused = stop.reason == STOP_FAULT && context->registers.rip == instruction + 2 &&
-                       (context->registers.rax == (uint64_t)-EPERM || number == DOORBELL_CALL);
+                       context->registers.rax == (uint64_t)-EPERM;
         ck_assert_msg(trapped || refused, "call %lu got through", number);
     }
     ck_assert_uint_eq(word_at(context, DATA), 0);

@@ -7,6 +7,7 @@
 #include "platform/systrap/layout.h"
 
 #define CLONE_THREAD 0x10000
+#define FUTEX_WAKE 1
 #define SECCOMP_SET_MODE_FILTER 1
 #define USER_ADDRESS_END 0x7ffffffff000
 
@@ -57,10 +58,32 @@ give_up:
     syscall
     ud2
 
-/* A new process has the nonce in r12 and its mailbox's address in r13, but no mailbox yet. */
+/*
+ * A new process has the nonce in r12 and its mailbox's address in r13. It touches no mailbox or
+ * stack until its own have replaced its parent's.
+ */
 check_in:
-    mov %r12, %rdi
-    notifying_call $DOORBELL_CALL
+    mov $PROCESSOR_SEGMENT, %eax
+    lsl %eax, %eax
+    and $BELL_POST_MASK, %eax
+    mov %eax, %ebx
+    shl $BELL_SPACING_BITS, %eax
+    movabs $STUB_BELLS, %rdi
+    add %rax, %rdi
+    lock orl $BELL_ARRIVAL, (%rdi)
+    mov $FUTEX_WAKE, %esi
+    mov $0x7fffffff, %edx
+    mov $SYS_futex, %eax
+    syscall
+    test %rax, %rax
+    jg 1f
+    movabs $STUB_BELLS + ((BELL_POST_MASK + 1) << BELL_SPACING_BITS), %rdi
+    lock orl $BELL_ARRIVAL, (%rdi)
+    mov $SYS_futex, %eax
+    syscall
+1:  mov %r12, %rdi
+    mov %ebx, %esi
+    notifying_call $CHECK_IN_CALL
     movabs $SLOTS_BASE, %rdi
     mov $SLOTS_BYTES, %esi
     mov $PROT_READ | PROT_WRITE, %edx
@@ -68,10 +91,6 @@ check_in:
     mov $STUB_FILE_SLOT, %r8d
     xor %r9d, %r9d
     notifying_call $SYS_mmap
-    mov $MADV_DONTFORK, %edx
-    xor %r10d, %r10d
-    xor %r8d, %r8d
-    notifying_call $SYS_madvise
     mov %r13, %rsp
     mov %r13, %rdi
     call stub_process_start

@@ -3,12 +3,8 @@
 
 #include <errno.h>
 #include <linux/audit.h>
-#include <linux/futex.h>
 
 #include "platform/base/syscall.h"
-
-/* About a Gofer round trip or two; after that, ringing is cheaper than spinning on. */
-enum { SPIN_TICKS = 400000 };
 
 static void load_fpu(const struct mailbox *mailbox, const void *state)
 {
@@ -21,43 +17,6 @@ static void save_fpu(struct mailbox *mailbox)
     __asm__ volatile("xsave64 (%0)" ::"r"(&mailbox->fpu), "a"((uint32_t)mailbox->fpu_features),
                      "d"(0)
                      : "memory");
-}
-
-static uint32_t turn_of(struct mailbox *mailbox)
-{
-    return atomic_load_explicit(&mailbox->turn, memory_order_acquire);
-}
-
-static void spin_while_polled(struct mailbox *mailbox)
-{
-    uint64_t start = __builtin_ia32_rdtsc();
-    uint32_t processor = 0;
-    for (uint32_t poller = 0; turn_of(mailbox) == TURN_POSTED && (poller = mailbox->poller);) {
-        processor = processor ?: processor_tag();
-        if (poller == processor || __builtin_ia32_rdtsc() - start > SPIN_TICKS) {
-            mailbox->snubbed = true;
-            return;
-        }
-        __builtin_ia32_pause();
-    }
-}
-
-static void await_command(struct mailbox *mailbox)
-{
-    for (uint32_t turn = 0; (turn = turn_of(mailbox)) != TURN_STUB;) {
-        if (turn == TURN_POSTED)
-            HOST_SYSCALL(DOORBELL_CALL);
-        else if (atomic_compare_exchange_strong(&mailbox->turn, &turn, TURN_ASLEEP))
-            HOST_SYSCALL(SYS_futex, &mailbox->turn, FUTEX_WAIT, TURN_ASLEEP);
-    }
-}
-
-static void post(struct mailbox *mailbox, enum event event)
-{
-    mailbox->message = event;
-    mailbox->snubbed = false;
-    atomic_store_explicit(&mailbox->turn, TURN_POSTED, memory_order_release);
-    spin_while_polled(mailbox);
 }
 
 /* What comes with any command. False if guest memory could not be written. */
@@ -79,7 +38,7 @@ static bool apply_changes(struct mailbox *mailbox)
     return missed == 0;
 }
 
-static void make_calls(struct mailbox *mailbox)
+static bool make_calls(struct mailbox *mailbox)
 {
     uint64_t done = 0;
     int64_t result = 0;
@@ -91,7 +50,9 @@ static void make_calls(struct mailbox *mailbox)
         done += result >= 0;
     }
     mailbox->call_count = done;
-    mailbox->result = result;
+    if (result < 0)
+        mailbox->result = result;
+    return result >= 0;
 }
 
 static _Noreturn void resume(struct mailbox *mailbox)
@@ -105,10 +66,13 @@ static _Noreturn void resume(struct mailbox *mailbox)
 
 static _Noreturn void obey(struct mailbox *mailbox)
 {
-    for (;; post(mailbox, EVENT_DONE)) {
-        await_command(mailbox);
+    for (;; stub_post(mailbox, EVENT_DONE)) {
         bool stored = apply_changes(mailbox);
         uint64_t *operands = mailbox->operands;
+        if (mailbox->has_grants)
+            stub_announce_calls(mailbox);
+        if (mailbox->has_grants && mailbox->message != COMMAND_CLONE && !make_calls(mailbox))
+            continue;
         switch (mailbox->message) {
         case COMMAND_RETURN:
             mailbox->registers.rax = (uint64_t)(stored ? mailbox->result : -EFAULT);
@@ -116,7 +80,6 @@ static _Noreturn void obey(struct mailbox *mailbox)
         case COMMAND_RESUME:
             resume(mailbox);
         case COMMAND_CALLS:
-            make_calls(mailbox);
             break;
         case COMMAND_CLONE:
             mailbox->result = stub_clone(&mailbox->calls[0], operands[0], mailbox);
@@ -138,12 +101,13 @@ void stub_serve(struct mailbox *mailbox, enum event event)
     mailbox->read_count = 0;
     if (event == EVENT_PATCHED_SYSCALL || event == EVENT_TRAPPED_SYSCALL)
         stub_read_ahead(mailbox);
-    post(mailbox, event);
+    stub_post(mailbox, event);
     obey(mailbox);
 }
 
 void stub_process_start(struct mailbox *mailbox)
 {
+    stub_sleep_until_commanded(mailbox);
     obey(mailbox);
 }
 

@@ -30,6 +30,11 @@ _Noreturn void stub_thread_start(struct mailbox *mailbox);
 
 void stub_signal(int signal, siginfo_t *information, void *context);
 
+/* turns.c. The first two return once the Sentry has sent a command. */
+void stub_post(struct mailbox *mailbox, enum event event);
+void stub_sleep_until_commanded(struct mailbox *mailbox);
+void stub_announce_calls(struct mailbox *mailbox); /* has a worker wait for their notifications */
+
 /* Copies what the posted syscall is likely to read into the mailbox. */
 void stub_read_ahead(struct mailbox *mailbox);
 

@@ -1,0 +1,253 @@
+/*
+ * The seccomp notifications by which stubs ask for their grants. An answer wakes its thread on the
+ * answering processor, so each is received at the post of the thread that is about to ask. No
+ * worker waits for them otherwise: a periodic check finds those that nobody expected, and frees the
+ * workers that wait for one that never came.
+ */
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "platform/base/syscall.h"
+#include "platform/sched/lock.h"
+#include "platform/sched/watch.h"
+#include "platform/systrap/internal.h"
+
+/* From Linux 6.6; without it a grant is only slower. */
+#define NOTIFY_SET_FLAGS SECCOMP_IOW(4, uint64_t)
+#define NOTIFY_SYNC_WAKE_UP 1
+
+#define CHECK_PERIOD (8 * MILLISECOND)
+#define GIVE_UP_SIGNAL SIGURG
+
+struct receiver {
+    struct list_link link;
+    unsigned post;
+    int host_thread;
+    bool overdue;
+};
+
+static struct {
+    int fd;
+    int own_pid;
+    struct list expected; /* threads that are about to ask */
+    size_t strangers;     /* how many more are, which have not checked in or were not told to */
+    bool called[POSTS_MAX + 1];
+    struct list handed_over; /* threads whose requests were received at another post */
+    struct list receivers;
+    bool active; /* since the last check */
+    struct timer check_timer;
+    struct watch watch; /* in place of the timer while nothing happens */
+} listener;
+
+static void answer(uint64_t id, int error, bool proceed)
+{
+    struct seccomp_notif_resp response = {
+        .id = id, .error = error, .flags = proceed ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
+    /* Any other failure means that the thread has died, which the reaper will hear of. */
+    while (HOST_SYSCALL(SYS_ioctl, listener.fd, SECCOMP_IOCTL_NOTIF_SEND, &response) == -EINTR)
+        continue;
+}
+
+void notification_answer(struct thread *thread, int error, bool proceed)
+{
+    if (!thread->notifying)
+        return;
+    thread->notifying = false;
+    answer(thread->notification, error, proceed);
+}
+
+int notification_put_file(struct thread *thread, int fd, bool answers)
+{
+    struct seccomp_notif_addfd request = {
+        .id = thread->notification,
+        .flags = SECCOMP_ADDFD_FLAG_SETFD | (answers ? SECCOMP_ADDFD_FLAG_SEND : 0),
+        .srcfd = (uint32_t)fd,
+        .newfd = STUB_FILE_SLOT,
+    };
+    thread->notifying = !answers;
+    /* It returns once the thread has run. */
+    int64_t result = HOST_CALL(
+        HOST_BRIEF, HOST_SYSCALL(SYS_ioctl, listener.fd, SECCOMP_IOCTL_NOTIF_ADDFD, &request));
+    return result < 0 ? (int)result : 0;
+}
+
+static bool one_is_waiting(void)
+{
+    struct pollfd readable = {listener.fd, POLLIN, 0};
+    HOST_SYSCALL(SYS_ppoll, &readable, 1, &(struct timespec){0}, NULL, 0);
+    return readable.revents & POLLIN;
+}
+
+static void check(struct timer *timer);
+
+static void note_activity(void)
+{
+    listener.active = true;
+    if (timer_is_running(&listener.check_timer))
+        return;
+    watch_stop(&listener.watch);
+    timer_start(&listener.check_timer, clock_next_multiple(CHECK_PERIOD), check);
+}
+
+static void call_receiver(unsigned post)
+{
+    note_activity();
+    listener.called[post] = true;
+}
+
+void notification_expect(struct thread *thread, unsigned post)
+{
+    if (thread->notifying || list_is_linked(&thread->expected))
+        return;
+    thread->post = post;
+    list_append(&listener.expected, &thread->expected);
+    call_receiver(post);
+}
+
+void notification_expect_next(struct thread *thread)
+{
+    unsigned post = sched_current_post();
+    notification_expect(thread, post);
+    if (post == POST_ANYWHERE) /* this worker need not be the one that listens there */
+        doorbell_summon(post);
+}
+
+void notification_expect_arrival(unsigned post)
+{
+    listener.strangers = MIN(listener.strangers + 1, stubs_starting());
+    call_receiver(post);
+}
+
+static void receive_unexpected(void)
+{
+    if (!list_is_empty(&listener.receivers) || !one_is_waiting())
+        return;
+    listener.strangers = MAX(listener.strangers, (size_t)1);
+    call_receiver(POST_ANYWHERE);
+    doorbell_summon(POST_ANYWHERE);
+}
+
+static void hear_while_idle(struct watch *watch, uint32_t events)
+{
+    (void)watch;
+    (void)events;
+    note_activity();
+    receive_unexpected();
+}
+
+static void interrupt(const struct receiver *receiver)
+{
+    HOST_SYSCALL(SYS_tgkill, listener.own_pid, receiver->host_thread, GIVE_UP_SIGNAL);
+}
+
+static void give_up(const struct receiver *receiver)
+{
+    listener.strangers = 0;
+    while (list_pop(&listener.expected))
+        continue;
+    interrupt(receiver);
+}
+
+/* With POST_ANYWHERE it takes them all. */
+static bool take_over(unsigned post)
+{
+    size_t before = listener.handed_over.length;
+    LIST_FOR_EACH (struct thread, thread, &listener.handed_over, expected) {
+        if (thread->post == post || post == POST_ANYWHERE) {
+            list_remove(&thread->expected);
+            thread_wake_waiter(thread);
+        }
+    }
+    return listener.handed_over.length < before;
+}
+
+/* Any receiver can get any notification. If the right one is waiting too, it answers. */
+static bool hand_over(struct thread *thread, unsigned post)
+{
+    LIST_FOR_EACH (struct receiver, receiver, &listener.receivers, link) {
+        if (receiver->post == thread->post && thread->post != post) {
+            list_append(&listener.handed_over, &thread->expected);
+            interrupt(receiver);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void check(struct timer *timer)
+{
+    take_over(POST_ANYWHERE);
+    LIST_FOR_EACH (struct receiver, receiver, &listener.receivers, link) {
+        if (receiver->overdue)
+            give_up(receiver);
+        receiver->overdue = listener.active = true;
+    }
+    receive_unexpected();
+    if (listener.active || watch_start(&listener.watch, listener.fd, POLLIN, hear_while_idle) < 0)
+        timer_start(timer, clock_next_multiple(CHECK_PERIOD), check);
+    listener.active = false;
+}
+
+/* False if it was refused. */
+static bool hear(const struct seccomp_notif *heard, unsigned post)
+{
+    struct thread *thread = thread_by_tid(heard->pid);
+    bool was_expected = thread && list_is_linked(&thread->expected);
+    if (listener.strangers && !was_expected && !(thread && thread->must_announce))
+        listener.strangers--;
+    if (!thread && heard->data.nr == CHECK_IN_CALL &&
+        (thread = stub_check_in((int)heard->pid, heard->data.args[0])))
+        thread->post = heard->data.args[1] & BELL_POST_MASK;
+    if (!thread || !thread->commanded) {
+        answer(heard->id, -EPERM, false);
+        return false;
+    }
+    list_remove(&thread->expected);
+    thread->must_announce = false;
+    thread->notifying = true;
+    thread->notification = heard->id;
+    thread->request.number = (uint64_t)heard->data.nr;
+    span_copy(SPAN_OF(thread->request.arguments), BYTES_OF(heard->data.args));
+    if (!hand_over(thread, post))
+        thread_wake_waiter(thread);
+    return true;
+}
+
+bool notification_receive(unsigned post, int host_thread)
+{
+    if (take_over(post))
+        return true;
+    if (listener.receivers.length >= listener.expected.length + listener.strangers)
+        listener.called[post] = false;
+    if (!listener.called[post])
+        return false;
+    note_activity();
+    struct receiver receiver = {.post = post, .host_thread = host_thread};
+    struct seccomp_notif heard = {0};
+    list_append(&listener.receivers, &receiver.link);
+    kernel_unlock();
+    int64_t result = HOST_SYSCALL(SYS_ioctl, listener.fd, SECCOMP_IOCTL_NOTIF_RECV, &heard);
+    kernel_lock();
+    list_remove(&receiver.link);
+    if (result == 0 && !hear(&heard, post))
+        receive_unexpected();
+    return true;
+}
+
+static void interrupt_receiver(int signal)
+{
+    (void)signal;
+}
+
+int notifications_start(int fd)
+{
+    listener.fd = fd;
+    listener.own_pid = getpid();
+    HOST_SYSCALL(SYS_ioctl, fd, NOTIFY_SET_FLAGS, NOTIFY_SYNC_WAKE_UP);
+    note_activity();
+    struct sigaction interrupting = {.sa_handler = interrupt_receiver};
+    return sigaction(GIVE_UP_SIGNAL, &interrupting, NULL) < 0 ? -errno : 0;
+}
