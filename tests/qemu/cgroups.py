@@ -1,5 +1,6 @@
 """Limits under cgroup v2, by each driver. These change the machine that they run on."""
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -119,6 +120,10 @@ class Systemd(Limits, Users):
     options = ("--systemd-cgroup",)
     manager = ()
 
+    def setUp(self):
+        super().setUp()
+        systemctl("start", "dbus.service")
+
     def reload(self):
         systemctl(*self.manager, "daemon-reload")
         systemctl(*self.manager, "set-property", "--runtime", "test-box.scope", "MemoryLow=0")
@@ -129,8 +134,9 @@ class Systemd(Limits, Users):
         self.assertNotIn("test-box.scope", systemctl(*self.manager, "list-units", "--all", "*.scope"))
 
     def test_a_name_is_free_after_a_run_and_cannot_be_taken_during_one(self):
-        for _ in range(2):
-            self.assertEqual(self.output_of("echo ran", *self.options), "ran\n")
+        no_bus = {f"DBUS_{kind}_BUS_ADDRESS": "unix:path=/absent" for kind in ("SYSTEM", "SESSION")}
+        for environment in None, os.environ | no_bus:
+            self.assertEqual(self.output_of("echo ran", *self.options, env=environment), "ran\n")
         self.start()
         self.refuse([*self.options, "run", "second"], "test-box.scope")
         self.assertEqual(self.shell("echo alive"), "alive\n")
