@@ -221,12 +221,7 @@ static void pass_connection_in(const struct stand_in_duties *duties)
 
 static int read_exit(int connection)
 {
-    SCOPED_MESSAGE(message);
-    if (control_receive(connection, &message, sizeof(uint32_t), 0) < 0)
-        return -1;
-    struct reader body = control_body(&message);
-    int status = (int)read_u32(&body);
-    return message.header.type == CONTROL_EXITED && !body.failed ? exit_code_of(status) : -1;
+    return exit_code_of(TRY(connection_await_exit(connection)));
 }
 
 int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duties)

@@ -62,6 +62,20 @@ static void add_default_dev(struct config *config)
     text_printf(&mount->options, "mode=755");
 }
 
+/* podman adds the host's hierarchy for systemd there. The guest's cgroup has no folders. */
+static bool is_below_cgroup(const struct config *config, struct json object)
+{
+    const char *path = json_string(json_member(object, "destination"), "");
+    for (size_t index = 0; index < config->mount_count; index++) {
+        const struct mount_config *mount = &config->mounts[index];
+        size_t length = mount->filesystem == CONTROL_CGROUP ? strlen(mount->destination) : 0;
+        if (length && strncmp(path, mount->destination, length) == 0 && path[length] == '/' &&
+            path[length + 1])
+            return true;
+    }
+    return false;
+}
+
 static void parse_mounts(struct config *config, struct json array)
 {
     if (json_length(array) > MOUNTS_MAX) {
@@ -71,8 +85,10 @@ static void parse_mounts(struct config *config, struct json array)
     config->mounts = must_allocate(json_length(array) + 1, sizeof(*config->mounts));
     if (!mounts_dev(array))
         add_default_dev(config);
-    JSON_FOR_EACH (mount, array)
-        mount_config_parse(&config->mounts[config->mount_count++], mount, config);
+    JSON_FOR_EACH (mount, array) {
+        if (!is_below_cgroup(config, mount))
+            mount_config_parse(&config->mounts[config->mount_count++], mount, config);
+    }
 }
 
 static int namespace_flag(const char *type)
@@ -190,7 +206,7 @@ int config_load(struct config *config, const char *bundle)
 
 int config_parse(struct config *config)
 {
-    static const char *const unenforced[] = {"windows", "solaris", "vm", "zos", NULL};
+    static const char *const unenforced[] = {"windows", "solaris", "vm", "zos", "freebsd", NULL};
     struct json root = json_root(&config->file);
     struct json version = json_member(root, "ociVersion");
     if (strncmp(json_string(version, "1."), "1.", 2) != 0)

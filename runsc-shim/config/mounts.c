@@ -184,6 +184,9 @@ void mount_config_parse(struct mount_config *mount, struct json object, const st
     if (has_option(object, "bind") || has_option(object, "rbind") ||
         strcmp(json_string(json_member(object, "type"), ""), "bind") == 0)
         mount->flags = MS_BIND;
+    const char *source = json_string(json_member(object, "source"), "");
+    if (!(mount->flags & MS_BIND) && source[0] && !strchr(source, ','))
+        text_printf(&mount->options, "source=%s", source);
     JSON_FOR_EACH (option, json_member(object, "options"))
         parse_option(mount, json_string(option, ""));
     mount->maps_ids_below = has_option(object, "ridmap");

@@ -83,6 +83,7 @@ struct mount_request {
     enum control_filesystem kind;
     const char *destination;
     uint32_t flags;
+    char source[NAME_MAX + 1]; /* what the table of mounts shows; may be empty */
     const char *options;
 };
 
@@ -92,6 +93,12 @@ static struct mount_request read_mount(struct reader *body)
     mount.destination = control_read_string(body);
     mount.flags = mount_flags_of(read_u32(body));
     mount.options = control_read_string(body);
+    if (strncmp(mount.options, "source=", strlen("source=")) == 0) {
+        const char *source = &mount.options[strlen("source=")];
+        size_t length = strcspn(source, ",");
+        span_copy_string(SPAN_OF(mount.source), bytes_make(source, length));
+        mount.options = &source[length + (source[length] == ',')];
+    }
     return mount;
 }
 
@@ -118,7 +125,8 @@ static int add_mount(struct container *container, struct request *request, uint3
     SCOPED_PATH(point);
     TRY(ensure_path(container->fs, mount->destination, inode_is_directory(filesystem->root->inode),
                     &point));
-    TRY(mount_attach(container->fs, &point, filesystem, filesystem->ops->name,
+    TRY(mount_attach(container->fs, &point, filesystem,
+                     mount->source[0] ? mount->source : filesystem->ops->name,
                      mount->flags & ~MOUNT_READ_ONLY));
     *added = LINK_OWNER(container->fs->tree->mounts.last, struct mount, tree_link);
     return 0;

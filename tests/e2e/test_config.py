@@ -66,7 +66,8 @@ class Config(SandboxTest):
         self.assertEqual(errors.count("Read-only file system"), 2)
 
     def test_mount_options(self):
-        self.config["mounts"] += [mount("/small", "tmpfs", "size=64k", "mode=750", "noexec")]
+        self.config["mounts"] += [mount("/small", "tmpfs", "size=64k", "mode=750", "noexec") | {"source": "shm"}]
+        self.assertEqual(self.output_of("grep -c '^shm /small tmpfs' /proc/mounts"), "1\n")
         output = self.output_of("exec 2>&1; stat -c %a /small; echo >/small/x; chmod +x /small/x; /small/x;"
                                 "head -c 100000 /dev/zero | cat >/small/big; true")
         self.assertRegex(output, "750\n.*Permission denied\n.*No space left")

@@ -9,6 +9,10 @@ def hook(script, **members):
     return {"path": "/bin/sh", "args": ["hook", "-c", script], "env": ["PATH=/usr/bin:/bin"], **members}
 
 
+def guest_hook(*arguments):
+    return {"path": "/bin/busybox", "args": arguments}
+
+
 class Hooks(SandboxTest):
     def test_each_runs_in_turn_with_the_state(self):
         log = self.bundle.path / "log"
@@ -44,3 +48,19 @@ class Hooks(SandboxTest):
         self.assertEqual(done.returncode, 0)
         self.assertIn("warning: the poststop hook", done.stderr)
         self.assert_nothing_left()
+
+    def test_start_container_runs_in_the_sandbox_just_before_the_program(self):
+        self.config["hooks"] = {"startContainer": [guest_hook("sh", "-c", "cat >/tmp/state; uname -r >/tmp/kernel")]}
+        kernel, state = self.output_of("cat /tmp/kernel /tmp/state").splitlines()
+        self.assertIn("runsc-c", kernel)
+        self.assertEqual(json.loads(state)["status"], "created")
+
+    def test_a_failure_in_the_sandbox_stops_the_container(self):
+        for failing, words in [(guest_hook("sh", "-c", "echo no >&2; exit 3"), "status 3: no"),
+                               (guest_hook("sleep", "1000") | {"timeout": 1}, "more than 1 s"),
+                               ({"path": "/usr/bin/env"}, "no such file")]:
+            self.config["hooks"] = {"startContainer": [failing]}
+            self.set_script("touch /ran")
+            self.refuse(["run", ID], "startContainer", words)
+            self.assertFalse((self.bundle.rootfs / "ran").exists())
+            self.assert_nothing_left()

@@ -11,7 +11,7 @@ MEBIBYTE = 1 << 20
 TOTAL_MEMORY = "awk '/MemTotal/ { print $2 / 1024 }' /proc/meminfo"
 
 
-class Cgroups(SandboxTest):
+class CgroupTest(SandboxTest):
     def setUp(self):
         super().setUp()
         self.name = self.bundle.path.name
@@ -26,6 +26,8 @@ class Cgroups(SandboxTest):
         paths = [folder / name for folder in self.folders() for name in names]
         return next(path for path in paths if path.exists()).read_text().split()[0]
 
+
+class Cgroups(CgroupTest):
     def test_every_process_is_inside_and_the_limits_are_set(self):
         self.resources.update(memory={"limit": 256 * MEBIBYTE}, cpu={"quota": 50000, "period": 100000})
         command = self.run_in_background()

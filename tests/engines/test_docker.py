@@ -51,6 +51,7 @@ class DockerTest(EngineTest):
 class Run(DockerTest):
     def test_it_is_a_sandbox(self):
         self.assertIn("runsc-c", self.output_of("uname -r"))
+        self.assertNotIn("runsc-c", self.output_of("uname -r", "--runtime", "runc"))
 
     def test_streams_and_exit_code(self):
         done = self.run_script("cat; echo error >&2; exit 7", "-i", input="x" * 100000)
@@ -86,14 +87,13 @@ class Run(DockerTest):
         self.assertIn("Operation not permitted", output)
 
     def test_exit_codes_of_failures(self):
-        for code, arguments in [(125, ["--frob", BUSYBOX]), (125, ["--sysctl", "net.no.such=1", BUSYBOX]),
+        for code, arguments in [(125, ["--frob", BUSYBOX]), (125, ["--user", "nobody-here", BUSYBOX]),
                                 (126, [BUSYBOX, "/etc/passwd"]), (126, [BUSYBOX, "/etc"]),
                                 (127, [BUSYBOX, "absent"]), (127, [BUSYBOX, "/absent"])]:
             with self.subTest(arguments):
                 ours, theirs = (self.engine.run("run", "--rm", "--runtime", name, *arguments).returncode
                                 for name in ("runsc-c", "runc"))
-                self.assertEqual(ours, theirs)
-                self.assertIn(ours, (code, 127) if "--sysctl" in arguments else (code,))
+                self.assertEqual((ours, theirs), (code, code))
 
     def test_privileged_gives_powers_inside_only(self):
         output = self.output_of("hostname other; hostname; grep -c 'CapEff.*ffff' /proc/self/status;"
@@ -133,7 +133,7 @@ class Limits(DockerTest):
         self.start("-m", "200m", "--pids-limit", "50")
         stats = json.loads(self.engine.succeed("stats", "--no-stream", "--format", "{{json .}}", NAME))
         self.assertRegex(stats["MemUsage"], r"\A[1-9].* / 200MiB\Z")
-        self.engine.succeed("update", "-m", "300m", "--memory-swap", "300m", "--cpus", "0.5", "--pids-limit", "60", NAME)
+        self.engine.succeed("update", "-m", "300m", "--memory-swap", "300m", "--cpus=0.5", "--pids-limit=60", NAME)
         self.assertEqual(self.execute("cd /sys/fs/cgroup; cat memory.max cpu.max pids.max; nproc").split(),
                          [str(300 * MEBIBYTE), "50000", "100000", "60", "1"])
 
@@ -150,7 +150,9 @@ class Running(DockerTest):
 
     def test_attach_and_logs(self):
         self.start("-i", script="echo ready; read word; echo $word$word; echo error >&2; exit 4")
-        done = self.engine.run("attach", NAME, input="ab\n")
+        reader, writer = map(self.enterContext, map(open, os.pipe(), "rw"))  # Docker detaches at the input's end
+        print("ab", file=writer, flush=True)
+        done = self.engine.run("attach", NAME, stdin=reader)
         self.assertEqual((done.returncode, done.stdout), (4, "abab\n"))
         done = self.engine.run("logs", NAME)
         self.assertEqual((done.stdout, done.stderr), ("ready\nabab\n", "error\n"))

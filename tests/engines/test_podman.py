@@ -1,9 +1,10 @@
 """podman, as root."""
+import re
 import urllib.request
 
 from bundle import TIMEOUT_SECONDS
 from engines.case import HOG, IDLE, NAME, EngineTest
-from testbed import NODE_ADDRESS
+from testbed import NODE_ADDRESS, wait_until
 from testbed.engines import Podman
 from testbed.images import BUSYBOX
 
@@ -40,8 +41,7 @@ class AsRoot(EngineTest):
 
     def test_top(self):
         self.start(script="sleep 1000 & echo ready; wait")
-        print(self.engine.run("top", NAME))
-        print(self.engine.run("top", NAME, "-o", "pid,comm"))
+        wait_until(lambda: re.search(r"1 sh\n +2 sleep\n", self.engine.succeed("top", NAME, "-o", "pid,comm")))
 
     def test_a_read_only_root_has_scratch_folders(self):
         self.assertEqual(self.output_of("touch /tmp/a /run/a /etc/a; ls /etc/passwd; touch /a 2>&1; true",

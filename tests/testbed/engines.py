@@ -70,7 +70,13 @@ class Docker(Daemons, Engine):
             "exec-opts": ["native.cgroupdriver=cgroupfs"], "dns": [NODE_ADDRESS],
             "default-address-pools": [{"base": "10.79.0.0/16", "size": 24}],
             "runtimes": {"runsc-c": {"path": runtime()}}, "default-runtime": "runsc-c"} | (settings or {})))
-        self.daemon = self.start("dockerd", ["dockerd"], lambda: self.run("version").returncode == 0)
+        # BuildKit ignores the default runtime, and runs the first "runc" in the daemon's PATH.
+        for_builds = Path("/run/buildkit-runtime/runc")
+        if not for_builds.exists():
+            for_builds.parent.mkdir()
+            for_builds.symlink_to(runtime())
+        self.daemon = self.start("dockerd", ["env", f"PATH={for_builds.parent}:{os.environ['PATH']}", "dockerd"],
+                                 lambda: self.run("version").returncode == 0)
         self.succeed("load", "--input", busybox_image())
 
 
