@@ -61,6 +61,8 @@ enum control_type {
     CONTROL_CENSUS = 32,   /* gives u64 tasks, u64 their limit, list of u32 (each process's stub) */
     /* string (a file's content), list of string (paths to show it at; only the first is made) */
     CONTROL_COVER = 40,
+    /* u32 CONTROL_CHANGES_ flags, string (where an overlay is); a file for abi/wire/changes.h */
+    CONTROL_CHANGES = 48,
 
     /* Notices, which get no answer. */
     CONTROL_ATTACH = 64, /* a new connection's descriptor */
@@ -77,6 +79,8 @@ enum {
     CONTROL_PROCESS_TERMINAL = 1,
     CONTROL_PROCESS_NO_NEW_PRIVILEGES = 2,
     CONTROL_PROCESS_PROGRAM_FIRST = 4, /* the first of the arguments only names the program */
+    CONTROL_PROCESS_JOB =
+        256, /* it has no shield as process 1, and its group gets a terminal's signals */
 };
 
 enum {
@@ -91,7 +95,10 @@ enum {
     CONTROL_SHARE_IPC = 2,
     CONTROL_SHARE_NAMES = 4,
     CONTROL_SHARE_NETWORK = 8,
+    CONTROL_CONTAINER_OVERLAY = 256, /* above the root */
 };
+
+enum { CONTROL_CHANGES_CONTENTS = 1, CONTROL_CHANGES_AT_EXIT = 2 };
 
 enum control_filesystem {
     CONTROL_BIND = 0, /* mount n is the Gofer's export n + 1 */
@@ -102,4 +109,5 @@ enum control_filesystem {
     CONTROL_MQUEUE = 5,
     CONTROL_CGROUP = 6,
     CONTROL_TMPFS_COPY = 7, /* a tmpfs that starts as a copy of its export */
+    CONTROL_OVERLAY = 16,   /* above its export */
 };
