@@ -99,6 +99,7 @@ static int load(struct container *container)
                      bytes_of_string(json_string(json_required(state, "created"), "")));
     container->annotations = json_member(state, "annotations");
     container->hooks = json_member(state, "hooks");
+    container->summary = json_member(state, "summary");
     resolvers_load(&container->resolvers, json_member(state, "resolvers"));
     cgroup_load(&container->cgroup, json_member(state, "cgroup"));
     if (!host_process_is_alive(container->stand_in))
@@ -121,6 +122,8 @@ int container_save(struct container *container)
     cJSON_AddStringToObject(state, "created", container->created.text);
     add_copy(state, "annotations", container->annotations);
     add_copy(state, "hooks", container->hooks);
+    if (container->summary.item)
+        cJSON_AddItemReferenceToObject(state, "summary", (cJSON *)container->summary.item);
     resolvers_save(&container->resolvers, cJSON_AddObjectToObject(state, "resolvers"));
     cgroup_save(&container->cgroup, cJSON_AddObjectToObject(state, "cgroup"));
     char *text = cJSON_PrintUnformatted(state);

@@ -36,6 +36,7 @@ struct container {
     struct timestamp created;
     struct json annotations;
     struct json hooks;
+    struct json summary; /* see explain/summary.h */
     struct cgroup cgroup;
     struct resolvers resolvers;
     struct json_file file;

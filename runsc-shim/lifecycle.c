@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "platform/base/heap.h"
+#include "runsc-shim/explain/summary.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/hooks.h"
 #include "runsc-shim/member.h"
@@ -53,6 +54,8 @@ int lifecycle_create(struct container *container, struct stand_in *stand_in,
         return fail("a container cannot join the sandbox of another");
     TRY(container_claim(container, settings->root, id, config));
     container->policy = heap_string(text_bytes(&pod.policy));
+    container->file.root = summary_make(config, settings);
+    container->summary = json_root(&container->file);
     *stand_in = (struct stand_in){.report = -1};
     if (start_sandbox(container, stand_in, settings, config, attachment, &pod) == 0)
         return 0;

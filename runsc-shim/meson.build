@@ -28,6 +28,8 @@ command_sources = files(
   'config/users.c',
   'connection.c',
   'container.c',
+  'do/secrets.c',
+  'explain/summary.c',
   'failure.c',
   'files.c',
   'hooks.c',

@@ -4,6 +4,7 @@
 #include "platform/base/heap.h"
 #include "runsc-shim/do/plan.h"
 #include "runsc-shim/failure.h"
+#include "runsc-shim/files.h"
 #include "runsc-shim/policy/load.h"
 
 /* The host config's default is a ceiling for every sandbox, and gives none a network. */
@@ -55,18 +56,29 @@ static int add_flags(cJSON *policy, const struct do_flags *flags)
     return 0;
 }
 
+/* A path that climbs out of the working directory does not lead through the guest's files. */
+static int locate_policy(struct plan *plan, const char *file)
+{
+    struct path_text base;
+    span_copy_string(SPAN_OF(base.text), bytes_of_string(plan->view.directory));
+    for (; strncmp(file, "../", strlen("../")) == 0; file = &file[strlen("../")])
+        base = path_parent(base.text);
+    return join_path(SPAN_OF(plan->policy_path), base.text, file);
+}
+
 int plan_network(struct plan *plan, const struct do_flags *flags)
 {
     struct settings *settings = &plan->settings;
-    plan->policy_path = flags->policy ?: is_hosts_default(settings) ? NULL : MOVE(settings->policy);
-    if (!plan->policy_path && !flags->allowed.count && !flags->published.count) {
+    const char *file = flags->policy ?: is_hosts_default(settings) ? NULL : MOVE(settings->policy);
+    if (!file && !flags->allowed.count && !flags->published.count) {
         settings->no_network = true;
         return 0;
     }
     if (settings->no_network)
         return fail("--network=none leaves no use for --allow, --publish or --policy");
-    if (plan->policy_path) {
-        TRY(json_file_load(&plan->policy, AT_FDCWD, plan->policy_path, plan->policy_path));
+    if (file) {
+        TRY(locate_policy(plan, file));
+        TRY(json_file_load(&plan->policy, AT_FDCWD, plan->policy_path, file));
         TRY(check_policy(json_root(&plan->policy)));
     } else {
         plan->policy = (struct json_file){heap_string(bytes_of_string("the flags' policy")),

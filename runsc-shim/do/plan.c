@@ -106,7 +106,7 @@ int plan_make(struct plan *plan, const struct settings *settings, const struct d
     TRY(config_parse(config));
     adjust_config(config, &plan->view);
     TRY(set_limits(plan, flags));
-    return plan->policy_path ? host_file_check(config, "the policy", plan->policy_path) : 0;
+    return plan->policy_path[0] ? host_file_check(config, "the policy", plan->policy_path) : 0;
 }
 
 /* Its nearest ancestor that exists decides. */

@@ -38,8 +38,8 @@ struct plan {
     struct view view;
     struct config config;
     struct settings settings;
-    struct json_file policy; /* empty if there is no network */
-    const char *policy_path; /* of the file that it grew from, or NULL */
+    struct json_file policy;    /* empty if there is no network */
+    char policy_path[PATH_MAX]; /* of the file that it grew from, or empty */
 };
 
 /* `command` ends with NULL. Nothing is made on the host. Free it even after a failure. */
