@@ -74,8 +74,7 @@ static void close_donations(struct request *request)
         host_close(request->donations[--request->donation_count]);
 }
 
-/* Sends the replies so far, with the last one's descriptors. */
-static int flush(struct channel *channel, struct bytes descriptors)
+int channel_send(int fd, struct bytes rest, struct bytes descriptors)
 {
     union {
         struct cmsghdr header;
@@ -84,8 +83,6 @@ static int flush(struct channel *channel, struct bytes descriptors)
     control.header = (struct cmsghdr){CMSG_LEN(descriptors.length), SOL_SOCKET, SCM_RIGHTS};
     span_copy(span_after(SPAN_OF(control), CMSG_LEN(0)), descriptors);
 
-    struct bytes rest = writer_bytes(&channel->replies);
-    channel->replies.used = 0;
     size_t control_length = descriptors.length ? CMSG_SPACE(descriptors.length) : 0;
     while (rest.length) {
         struct iovec vector = {(void *)rest.data, rest.length};
@@ -93,13 +90,21 @@ static int flush(struct channel *channel, struct bytes descriptors)
                                  .msg_iovlen = 1,
                                  .msg_control = control_length ? &control : NULL,
                                  .msg_controllen = control_length};
-        int sent = FILE_CALL(SYS_sendmsg, channel->fd, &message, MSG_NOSIGNAL);
+        int sent = FILE_CALL(SYS_sendmsg, fd, &message, MSG_NOSIGNAL);
         if (sent == -EINTR)
             continue;
         rest = bytes_after(rest, (size_t)TRY(sent));
         control_length = 0;
     }
     return 0;
+}
+
+/* Sends the replies so far, with the last one's descriptors. */
+static int flush(struct channel *channel, struct bytes descriptors)
+{
+    struct bytes replies = writer_bytes(&channel->replies);
+    channel->replies.used = 0;
+    return channel_send(channel->fd, replies, descriptors);
 }
 
 static int dispatch(struct request *request, uint8_t type)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,7 +37,8 @@ struct gofer {
     const struct file_gofer_config *config;
     struct server server;
     _Atomic size_t next_channel;
-    pthread_barrier_t together; /* all threads: once started, once confined, and once done */
+    pthread_barrier_t together; /* all threads: once started, once confined, twice when done */
+    int dead_end[2];            /* a socket pair for abandon_events */
 };
 
 static int shed_inheritance(const struct file_gofer_config *config)
@@ -107,9 +109,22 @@ static void reserve_descriptors(int any_fd)
         host_close(fd);
 }
 
+/*
+ * The last close of an inotify instance waits about 10 ms for the host's kernel, and the
+ * container's end would wait for that. In a socket that only its own queue refers to, the instance
+ * is garbage once this process has gone, and the host's collector closes it instead.
+ */
+static void abandon_events(const struct gofer *gofer)
+{
+    int descriptors[] = {gofer->server.events_fd, gofer->dead_end[0]};
+    (void)channel_send(gofer->dead_end[1], bytes_of_string("!"), BYTES_OF(descriptors));
+}
+
 static _Noreturn void serve_next_channel(struct gofer *gofer)
 {
     channel_serve(&gofer->server, gofer->config->channels[gofer->next_channel++]);
+    if (pthread_barrier_wait(&gofer->together) != 0) /* in just one thread */
+        abandon_events(gofer);
     pthread_barrier_wait(&gofer->together);
     _exit(0);
 }
@@ -145,6 +160,7 @@ static int set_up(struct gofer *gofer, struct span step)
     TRY(shed_inheritance(config));
     TRY(open_exports(gofer, step));
     gofer->server.events_fd = FILE_CALL(SYS_inotify_init1, IN_NONBLOCK | IN_CLOEXEC);
+    TRY(FILE_CALL(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, gofer->dead_end));
     gofer->server.ownership = (struct ownership){
         config->capabilities & any_owner, config->capabilities & BIT(CAP_SETFCAP), config->user,
         config->group, PTHREAD_MUTEX_INITIALIZER};

@@ -29,6 +29,9 @@ struct server {
 /* Serves requests until the client hangs up or sends a malformed one, then closes `fd`. */
 void channel_serve(struct server *server, int fd);
 
+/* `descriptors` is an array of at most NINEP_DONATIONS. */
+int channel_send(int fd, struct bytes rest, struct bytes descriptors);
+
 /* A handler reads its whole body and calls request_parsed before it does anything. */
 struct request {
     struct server *server;
