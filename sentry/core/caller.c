@@ -27,3 +27,9 @@ uint64_t caller_limit(int resource)
     struct caller *caller = caller_current();
     return caller->limit ? caller->limit(caller, resource) : UINT64_MAX;
 }
+
+bool caller_has_memory_limit(void)
+{
+    struct caller *caller = caller_current();
+    return caller->has_memory_limit && caller->has_memory_limit(caller);
+}

@@ -29,6 +29,8 @@ struct caller {
     void (*raise)(struct caller *caller, int signal);
     /* Optional: the soft value of one of the RLIMIT_ resources. */
     uint64_t (*limit)(struct caller *caller, int resource);
+    /* Optional: whether the host kills a process of its container at some amount of memory. */
+    bool (*has_memory_limit)(struct caller *caller);
 };
 
 /* Makes the running fiber work for `caller`. */
@@ -45,3 +47,4 @@ void caller_interrupt(struct caller *caller);
 /* The current caller's hooks. Without them there is no signal and no limit. */
 void caller_raise(int signal);
 uint64_t caller_limit(int resource);
+bool caller_has_memory_limit(void);

@@ -70,14 +70,22 @@ static uint64_t soft_limit(struct caller *caller, int resource)
     return CONTAINER_OF(caller, struct task, caller)->process->limits.of[resource].soft;
 }
 
+static bool has_memory_limit(struct caller *caller)
+{
+    uint64_t limit = CONTAINER_OF(caller, struct task, caller)->kernel->group.memory;
+    return limit && limit != UINT64_MAX;
+}
+
 struct task *task_create(struct process *process, struct credentials *credentials)
 {
     struct task *task = NEW(struct task);
     if (!task)
         return NULL;
     task->references = REFCOUNT_ONE;
-    task->caller = (struct caller){
-        .credentials = credentials_take(credentials), .raise = raise_for_call, .limit = soft_limit};
+    task->caller = (struct caller){.credentials = credentials_take(credentials),
+                                   .raise = raise_for_call,
+                                   .limit = soft_limit,
+                                   .has_memory_limit = has_memory_limit};
     task->kernel = process->kernel;
     task->process = process_take(process);
     task->start_time = clock_monotonic();

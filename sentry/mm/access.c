@@ -37,6 +37,7 @@ static int64_t write_as_caller(struct user_memory *memory, struct context *conte
     struct mm *mm = CONTAINER_OF(memory, struct mm, user_memory);
     if (may_lag(mm, to, from.length) && context_write_behind(context, to, from))
         return (int64_t)from.length;
+    prefault(mm, context, to, from.length);
     context_flush(context);
     int64_t moved = mm_write(mm, to, from);
     return moved < 0 && grow_stack(mm, context, to.va) ? mm_write(mm, to, from) : moved;

@@ -46,6 +46,12 @@ struct vma {
     uint64_t subtree_largest_gap;
 };
 
+/* Buffers that were faulted in lately. It is only a hint. */
+struct prefaulted {
+    struct urange ranges[8];
+    size_t next;
+};
+
 struct mm {
     struct refcount references;
     struct space *space;
@@ -59,6 +65,7 @@ struct mm {
     bool patches_calls;
     bool is_observed; /* by a debugger, so writes must not lag */
     struct patches *patches;
+    struct prefaulted prefaulted;
 };
 
 static inline bool vma_is_shared(const struct vma *vma)
@@ -118,6 +125,10 @@ extern const struct user_memory guest_user_memory;
 /* Opens a mapping's pages to reads and writes, and closes them again. The mutex is held. */
 int vma_unprotect(struct context *context, const struct vma *vma, struct urange pages);
 void vma_reprotect(struct context *context, const struct vma *vma, struct urange pages);
+
+/* prefault.c. The first may block; the second is for pages that may have gone or become shared. */
+void prefault(struct mm *mm, struct context *context, uaddr start, size_t length);
+void prefault_forget(struct mm *mm, struct urange range);
 
 /* patch.c. The mutex is held, and the last two may block. */
 int patches_copy(const struct mm *from, struct mm *to);

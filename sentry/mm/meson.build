@@ -4,6 +4,7 @@ sentry_sources += files(
   'map.c',
   'mm.c',
   'patch.c',
+  'prefault.c',
   'remap.c',
   'site.c',
   'traits.c',

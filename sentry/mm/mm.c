@@ -54,6 +54,7 @@ int mm_fork(struct mm *mm, struct context *context, struct mm **forked, struct c
     TRY(copy_mappings(mm, copy));
     TRY(patches_copy(mm, copy));
     TRY(context_fork(context, first));
+    prefault_forget(mm, guest_range(mm));
     copy->space = (*first)->space;
     copy->patches_calls = mm->patches_calls;
     copy->is_observed = mm->is_observed;

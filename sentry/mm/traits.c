@@ -140,6 +140,8 @@ static int advise_part(struct mm *mm, struct context *context, struct urange par
     bool changes_traits = !bytes_equal(BYTES_OF(traits), BYTES_OF(vma->traits));
     if (changes_traits)
         TRY(vmas_split(mm, part));
+    if (discards)
+        prefault_forget(mm, part);
     if (kind_of(advice) == ADVICE_FOR_HOST)
         TRY(change_one(context, (struct memory_change){MEMORY_ADVISE, part,
                                                        .flags = advice == MADV_DONTNEED_LOCKED

@@ -208,6 +208,7 @@ void vmas_merge(struct mm *mm, struct urange range)
 
 void vmas_replace(struct mm *mm, struct urange range, struct vma *heir)
 {
+    prefault_forget(mm, range);
     struct tree removed = {0};
     for (struct vma *vma = NULL;
          (vma = vma_above(mm, range.start)) && vma->range.start < range.end;) {
