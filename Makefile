@@ -8,6 +8,9 @@
 #   make test-docker    real Docker and podman, in namespaces of their own; test-churn is its long run
 #   make test-qemu      cgroup v2 and the systemd driver, on Debian's kernel in an emulated machine
 #   make test-install   installs a clone's build and its package, and runs containers with each
+#   make test-kills     500 kills of a sandbox's parts at random moments; SEED=number
+#   make stress   stress-ng in a memory-limited sandbox for TIME seconds; ONLY=pattern
+#   make host-calls     writes docs/host-calls.md again from the filters
 #   make test-clients   curl, git, pip and npm against servers in a test namespace
 #   make bench    start-up, operations and real jobs, beside runc and RUNTIMES="name=command ..."
 #   make bench-docker   the same under Docker
@@ -27,6 +30,7 @@ LINT_PACKAGES = clang-format clang-tidy mypy pycodestyle pyflakes3 python3 shell
 COMMAND = echo "Hello from $(uname -sr)"; ps
 PREFIX = /usr/local
 TIME = 1200
+SEED = 1
 FUZZ_CACHE = /var/cache/runsc-c-fuzz
 GALLERY_CACHE = /var/cache/runsc-c-gallery
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
@@ -37,6 +41,7 @@ CLANG = CC=clang CC_LD=lld
 .PHONY: fuzz fuzz-quick bench bench-docker bench-scale bench-network
 .PHONY: test-docker test-churn
 .PHONY: install uninstall deb test-install test-qemu
+.PHONY: test-kills stress host-calls
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -116,6 +121,14 @@ test-install: build-packages
 
 # The guest runs what is in /usr/bin. Debian's npm conflicts with a Node that is not Debian's.
 unless_present = $(if $(wildcard /usr/bin/$(1)),,$(2))
+test-kills: all
+	@.ci/install-packages busybox-static python3
+	@cd tests && $(AS_ROOT) env RUNSC_C=../build/runsc-c KILLS=500 SEED='$(SEED)' python3 -B -m unittest -v e2e.test_kills
+
+stress: all
+	@.ci/install-packages python3 stress-ng
+	@$(AS_ROOT) python3 -B tests/stress.py build/runsc-c --time '$(TIME)' --only '$(ONLY)'
+
 test-clients: all
 	@.ci/install-packages $(TEST_PACKAGES) $(call unless_present,git,git) \
 		$(call unless_present,pip3,python3-pip) $(call unless_present,npm,npm)
@@ -153,6 +166,10 @@ format:
 
 syscall-table: build/build.ninja
 	ninja -C build syscall-table
+
+host-calls: all
+	ninja -C build tests/unit/stub-filter
+	python3 -B tests/host_calls.py build --write
 
 clean:
 	rm -rf build build-sanitize build-gcc

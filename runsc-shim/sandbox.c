@@ -26,6 +26,9 @@
 
 enum { GOFER_STATUS_MAX = 4096 };
 
+/* Long enough for an overlay to copy a very large file up. */
+enum { GOFER_PATIENCE_SECONDS = 300 };
+
 /* What callers take to mean that the runtime failed, not the program. */
 enum { EXIT_SANDBOX_LOST = 125 };
 
@@ -128,6 +131,7 @@ static int start_gofer(struct sandbox *sandbox)
         int ends[2];
         if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
             return fail_errno("cannot make the Gofer's channels");
+        socket_limit_patience(ends[0], GOFER_PATIENCE_SECONDS);
         descriptors_add(&sandbox->channels, ends[0]);
         channels[index] = ends[1];
     }

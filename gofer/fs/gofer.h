@@ -37,7 +37,7 @@ struct file_gofer_config {
     size_t channel_count;
     int status_fd;  /* the write end of a pipe */
     int log_fd;     /* the debug log's descriptor, to be kept open; or -1 */
-    int stubs_link; /* the other end of the Sentry's socket of that name; or -1 */
+    int stubs_link; /* a socket to the stub reader (stub_reader.h); or -1 */
 };
 
 /*

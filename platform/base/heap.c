@@ -23,7 +23,7 @@ bool budget_charge(struct budget *budget, uint64_t amount)
 {
     if (!budget)
         return true;
-    if (budget->used > budget->limit || amount > budget->limit - budget->used)
+    if (amount > budget_room(budget))
         return false;
     budget->used += amount;
     return true;

@@ -11,7 +11,15 @@
 struct budget {
     uint64_t used;
     uint64_t limit;
+    uint64_t reserve; /* the part of the limit that is left to memory which nobody charges */
 };
+
+/* How much more can be charged. */
+static inline uint64_t budget_room(const struct budget *budget)
+{
+    uint64_t usable = budget->limit - budget->reserve;
+    return usable - MIN(budget->used, usable);
+}
 
 /* For memory held some other way, such as a memfd's pages. A NULL budget has no limit. */
 bool budget_charge(struct budget *budget, uint64_t amount);

@@ -1,6 +1,7 @@
 #include "platform/base/log.h"
 
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -9,14 +10,16 @@
 #include "platform/base/codec.h"
 #include "platform/base/syscall.h"
 
-enum { MESSAGE_MAX = 2048, ESCAPE_BYTES = 4 };
+enum { MESSAGE_MAX = 2048, ESCAPE_BYTES = 4, LOG_BYTES_MAX = 1024 * 1024 * 1024 };
 
-static int log_fd = -1;
+static _Atomic int log_fd = -1;
+static _Atomic int64_t log_bytes;
 static const char *log_source = "runsc-c";
 
 void log_open(int fd, const char *source)
 {
     log_fd = fd;
+    log_bytes = 0;
     log_source = source;
 }
 
@@ -55,7 +58,16 @@ __attribute__((format(printf, 2, 0))) static void emit(int fd, const char *forma
     write_escaped(&line, bytes_of_string(message));
     write_u8(&line, '\n');
     struct iovec vector = {storage, line.used};
+    log_bytes += (int64_t)line.used;
     HOST_SYSCALL(SYS_pwritev2, fd, &vector, 1, -1, 0, 0);
+}
+
+static PRINTF_LIKE(1) void emit_last(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    emit(atomic_exchange(&log_fd, -1), format, arguments);
+    va_end(arguments);
 }
 
 void log_debug(const char *format, ...)
@@ -66,6 +78,8 @@ void log_debug(const char *format, ...)
     va_start(arguments, format);
     emit(log_fd, format, arguments);
     va_end(arguments);
+    if (log_bytes >= LOG_BYTES_MAX)
+        emit_last("the log has reached %d bytes, and ends here", LOG_BYTES_MAX);
 }
 
 void log_fatal(const char *format, ...)

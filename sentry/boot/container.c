@@ -13,6 +13,9 @@
 #include "sentry/net/uplink.h"
 #include "sentry/syscalls/dispatch.h"
 
+/* The cgroup also holds the stubs and the Gofer. The budget must run out before the host kills. */
+enum { RESERVE_BYTES = 8 * 1024 * 1024, RESERVE_SHARE = 32 };
+
 static int build_vfs(struct sandbox *sandbox)
 {
     struct vfs *vfs = &sandbox->vfs;
@@ -40,8 +43,11 @@ void container_set_limits(struct container *container, struct reader *body)
                                 &group->memory_and_swap, &group->memory_reservation};
     for (size_t index = 0; index < ARRAY_LENGTH(limits); index++)
         *limits[index] = read_u64(body) ?: *limits[index];
-    if (group->memory)
-        container->budget.limit = MIN(group->memory, container->sandbox->host_memory);
+    if (!group->memory)
+        return;
+    uint64_t limit = MIN(group->memory, container->sandbox->host_memory);
+    container->budget.limit = limit;
+    container->budget.reserve = MIN(RESERVE_BYTES + limit / RESERVE_SHARE, limit / 2);
 }
 
 static int read_seccomp(struct reader *body, struct bpf_program *program)

@@ -286,7 +286,11 @@ static void invalidate_aliases(struct dentry *parent)
 struct dentry *dentry_record(struct dentry *parent, struct bytes name, struct inode *inode)
 {
     invalidate_aliases(parent);
-    return store(parent, name, inode);
+    struct dentry *child = store(parent, name, inode);
+    /* Where a lookup needs no host, the name of a removed file would only hold memory. */
+    if (child && !inode && !parent->filesystem->ops->trusts)
+        forget(child);
+    return child;
 }
 
 static void displace(struct dentry *dentry, struct dentry *parent, struct bytes name)

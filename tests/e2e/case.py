@@ -72,6 +72,9 @@ class SandboxTest(CommandTest):
         return subprocess.run(self.bundle.command(*arguments), cwd=self.bundle.path, capture_output=True,
                               text=True, timeout=TIMEOUT_SECONDS, check=False, **options)
 
+    def is_instrumented(self):
+        return b"__asan_init" in Path(self.runtime).read_bytes()
+
     def succeed(self, *arguments, **options):
         done = self.runsc(*arguments, **options)
         self.assertEqual((done.returncode, done.stderr), (0, ""), done.stdout)

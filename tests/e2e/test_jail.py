@@ -83,7 +83,7 @@ class Jail(SandboxTest):
         os.kill(self.host_process("sentry"), signal.SIGSEGV)
         self.assertEqual(self.finish(command), 125)
         report = command.stderr.read().decode()
-        if b"__asan_init" in Path(self.runtime).read_bytes():
+        if self.is_instrumented():
             self.assertIn("AddressSanitizer", report)
         else:
             self.assertRegex(report, r"(?s)Sentry: #\d+ \w+ \(runsc-c\+0x.*the Sentry died of signal 11\n\Z")

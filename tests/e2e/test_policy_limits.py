@@ -74,7 +74,7 @@ class DiskQuota(LimitsTest):
         return sum(path.lstat().st_blocks * 512 for path in self.volume.iterdir())
 
     def test_a_filler_gets_most_of_the_quota_and_then_an_error(self):
-        output = self.output_of("exec 2>&1; head -c 1000000 /dev/zero >/first; cat /dev/zero >>/volume/second;"
+        output = self.output_of("exec 2>&1; head -c 1000000 /dev/zero >/first; head -c 9000000 /dev/zero | cat >>/volume/second;"
                                 "head -c 9000000 /dev/zero >/tmp/memory && rm /first && echo alive")
         self.assertRegex(output, r"\A.*quota exceeded\nalive\n\Z")
         self.assertIn(self.space_taken() + 1000000, range(self.QUOTA * 9 // 10, self.QUOTA))
@@ -83,7 +83,7 @@ class DiskQuota(LimitsTest):
         shutil.copy(self.runtime.parent / "tests/guests/hog", self.bundle.rootfs / "bin")
         for way in "scattered-bytes", "allocations", "mapped-files", "mapped-growth", "folders":
             with self.subTest(way):
-                self.assertEqual(self.output_of(f"cd /volume; hog {way}").split()[0], "EDQUOT")
+                self.assertEqual(self.output_of(f"cd /volume; hog {way} 2000").split()[0], "EDQUOT")
                 self.assertIn(self.space_taken(), range(self.QUOTA * 11 // 10))
                 shutil.rmtree(self.volume)
                 self.volume.mkdir()

@@ -1,6 +1,6 @@
 /*
- * `hog WHAT` takes one thing after another until it is refused, and prints the errno and the count.
- * It then keeps them all until its standard input ends.
+ * `hog WHAT [MOST]` takes one thing after another until it is refused, and prints the errno and the
+ * count. It then keeps them all until its standard input ends.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -42,6 +42,11 @@ static int take_process(void)
 static int take_descriptor(void)
 {
     return eventfd(0, 0);
+}
+
+static int take_open_file(void)
+{
+    return open(new_name(), O_RDWR | O_CREAT, 0600);
 }
 
 static int take_region(void)
@@ -125,7 +130,7 @@ static int fill_mapping(int fd, off_t offset)
 
 static int take_mapped_file(void)
 {
-    return fill_mapping(TRY(open(new_name(), O_RDWR | O_CREAT, 0600)), 0);
+    return fill_mapping(TRY(take_open_file()), 0);
 }
 
 static int take_mapped_growth(void)
@@ -144,6 +149,7 @@ static const struct {
 } appetites[] = {
     {"processes", take_process},
     {"descriptors", take_descriptor},
+    {"open-files", take_open_file},
     {"regions", take_region},
     {"pipes", take_pipe},
     {"sockets", take_socket},
@@ -167,14 +173,15 @@ int main(int argc, char **argv)
     sigprocmask(SIG_BLOCK, &queued, NULL);
     memset(piece, 1, sizeof(piece));
     file = open("hoard", O_RDWR | O_CREAT, 0600);
-    for (size_t index = 0; argc == 2 && index < ARRAY_LENGTH(appetites); index++) {
+    long most = argc > 2 ? strtol(argv[2], NULL, 10) : COUNT_MAX;
+    for (size_t index = 0; argc >= 2 && index < ARRAY_LENGTH(appetites); index++) {
         if (strcmp(argv[1], appetites[index].name) != 0)
             continue;
-        while (count < COUNT_MAX && appetites[index].take() >= 0)
+        while (count < most && appetites[index].take() >= 0)
             count++;
         char line[64];
         int length = snprintf(line, sizeof(line), "%s %ld\n",
-                              count < COUNT_MAX ? strerrorname_np(errno) : "unlimited", count);
+                              count < most ? strerrorname_np(errno) : "unlimited", count);
         return write(STDOUT_FILENO, line, length) != length || read(STDIN_FILENO, line, 1) < 0;
     }
     return EXIT_FAILURE;

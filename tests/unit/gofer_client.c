@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,6 +30,7 @@ enum { FEW_DESCRIPTORS = 128 };
 static struct vfs vfs;
 static struct fs_context *context;
 static pid_t gofer_process;
+static int channels[NINEP_CHANNELS];
 static bool gofer_lost;
 static void (*scenario)(void);
 
@@ -52,7 +54,6 @@ static void mount_export(struct gofer *gofer, uint32_t number, const char *desti
 
 static void mount_and_run(void)
 {
-    int channels[NINEP_CHANNELS];
     struct file_gofer_config config = scratch_config();
     config.capabilities = UINT64_MAX;
     gofer_process = gofer_start(config, channels);
@@ -412,9 +413,23 @@ SCENARIO(a_dead_gofer_is_reported)
     GIVES(name_create(NAME("/new"), S_IFDIR | 0755, 0, NULL), -EIO);
 }
 
+SCENARIO(a_gofer_that_stops_answering_gives_errors)
+{
+    const struct timeval patience = {.tv_usec = 10000};
+    for (size_t index = 0; index < NINEP_CHANNELS; index++)
+        GIVES(setsockopt(channels[index], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)), 0);
+    GIVES(kill(gofer_process, SIGSTOP), 0);
+    GIVES(waitpid(gofer_process, NULL, WUNTRACED), gofer_process);
+    GIVES(name_create(NAME("/new"), S_IFDIR | 0755, 0, NULL), -EIO);
+    GIVES(kill(gofer_process, SIGCONT), 0);
+    GIVES(name_create(NAME("/later"), S_IFDIR | 0755, 0, NULL), -EIO);
+    ck_assert(!gofer_lost);
+}
+
 UNIT_MAIN("gofer client", host_changes_are_seen_at_once, host_changes_are_seen_without_watches,
           changes_without_events_are_seen_on_volumes, lost_events_drop_the_cache,
           own_changes_keep_the_cache, a_large_tree_needs_few_descriptors,
           files_opened_ahead_are_the_right_ones, an_overlay_copies_up_the_link_that_was_used,
           an_open_file_outlives_its_name, locks_on_a_volume_are_held_on_the_host,
-          a_guest_hears_each_change_once, a_dead_gofer_is_reported)
+          a_guest_hears_each_change_once, a_dead_gofer_is_reported,
+          a_gofer_that_stops_answering_gives_errors)

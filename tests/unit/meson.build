@@ -50,3 +50,4 @@ test('loader', executable('loader', 'loader.c', link_with: unit_support,
 
 executable('stub-filter', 'stub_filter.c', dependencies: sentry)
 test('host_calls', find_program('../host_calls.py'), args: meson.project_build_root(), suite: 'unit')
+test('promises', find_program('../check_promises.py'), suite: 'unit')

@@ -10,7 +10,7 @@
 
 #include "platform/sched/sched.h"
 #include "platform/sched/timer.h"
-#include "platform/systrap/layout.h"
+#include "platform/systrap/internal.h"
 #include "platform/systrap/systrap.h"
 #include "tests/unit/unit.h"
 
@@ -228,7 +228,59 @@ SYSTRAP_TEST(a_stub_that_the_host_kills_is_noticed)
     run_until(context, STOP_KILLED);
 }
 
+SYSTRAP_TEST(a_doomed_stub_that_does_not_answer_is_killed)
+{
+    struct context *context = guest_running(INSTRUCTIONS("\xeb\xfe"));
+    ck_assert_int_eq(kill(stub_of(context->space)->pid, SIGSTOP), 0);
+    context_doom(context);
+    run_until(context, STOP_KILLED);
+}
+
+/* As if it had gone on computing for a minute since. */
+static void interrupt_long_ago(struct timer *timer)
+{
+    (void)timer;
+    context_interrupt(spinning);
+    thread_of(spinning)->time_at_interrupt = -60 * SECOND;
+}
+
+SYSTRAP_TEST(a_stub_that_ignores_an_interrupt_is_killed)
+{
+    spinning = guest_running(INSTRUCTIONS("\xeb\xfe"));
+    ck_assert_int_eq(kill(stub_of(spinning->space)->pid, SIGSTOP), 0);
+    struct timer timer = {0};
+    timer_start(&timer, 0, interrupt_long_ago);
+    run_until(spinning, STOP_KILLED);
+}
+
+static struct fiber *sleeper;
+
+static void wake_sleeper(struct timer *timer)
+{
+    (void)timer;
+    fiber_wake(sleeper);
+}
+
+SYSTRAP_TEST(a_child_that_never_checks_in_is_swept_away)
+{
+    struct context *known = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
+    pid_t stray = fork();
+    while (stray == 0)
+        pause();
+    struct stub *abandoned = NULL;
+    ck_assert_int_eq(stub_expect(platform, 0, &abandoned), 0);
+    stub_release(&abandoned->space);
+    sleeper = fiber_current();
+    for (struct timer timer = {0}; host_child_lives(stray); timer_stop(&timer)) {
+        timer_start(&timer, clock_deadline_after(10 * MILLISECOND), wake_sleeper);
+        fiber_park();
+    }
+    run_until(known, STOP_SYSCALL);
+}
+
 UNIT_MAIN("systrap", a_call_stops_with_its_registers, a_patched_call_does_not_trap,
           a_32_bit_call_does_not_reach_the_host, a_fault_gives_its_address,
           interrupts_keep_the_fpu_state, a_fork_copies_and_a_thread_shares,
-          a_jump_into_the_stub_gains_no_call, a_stub_that_the_host_kills_is_noticed)
+          a_jump_into_the_stub_gains_no_call, a_stub_that_the_host_kills_is_noticed,
+          a_doomed_stub_that_does_not_answer_is_killed, a_stub_that_ignores_an_interrupt_is_killed,
+          a_child_that_never_checks_in_is_swept_away)

@@ -202,6 +202,7 @@ void exchange_add(struct exchange *exchange, enum ninep_type type)
     if (exchange->requests.used)
         ninep_end(&exchange->requests, exchange->open_request);
     exchange->open_request = ninep_begin(&exchange->requests, type, 0);
+    exchange->may_take_long |= type == NINEP_FSYNC || type == NINEP_X_SYNC;
 }
 
 /* Runs without the kernel lock. Gives the length of the replies. */
@@ -225,7 +226,7 @@ static int64_t round_trip(struct exchange *exchange)
                              .msg_controllen = sizeof(control)};
     do
         result = HOST_SYSCALL(SYS_recvmsg, fd, &message, 0);
-    while (result == -EINTR);
+    while (result == -EINTR || (result == -EAGAIN && exchange->may_take_long));
     if (result > 0 && control.header.cmsg_len > CMSG_LEN(0) &&
         control.header.cmsg_type == SCM_RIGHTS) {
         struct bytes rights = bytes_up_to(BYTES_OF(control), control.header.cmsg_len);
@@ -244,6 +245,10 @@ int exchange_send(struct exchange *exchange)
         return -E2BIG;
     ninep_end(&exchange->requests, exchange->open_request);
     int64_t length = HOST_CALL(HOST_BRIEF, round_trip(exchange));
+    if (length == -EAGAIN) {
+        connection->lost = NULL; /* the guest goes on, with what does not need the Gofer */
+        return give_up(connection, "has stopped answering");
+    }
     if (length <= 0)
         return give_up(connection, "has gone");
     exchange->replies = reader_make(bytes_make(exchange->channel->buffer, (size_t)length));

@@ -67,6 +67,7 @@ struct exchange {
     struct connection *connection;
     struct channel *channel;
     size_t open_request; /* where the last one starts */
+    bool may_take_long;
     struct list returned;
     struct reader replies;
     int donations[NINEP_DONATIONS];
@@ -83,7 +84,10 @@ void exchange_end(struct exchange *exchange);
 /* Starts a request, whose body goes to `requests`. Only the last may get a long reply or an FD. */
 void exchange_add(struct exchange *exchange, enum ninep_type type);
 
-/* May block. */
+/*
+ * May block. If the channel's receive timeout passes, and the request is not a sync, this and every
+ * later call gives -EIO.
+ */
 int exchange_send(struct exchange *exchange);
 
 /* Gives the error of an error reply. */

@@ -151,7 +151,7 @@ static struct share *share_of(struct filesystem *filesystem)
 static bool memory_is_short(void)
 {
     const struct budget *budget = budget_current();
-    return budget && budget->used > budget->limit - budget->limit / 8;
+    return budget && budget_room(budget) < budget->limit / 8;
 }
 
 /* No lookup refreshes the root, whose mode a walk is about to test. */

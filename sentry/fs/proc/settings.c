@@ -152,6 +152,7 @@ static const struct synthetic_entry mqueue_entries[] = {
 
 static const struct synthetic_entry filesystem_entries[] = {
     SYNTHETIC_NUMBER("aio-max-nr", AIO_EVENTS_MAX),
+    SYNTHETIC_NUMBER("dir-notify-enable", 1),
     SYNTHETIC_DIRECTORY("epoll", epoll_entries),
     SYNTHETIC_NUMBER("file-max", INT64_MAX),
     SYNTHETIC_DIRECTORY("inotify", inotify_entries),

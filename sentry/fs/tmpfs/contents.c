@@ -14,6 +14,9 @@
 /* Beyond this a file moves to the host, which takes memory back more readily than the heap does. */
 enum { HEAP_PAGES_MAX = 64 };
 
+/* Files leave this share of the budget's reserve again, so that a process can remove them. */
+enum { SPARED_SHARE = 4 };
+
 /* The host allocates under the kernel lock, so this many at a time. */
 enum { RESERVE_STEP_PAGES = 1024 };
 
@@ -43,9 +46,10 @@ static uint64_t free_pages(const struct page_quota *quota)
 {
     uint64_t count = quota->limit - MIN(quota->used, quota->limit);
     const struct budget *budget = quota->budget;
-    if (budget)
-        count = MIN(count, (budget->limit - MIN(budget->used, budget->limit)) / PAGE_BYTES);
-    return count;
+    if (!budget)
+        return count;
+    uint64_t room = budget_room(budget);
+    return MIN(count, (room - MIN(room, budget->reserve / SPARED_SHARE)) / PAGE_BYTES);
 }
 
 static uint64_t pages_spanned(uint64_t offset, uint64_t length)
