@@ -199,7 +199,11 @@ int hooks_run(const struct container *container, const char *kind)
 {
     JSON_FOR_EACH (object, json_member(container->hooks, kind)) {
         SCOPED_HOOK(hook, object);
-        TRY(run_hook(container, kind, &hook));
+        if (run_hook(container, kind, &hook) == 0)
+            continue;
+        if (strcmp(kind, "poststop") != 0)
+            return -1;
+        failure_warn();
     }
     return 0;
 }

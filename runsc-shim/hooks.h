@@ -7,5 +7,6 @@
 /* Records a failure if the "hooks" object is malformed. */
 void hooks_check(struct json hooks);
 
-/* Runs the container's hooks of one kind in order, up to the first that fails. */
+/* Runs the container's hooks of one kind in order. A failure ends that, but poststop's only warns.
+ */
 int hooks_run(const struct container *container, const char *kind);

@@ -115,9 +115,7 @@ int lifecycle_destroy(struct container *container)
     placement_remove(container);
     TRY(container_forget(container));
     container->status = STOPPED;
-    if (hooks_run(container, "poststop") < 0)
-        failure_warn();
-    return 0;
+    return hooks_run(container, "poststop");
 }
 
 /* Another command may have deleted it first. */

@@ -21,6 +21,7 @@
 #include "platform/host/jail.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/last_words.h"
+#include "runsc-shim/oom_score.h"
 #include "runsc-shim/policy/keeper.h"
 #include "runsc-shim/user_namespace.h"
 
@@ -50,16 +51,6 @@ struct sandbox {
     struct watchdog watchdog;
     struct sysctls inherited;
 };
-
-static int set_oom_score(const struct process_config *process)
-{
-    if (!process->sets_oom_score_adj)
-        return 0;
-    char score[16];
-    (void)snprintf(score, sizeof(score), "%d", process->oom_score_adj);
-    int result = write_existing_file(AT_FDCWD, "/proc/self/oom_score_adj", score);
-    return result < 0 ? fail_with(-result, "cannot set process.oomScoreAdj") : 0;
-}
 
 static int start_sentry(struct sandbox *sandbox)
 {
@@ -94,6 +85,7 @@ static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *cha
         mounts[index] = (struct gofer_mount){.destination = mount->destination,
                                              .source = mount->source.data,
                                              .tree = mount->tree,
+                                             .exports_point = mount->copies_up,
                                              .recursive = mount->flags & MS_REC,
                                              .read_only = mount->flags & MS_RDONLY,
                                              .no_execute = mount->flags & MS_NOEXEC};
@@ -220,10 +212,13 @@ static int start(struct sandbox *sandbox, struct container *container,
                  const struct descriptors *streams)
 {
     TRY(cgroup_join(&container->cgroup));
-    TRY(set_oom_score(&sandbox->config->process));
+    struct oom_scores scores;
+    TRY(oom_scores_begin(&scores, sandbox->config, container->cgroup.count > 0));
     TRY(enter_user_namespace(sandbox->config));
     TRY(network_prepare(&sandbox->network, sandbox->settings));
+    oom_scores_before_sentry(&scores);
     TRY(start_sentry(sandbox));
+    oom_scores_after_sentry(&scores, sandbox->sentry);
     struct keeper *keeper = &sandbox->keeper;
     TRY(keeper_prepare(keeper, sandbox->settings, sandbox->config, container));
     sandbox->config = &keeper->config;
@@ -242,6 +237,7 @@ static int start(struct sandbox *sandbox, struct container *container,
     TRY(network_await(&sandbox->network));
     TRY(enter_containers_files(sandbox));
     TRY(connection_request(sandbox->link, CONTROL_CREATE, &body, &descriptors));
+    oom_scores_finish(&scores);
     if (run_limits_exist(&keeper->limits)) /* or half a message could hold the watchdog up */
         socket_limit_patience(sandbox->link, 1);
     return sandbox->sentry;

@@ -128,10 +128,13 @@ static bool is_below(const char *path, const char *directory)
 }
 
 /* What will be made inside a filesystem of the Sentry's must not land in the image. */
-static int make_mount_point(const struct file_gofer_config *config, size_t index, int root)
+static int make_mount_point(const struct file_gofer_config *config, size_t index, int root,
+                            int *export)
 {
     const char *destination = config->mounts[index].destination;
     AUTO_CLOSE int place = TRY(make_path(root, destination, S_IFDIR));
+    if (config->mounts[index].exports_point)
+        *export = TRY(copy_tree(place, "", false, MOUNT_ATTR_RDONLY));
     bool needed = config->working_directory && is_below(config->working_directory, destination);
     for (size_t later = index + 1; later < config->mount_count; later++)
         needed |= is_below(config->mounts[later].destination, destination);
@@ -216,7 +219,7 @@ static int furnish(const struct file_gofer_config *config, int *exports, struct 
         NOTE_STEP(step, "make the mount point \"%s\"", mount->destination);
         exports[index + 1] = mount->source ? TRY(bind(mount, exports[index + 1], root, step)) : -1;
         if (!mount->source)
-            TRY(make_mount_point(config, index, root));
+            TRY(make_mount_point(config, index, root, &exports[index + 1]));
     }
     if (config->working_directory) {
         NOTE_STEP(step, "make the working directory \"%s\"", config->working_directory);

@@ -42,11 +42,12 @@ class Hooks(SandboxTest):
             self.assert_nothing_left()
 
     def test_a_failure_after_the_end_is_a_warning(self):
-        self.config["hooks"] = {"poststop": [hook("exit 1")]}
+        self.config["hooks"] = {"poststop": [hook("exit 1"), hook(f"touch {self.bundle.path}/next")]}
         self.set_script("true")
         done = self.runsc("run", ID)
         self.assertEqual(done.returncode, 0)
         self.assertIn("warning: the poststop hook", done.stderr)
+        self.assertTrue((self.bundle.path / "next").exists())
         self.assert_nothing_left()
 
     def test_start_container_runs_in_the_sandbox_just_before_the_program(self):
