@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -25,7 +26,7 @@
 #include "runsc-shim/policy/keeper.h"
 #include "runsc-shim/user_namespace.h"
 
-enum { GOFER_STATUS_MAX = 4096 };
+enum { GOFER_STATUS_MAX = 4096, GOFER_PARTING_MILLISECONDS = 20 };
 
 /* Long enough for an overlay to copy a very large file up. */
 enum { GOFER_PATIENCE_SECONDS = 300 };
@@ -312,6 +313,8 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
                                                                   .watchdog = &sandbox.watchdog});
     }
     int sentry_status = end_child(&sandbox.sentry);
+    if (released) /* the Gofer ends sooner by itself than if it is killed */
+        poll(&(struct pollfd){sandbox.gofer_handle, POLLIN, 0}, 1, GOFER_PARTING_MILLISECONDS);
     int gofer_status = end_child(&sandbox.gofer);
     int network_status = network_end(&sandbox.network);
     keeper_end(&sandbox.keeper);
