@@ -41,6 +41,14 @@ if has_fuzzers
   hardening += '-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp'
 endif
 
+# A jailed process cannot write its counts as it ends, so they are a mapping of their file (%c).
+counting = []
+if get_option('count_lines')
+  counting = ['-fprofile-instr-generate=' + meson.project_build_root() / 'counts/%m%c.profraw']
+  hardening += counting + ['-fcoverage-mapping', '-fprofile-update=atomic',
+    '-mllvm', '-runtime-counter-relocation']
+endif
+
 threads = dependency('threads')
 cjson = dependency('libcjson')
 libelf = dependency('libelf')

@@ -10,4 +10,5 @@ platform = declare_dependency(
     c_args: hardening),
   include_directories: root,
   compile_args: hardening,
+  link_args: counting,
   dependencies: threads)

@@ -76,5 +76,14 @@ void fuzz_write_file(const char *path, struct bytes content)
 struct bytes fuzz_read_piece(struct reader *input)
 {
     size_t length = read_u16(input);
+    if (input->failed) /* so that a loop over the pieces ends */
+        input->rest = (struct bytes){0};
     return read_bytes(input, MIN(length, input->rest.length));
+}
+
+struct bytes fuzz_read_line(struct reader *input)
+{
+    struct bytes line = read_bytes(input, bytes_find(input->rest, '\n'));
+    read_u8(input);
+    return line;
 }

@@ -16,3 +16,6 @@ void fuzz_write_file(const char *path, struct bytes content);
 
 /* The next piece of an input that is a row of them, each after its length in 16 bits. */
 struct bytes fuzz_read_piece(struct reader *input);
+
+/* The same for a row of lines. The newline is dropped. */
+struct bytes fuzz_read_line(struct reader *input);

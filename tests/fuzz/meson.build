@@ -5,7 +5,14 @@ fuzzers = {}
 command_parts = declare_dependency(dependencies: [sentry, gofer, cjson, seccomp],
   link_with: static_library('command', objects: runtime.extract_all_objects(recursive: false),
     build_by_default: false))
-fuzzers += {'config': {'dependencies': command_parts}}
+foreach name : ['config', 'control', 'policy', 'state']
+  fuzzers += {name: {'dependencies': command_parts}}
+endforeach
+foreach name : ['dns', 'http', 'tls_hello']
+  fuzzers += {name: {'sources': 'example.c', 'dependencies': proxy_parts}}
+endforeach
+fuzzers += {'network_gofer': {'sources': 'example.c', 'dependencies': gofer}}
+fuzzers += {'file_gofer': {'dependencies': gofer}}
 
 subdir('sentry')
 
