@@ -27,7 +27,7 @@ static int start_sandbox(struct container *container, struct stand_in *stand_in,
     pid_t pid = TRY(stand_in_fork(stand_in, attachment, &config->process));
     TRY(placement_finish(container, settings, config, stand_in));
     if (pid == 0)
-        sandbox_main(stand_in, settings, config, container);
+        sandbox_main(stand_in, settings, config, container, pod);
     container->stand_in = host_process_find(stand_in->pid);
     TRY(container_save(container));
     container->sentry = host_process_find(TRY(stand_in_await(stand_in)));
@@ -50,8 +50,6 @@ int lifecycle_create(struct container *container, struct stand_in *stand_in,
                     "from the config.json of \"runsc-c spec --rootless\"");
     SCOPED_POD(pod);
     TRY(pod_find(&pod, settings, config));
-    if (pod.is_joined)
-        return fail("a container cannot join the sandbox of another");
     TRY(container_claim(container, settings->root, id, config));
     container->policy = heap_string(text_bytes(&pod.policy));
     container->file.root = summary_make(config, settings);

@@ -40,6 +40,7 @@ command_sources = files(
   'lifecycle.c',
   'main.c',
   'member.c',
+  'namespaces.c',
   'network.c',
   'oom_score.c',
   'options.c',

@@ -22,9 +22,11 @@
 #include "platform/host/jail.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/last_words.h"
+#include "runsc-shim/member.h"
+#include "runsc-shim/namespaces.h"
 #include "runsc-shim/oom_score.h"
+#include "runsc-shim/policy/guest_files.h"
 #include "runsc-shim/policy/keeper.h"
-#include "runsc-shim/user_namespace.h"
 
 enum { GOFER_STATUS_MAX = 4096, GOFER_PARTING_MILLISECONDS = 20 };
 
@@ -37,7 +39,8 @@ enum { EXIT_SANDBOX_LOST = 125 };
 struct sandbox {
     const struct settings *settings;
     const struct config *config;
-    pid_t sentry;
+    const struct pod *pod;
+    pid_t sentry; /* zero for a member */
     pid_t gofer;
     int link;
     int listener;
@@ -157,34 +160,6 @@ static int await_gofer(const struct sandbox *sandbox)
     return line[0] ? fail("%.*s", (int)strcspn(line, "\n"), line) : 0;
 }
 
-static int join_namespaces(const struct config *config)
-{
-    if (config->network_path) {
-        SCOPED_FD network = open(config->network_path, O_RDONLY | O_CLOEXEC);
-        if (network < 0 || setns(network, CLONE_NEWNET) < 0)
-            return fail_errno("cannot join the network namespace %s", config->network_path);
-    }
-    return 0;
-}
-
-/* Root gives up its power over the host's namespaces here, and any other user first gains some. */
-static int enter_user_namespace(const struct config *config)
-{
-    bool is_root = geteuid() == 0;
-    if (is_root)
-        TRY(join_namespaces(config));
-    TRY(user_namespace_enter(config));
-    return is_root ? 0 : join_namespaces(config);
-}
-
-/* Callers find the container's namespaces through the stand-in's pid. */
-static int enter_namespaces(const struct config *config)
-{
-    if (unshare(config->new_namespaces) < 0)
-        return fail_errno("cannot make the container's namespaces");
-    return 0;
-}
-
 /*
  * podman copies a container's files in the mount namespace of its pid, which must therefore not be
  * the host's. The guest controls these files, so from here on the stand-in opens no path
@@ -208,6 +183,24 @@ static int describe_container(const struct sandbox *sandbox, struct text *body)
     return 0;
 }
 
+/* Starts or joins one, and gives its pid. The stand-in is then in the container's namespaces. */
+static pid_t reach_sentry(struct sandbox *sandbox, const struct container *container,
+                          struct oom_scores *scores)
+{
+    const struct pod *pod = sandbox->pod;
+    if (pod->is_joined) {
+        sandbox->link =
+            TRY(member_join(pod, container, sandbox->network.sentry_end, scores->stubs));
+        TRY(namespaces_join(sandbox->config));
+        return pod->peer.sentry.pid;
+    }
+    TRY(namespaces_join(sandbox->config));
+    oom_scores_before_sentry(scores);
+    TRY(start_sentry(sandbox));
+    oom_scores_after_sentry(scores, sandbox->sentry);
+    return sandbox->sentry;
+}
+
 /* The Sentry and the Gofer build their jails side by side. */
 static int start(struct sandbox *sandbox, struct container *container,
                  const struct descriptors *streams)
@@ -215,18 +208,20 @@ static int start(struct sandbox *sandbox, struct container *container,
     TRY(cgroup_join(&container->cgroup));
     struct oom_scores scores;
     TRY(oom_scores_begin(&scores, sandbox->config, container->cgroup.count > 0));
-    TRY(enter_user_namespace(sandbox->config));
     TRY(network_prepare(&sandbox->network, sandbox->settings));
-    oom_scores_before_sentry(&scores);
-    TRY(start_sentry(sandbox));
-    oom_scores_after_sentry(&scores, sandbox->sentry);
+    pid_t sentry = TRY(reach_sentry(sandbox, container, &scores));
+    const struct pod *pod = sandbox->pod;
     struct keeper *keeper = &sandbox->keeper;
     TRY(keeper_prepare(keeper, sandbox->settings, sandbox->config, container));
+    if (pod->shares & CONTROL_SHARE_NETWORK)
+        TRY(trust_inherit(&keeper->config, container, &pod->peer));
+    if (!(pod->shares & CONTROL_SHARE_NAMES))
+        namespaces_inherit_host_name(&keeper->config);
     sandbox->config = &keeper->config;
     TRY(start_gofer(sandbox));
-    TRY(watchdog_prepare(&sandbox->watchdog, &keeper->limits, sandbox->sentry, sandbox->gofer));
+    TRY(watchdog_prepare(&sandbox->watchdog, &keeper->limits, sentry, sandbox->gofer));
     sandbox->listener = TRY(container_listen(container));
-    TRY(enter_namespaces(sandbox->config));
+    TRY(namespaces_make(sandbox->config));
     TRY(keeper_start(keeper));
     TRY(network_begin(&sandbox->network, sandbox->config, keeper, &sandbox->inherited));
     SCOPED_TEXT(body);
@@ -241,7 +236,7 @@ static int start(struct sandbox *sandbox, struct container *container,
     oom_scores_finish(&scores);
     if (run_limits_exist(&keeper->limits)) /* or half a message could hold the watchdog up */
         socket_limit_patience(sandbox->link, 1);
-    return sandbox->sentry;
+    return sentry;
 }
 
 /* Gives its wait status. The Sentry is reaped only once every stub is gone. */
@@ -295,10 +290,17 @@ static int explain_loss(const struct sandbox *sandbox, int sentry_status, int go
 }
 
 void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
-                  const struct config *config, struct container *container)
+                  const struct config *config, struct container *container, const struct pod *pod)
 {
-    struct sandbox sandbox = {
-        .settings = settings, .config = config, .last_words = -1, .host_root = -1};
+    /* A shared network has its Gofer and its keeper already. */
+    struct settings own = *settings;
+    own.no_network |= (pod->shares & CONTROL_SHARE_NETWORK) != 0;
+    struct sandbox sandbox = {.settings = &own,
+                              .pod = pod,
+                              .stubs.processes = -1,
+                              .config = config,
+                              .last_words = -1,
+                              .host_root = -1};
     bool released = stand_in_report(stand_in, start(&sandbox, container, &stand_in->streams));
     int code = -1;
     if (released) {

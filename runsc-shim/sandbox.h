@@ -10,4 +10,5 @@
  * the container has ended and its children are gone.
  */
 _Noreturn void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
-                            const struct config *config, struct container *container);
+                            const struct config *config, struct container *container,
+                            const struct pod *pod);
