@@ -17,6 +17,7 @@
 #   make bench-scale    many threads, files, sandboxes and so on, beside runc
 #   make bench-network  iperf3 to another namespace, beside runc
 #   make fuzz     each fuzzer for TIME seconds; ONLY=pattern. fuzz-quick is a short seeded pass
+#   make coverage which lines of sentry/ and gofer/ the tests and fuzzers run
 #   make lint     formatting, static analysis, the direction of includes, and a build with gcc
 
 BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config check libcjson-dev \
@@ -38,7 +39,7 @@ SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
 
 .PHONY: all run test gallery gallery-quick test-clients lint format syscall-table clean build-packages
-.PHONY: fuzz fuzz-quick bench bench-docker bench-scale bench-network
+.PHONY: coverage fuzz fuzz-quick bench bench-docker bench-scale bench-network
 .PHONY: test-docker test-churn
 .PHONY: install uninstall deb test-install test-qemu
 .PHONY: test-kills stress host-calls
@@ -53,8 +54,12 @@ build-packages:
 build/build.ninja: | build-packages
 	$(CLANG) meson setup build -Doptimization=2 -Db_lto=true -Db_lto_mode=thin -Db_thinlto_cache=true
 
+SANITIZE = -Doptimization=1 -Db_sanitize=address,undefined -Db_lundef=false
 build-sanitize/build.ninja: | build-packages
-	$(CLANG) meson setup build-sanitize -Doptimization=1 -Db_sanitize=address,undefined -Db_lundef=false
+	$(CLANG) meson setup build-sanitize $(SANITIZE)
+
+build-coverage/build.ninja: | build-packages
+	$(CLANG) meson setup build-coverage $(SANITIZE) -Dcount_lines=true
 
 build-gcc/build.ninja: | build-packages
 	@.ci/install-packages gcc
@@ -98,6 +103,16 @@ fuzz fuzz-quick: build-sanitize/build.ninja
 	@.ci/install-packages python3
 	ninja -C build-sanitize fuzzers
 	@$(AS_ROOT) python3 -B tests/run_fuzzers.py build-sanitize --only '$(ONLY)' $(FUZZ_OPTIONS)
+
+# Counting is slow and adds a mapping, so a test's failure here does not stop the report.
+coverage: build/build.ninja build-coverage/build.ninja
+	@.ci/install-packages $(TEST_PACKAGES)
+	ninja -C build
+	ninja -C build-coverage all fuzzers
+	@$(AS_ROOT) rm -rf build-coverage/counts
+	-@$(AS_ROOT) python3 -B tests/run.py --only '^build-coverage ' build build-coverage
+	-@$(AS_ROOT) python3 -B tests/run_fuzzers.py build-coverage --cache '$(FUZZ_CACHE)'
+	@python3 -B tests/line_coverage.py build-coverage
 
 gallery-quick: GALLERY_OPTIONS = --quick
 gallery gallery-quick: all
@@ -172,4 +187,4 @@ host-calls: all
 	python3 -B tests/host_calls.py build --write
 
 clean:
-	rm -rf build build-sanitize build-gcc
+	rm -rf build build-sanitize build-coverage build-gcc
