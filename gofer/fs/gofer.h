@@ -17,17 +17,21 @@ struct gofer_mount {
     bool recursive;          /* with the host's mounts below the source */
     bool read_only;
     bool no_execute;
+    bool conceals; /* what a filesystem of the Sentry's covers is out of the Gofer's reach too */
     bool exports_point; /* without a source: what the mount covers is its export, read-only */
 };
 
 struct file_gofer_config {
     const char *rootfs;
     bool read_only;
+    bool under_overlay; /* then the mounts below the root are read-only through it as well */
+    const char *const *shown_paths; /* if not NULL, all that shows of the rootfs; ends with NULL */
     const struct gofer_mount *mounts; /* all of them, in order; mount n is export n + 1 */
     size_t mount_count;
     const char *working_directory;      /* made if it is missing; may be NULL */
     const char *const *masked_paths;    /* ends with NULL; may be NULL */
     const char *const *read_only_paths; /* likewise */
+    const char *const *pinned_paths;    /* likewise; folders that cannot be renamed or removed */
 
     /* What the container could do under runc bounds the setuid files and devices made for it. */
     uint32_t user, group;

@@ -108,15 +108,20 @@ static int attach(int tree, int place)
                      MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-/* Mounts a tmpfs that has room only for mount points. */
-static int cover(int place, uint64_t attributes)
+/* A tmpfs that has room only for mount points. */
+static int make_empty_tree(uint64_t attributes)
 {
     AUTO_CLOSE int context = TRY(FILE_CALL(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC));
     TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "size", "4k", 0));
     TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "nr_inodes", "4096", 0));
     TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "mode", "755", 0));
     TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0));
-    AUTO_CLOSE int tree = TRY(FILE_CALL(SYS_fsmount, context, FSMOUNT_CLOEXEC, attributes | INERT));
+    return FILE_CALL(SYS_fsmount, context, FSMOUNT_CLOEXEC, attributes | INERT);
+}
+
+static int cover(int place, uint64_t attributes)
+{
+    AUTO_CLOSE int tree = TRY(make_empty_tree(attributes));
     return attach(tree, place);
 }
 
@@ -138,7 +143,7 @@ static int make_mount_point(const struct file_gofer_config *config, size_t index
     bool needed = config->working_directory && is_below(config->working_directory, destination);
     for (size_t later = index + 1; later < config->mount_count; later++)
         needed |= is_below(config->mounts[later].destination, destination);
-    return needed ? cover(place, 0) : 0;
+    return needed || config->mounts[index].conceals ? cover(place, 0) : 0;
 }
 
 static int open_source(const struct gofer_mount *mount, struct span step)
@@ -189,6 +194,13 @@ static int make_read_only(int place)
     return attach(tree, place);
 }
 
+/* The host refuses to rename a mount point. */
+static int pin(int place)
+{
+    AUTO_CLOSE int tree = TRY(copy_tree(place, "", true, 0));
+    return attach(tree, place);
+}
+
 /* A path that is missing here may be in a filesystem of the Sentry's. */
 static int protect_paths(int root, const char *const *paths, int (*protect)(int place),
                          struct span step)
@@ -211,6 +223,42 @@ static int mount_root(const char *rootfs)
     return move_descriptor(&tree);
 }
 
+/* A symbolic link is copied, and anything else is bound. One that is missing is left out. */
+static int show(int rootfs, int root, const char *wanted)
+{
+    struct ninep_stat stat;
+    struct path path, target = {""};
+    int found = stat_at(rootfs, &wanted[1], &stat);
+    if (found == -ENOENT || found == -ENOTDIR || found == -EACCES)
+        return 0;
+    TRY(found);
+    if (!S_ISLNK(stat.mode)) {
+        AUTO_CLOSE int tree = TRY(copy_tree(rootfs, &wanted[1], true, MOUNT_ATTR_RDONLY));
+        AUTO_CLOSE int place = TRY(make_path(root, wanted, S_ISDIR(stat.mode) ? S_IFDIR : S_IFREG));
+        return attach(tree, place);
+    }
+    const char *slash = strrchr(wanted, '/');
+    span_copy_string(SPAN_OF(path.text), bytes_make(wanted, (size_t)(slash - wanted)));
+    AUTO_CLOSE int parent = TRY(make_path(root, path.text, S_IFDIR));
+    TRY(read_link_at(rootfs, &wanted[1], span_up_to(SPAN_OF(target.text), PATH_MAX - 1)));
+    return FILE_CALL(SYS_symlinkat, target.text, parent, &slash[1]);
+}
+
+/* It lies on the host's root, where it is in the way of no source. */
+static int assemble_root(const struct file_gofer_config *config, struct span step)
+{
+    AUTO_CLOSE int rootfs =
+        TRY(FILE_CALL(SYS_openat, AT_FDCWD, config->rootfs, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    AUTO_CLOSE int place = TRY(FILE_CALL(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC));
+    AUTO_CLOSE int root = TRY(make_empty_tree(0));
+    TRY(attach(root, place));
+    for (const char *const *path = config->shown_paths; *path; path++) {
+        NOTE_STEP(step, "show \"%s\"", *path);
+        TRY(show(rootfs, root, *path));
+    }
+    return move_descriptor(&root);
+}
+
 static int furnish(const struct file_gofer_config *config, int *exports, struct span step)
 {
     int root = exports[0];
@@ -225,6 +273,7 @@ static int furnish(const struct file_gofer_config *config, int *exports, struct 
         NOTE_STEP(step, "make the working directory \"%s\"", config->working_directory);
         host_close(TRY(make_path(root, config->working_directory, S_IFDIR)));
     }
+    TRY(protect_paths(root, config->pinned_paths, pin, step));
     TRY(protect_paths(root, config->read_only_paths, make_read_only, step));
     TRY(protect_paths(root, config->masked_paths, mask, step));
     NOTE_STEP(step, "make the root read-only");
@@ -251,13 +300,18 @@ int view_enter(const struct file_gofer_config *config, int *exports, struct span
     NOTE_STEP(step, "copy /proc/self/fd, which needs /proc and Linux 5.12");
     AUTO_CLOSE int descriptors = TRY(copy_tree(AT_FDCWD, "/proc/self/fd", false, 0));
     NOTE_STEP(step, "mount the rootfs \"%s\"", config->rootfs);
-    exports[0] = TRY(mount_root(config->rootfs));
+    exports[0] =
+        TRY(config->shown_paths ? assemble_root(config, step) : mount_root(config->rootfs));
     TRY(become_root(config, exports, step));
     TRY(furnish(config, exports, step));
 
     NOTE_STEP(step, "pivot into the rootfs \"%s\"", config->rootfs);
     TRY(FILE_CALL(SYS_fchdir, exports[0]));
     TRY(jail_pivot_root("."));
+    if (config->under_overlay && !config->shown_paths) {
+        AUTO_CLOSE int root = exports[0];
+        exports[0] = TRY(copy_tree(root, "", true, MOUNT_ATTR_RDONLY));
+    }
     TRY(FILE_CALL(SYS_fchdir, descriptors));
     move_descriptor(&descriptors); /* closing it would make the host wait out an unmount */
     return 0;

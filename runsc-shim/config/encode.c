@@ -1,4 +1,6 @@
 /* The configuration as the Sentry receives it; abi/wire/control.h has the layout. */
+#include <sys/mount.h>
+
 #include "platform/host/control.h"
 #include "runsc-shim/config/config.h"
 
@@ -38,6 +40,7 @@ void process_config_encode(const struct process_config *process, struct text *bo
     control_add_u32(body, process->umask);
     control_add_u32(body, process->oom_score_adj);
     control_add_u32(body, (process->terminal ? CONTROL_PROCESS_TERMINAL : 0) |
+                              (process->is_job ? CONTROL_PROCESS_JOB : 0) |
                               (process->no_new_privileges ? CONTROL_PROCESS_NO_NEW_PRIVILEGES : 0) |
                               (process->names_program_first ? CONTROL_PROCESS_PROGRAM_FIRST : 0));
     for (size_t set = 0; set < CAPABILITY_SETS; set++)
@@ -50,7 +53,8 @@ int config_encode(const struct config *config, uint32_t flags, const struct sysc
 {
     SCOPED_TEXT(seccomp);
     TRY(config_compile_seccomp(config, &seccomp));
-    control_add_u32(body, flags | (config->read_only ? CONTROL_CONTAINER_READ_ONLY : 0));
+    control_add_u32(body, flags | (config->read_only ? CONTROL_CONTAINER_READ_ONLY : 0) |
+                              (config->overlay ? CONTROL_CONTAINER_OVERLAY : 0));
     control_add_string(body, config->host_name);
     control_add_string(body, config->domain_name);
     resources_encode(&config->resources, body);
@@ -59,9 +63,11 @@ int config_encode(const struct config *config, uint32_t flags, const struct sysc
     control_add_u32(body, config->mount_count);
     for (size_t index = 0; index < config->mount_count; index++) {
         const struct mount_config *mount = &config->mounts[index];
-        control_add_u32(body, mount->copies_up ? CONTROL_TMPFS_COPY : mount->filesystem);
+        control_add_u32(body, mount->overlay     ? CONTROL_OVERLAY
+                              : mount->copies_up ? CONTROL_TMPFS_COPY
+                                                 : mount->filesystem);
         control_add_string(body, mount->destination);
-        control_add_u32(body, mount->flags);
+        control_add_u32(body, mount->overlay ? mount->flags & ~MS_RDONLY : mount->flags);
         control_add_string(body, mount->options.length ? mount->options.data : "");
     }
     text_append(body, text_bytes(&config->devices));

@@ -115,6 +115,7 @@ int container_create(struct container *container, struct request *request)
         TRY(build_vfs(container->sandbox));
     kernel->vfs = &container->sandbox->vfs;
     TRY(ensure_network(container));
+    container->has_overlay = flags & CONTROL_CONTAINER_OVERLAY;
     TRY(mounts_build(container, request, flags & CONTROL_CONTAINER_READ_ONLY));
     if (container->owns_network)
         kernel->network->files = container->gofer;

@@ -1,6 +1,7 @@
 #include "sentry/boot/guest.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ struct description {
     uint32_t umask;
     int oom_score_adj;
     bool has_terminal;
+    bool is_job;
     struct text home;
 };
 
@@ -100,6 +102,7 @@ static int read_description(struct reader *body, struct description *description
     description->oom_score_adj = (int)read_u32(body);
     uint32_t flags = read_u32(body);
     description->has_terminal = flags & CONTROL_PROCESS_TERMINAL;
+    description->is_job = flags & CONTROL_PROCESS_JOB;
     launch->no_new_privileges = flags & CONTROL_PROCESS_NO_NEW_PRIVILEGES;
     if (flags & CONTROL_PROCESS_PROGRAM_FIRST)
         launch->program = *launch->arguments++;
@@ -233,6 +236,8 @@ int guest_prepare(struct guest *guest, struct container *container, struct reque
     guest->owner = fiber_current();
     TRY(launch_prepare(&container->kernel, launch, &guest->process, &request->error));
     guest->process->oom_score_adj = description.oom_score_adj;
+    guest->is_job = description.is_job;
+    guest->process->unkillable &= !guest->is_job;
     if (guest->console)
         console_control(guest->console, guest->process);
     return 0;
@@ -242,6 +247,16 @@ void guest_start(struct guest *guest)
 {
     guest->started = true;
     launch_start(guest->process);
+}
+
+void guest_signal(struct guest *guest, int signal)
+{
+    bool is_terminals =
+        signal == SIGINT || signal == SIGQUIT || signal == SIGHUP || signal == SIGWINCH;
+    if (guest->is_job && is_terminals && guest->process->group)
+        signal_group(guest->process->group, signal);
+    else
+        launch_signal(guest->process, signal);
 }
 
 void guest_release(struct guest *guest)

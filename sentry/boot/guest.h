@@ -8,6 +8,7 @@ struct guest {
     struct process *process;
     struct console *console; /* NULL without a terminal */
     struct fiber *owner;     /* woken when it exits */
+    bool is_job;
     bool started;
     bool exited;
     int status; /* as wait gives it */
@@ -17,6 +18,9 @@ struct guest {
 int guest_prepare(struct guest *guest, struct container *container, struct request *request);
 
 void guest_start(struct guest *guest);
+
+/* Passes on a signal that its stand-in got. */
+void guest_signal(struct guest *guest, int signal);
 
 /* Once it has exited, or was never made. Waits until the host has all of its terminal's output. */
 void guest_release(struct guest *guest);

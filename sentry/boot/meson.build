@@ -17,6 +17,7 @@ sentry_sources += files(
   'jail.c',
   'member.c',
   'mounts.c',
+  'overlays.c',
   'request.c',
   'server.c',
   'spawn.c',

@@ -8,6 +8,7 @@
 #include "platform/base/log.h"
 #include "sentry/boot/copy_up.h"
 #include "sentry/boot/filesystems.h"
+#include "sentry/boot/overlays.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/gofer/gofer.h"
 #include "sentry/vfs/change.h"
@@ -108,6 +109,10 @@ static int create_filesystem(struct container *container, struct request *reques
     struct vfs *vfs = &container->sandbox->vfs;
     if (mount->kind == CONTROL_BIND)
         return gofer_filesystem_create(container->gofer, vfs, export, filesystem);
+    if (mount->kind == CONTROL_OVERLAY) {
+        TRY(gofer_filesystem_create(container->gofer, vfs, export, filesystem));
+        return overlay_cover(container, filesystem);
+    }
     if (mount->kind != CONTROL_TMPFS_COPY)
         return filesystem_create_kind(container, request, mount->kind, mount->options, filesystem);
     OWNED(filesystem) covered = NULL;
@@ -235,6 +240,8 @@ int mounts_build(struct container *container, struct request *request, bool read
     TRY(request_check(request,
                       gofer_filesystem_create(container->gofer, &container->sandbox->vfs, 0, &root),
                       "cannot mount the rootfs"));
+    if (container->has_overlay)
+        TRY(request_check(request, overlay_cover(container, &root), "cannot make the overlay"));
     container->fs = fs_context_create(root, root->ops->name, read_only ? MOUNT_READ_ONLY : 0);
     if (!container->fs)
         return -ENOMEM;

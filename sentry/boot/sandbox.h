@@ -29,7 +29,9 @@ struct container {
     struct gofer *gofer;
     struct fs_context *fs; /* its mounts; NULL until it is made */
     struct guest *first;
-    int network_link; /* for a network of its own; or -1 */
+    bool has_overlay;                   /* above its root */
+    struct changes_report *last_report; /* to be written as it ends, or NULL */
+    int network_link;                   /* for a network of its own; or -1 */
     bool owns_network;
     size_t requests; /* that are being served; `kernel.drained` hears of the end of each */
 

@@ -9,6 +9,7 @@
 #include "sentry/boot/cover.h"
 #include "sentry/boot/guest.h"
 #include "sentry/boot/member.h"
+#include "sentry/boot/overlays.h"
 #include "sentry/fs/tty/console.h"
 #include "sentry/kernel/freezer.h"
 #include "sentry/kernel/launch.h"
@@ -172,6 +173,9 @@ static int answer(struct connection *connection, uint16_t type, struct request *
     case CONTROL_PROCESSES:
         TRY(check_running(container, request));
         return census_list_processes(&container->kernel, &request->result);
+    case CONTROL_CHANGES:
+        TRY(check_running(container, request));
+        return overlays_report(container, request);
     case CONTROL_CENSUS:
         TRY(check_running(container, request));
         return census_count(&container->kernel, &request->result);
@@ -191,7 +195,7 @@ static void take_notice(struct connection *connection, uint16_t type, struct req
     else if (type == CONTROL_ATTACH && request->descriptor_count)
         attach(connection->container, request_take_descriptor(request));
     else if (type == CONTROL_SIGNAL && guest->process && signal > 0 && signal <= SIGNAL_LAST)
-        launch_signal(guest->process, (int)signal);
+        guest_signal(guest, (int)signal);
     else if (type == CONTROL_RESIZE && guest->console)
         console_resize(guest->console);
 }
@@ -288,6 +292,7 @@ void sandbox_serve(struct sandbox *sandbox, int link)
         sandbox_exit(EXIT_FAILURE);
     }
     kernel_drain(&container->kernel);
+    overlays_finish(container);
     report_exit(&connection);
     sandbox_exit(EXIT_SUCCESS);
 }
