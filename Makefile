@@ -6,6 +6,7 @@
 #   make test     every test, of the release build and of one with ASan and UBSan; ONLY=pattern
 #   make gallery  real programs from Debian at work in the sandbox; gallery-quick runs half of them
 #   make test-docker    real Docker and podman, in namespaces of their own; test-churn is its long run
+#   make test-kubernetes  pods under a real kubelet, from the folder KUBERNETES
 #   make test-qemu      cgroup v2 and the systemd driver, on Debian's kernel in an emulated machine
 #   make test-install   installs a clone's build and its package, and runs containers with each
 #   make test-kills     500 kills of a sandbox's parts at random moments; SEED=number
@@ -34,6 +35,7 @@ TIME = 1200
 SEED = 1
 FUZZ_CACHE = /var/cache/runsc-c-fuzz
 GALLERY_CACHE = /var/cache/runsc-c-gallery
+KUBERNETES = /var/cache/runsc-c-kubernetes/bin
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
@@ -41,7 +43,7 @@ CLANG = CC=clang CC_LD=lld
 .PHONY: all run test gallery gallery-quick test-clients lint format syscall-table clean build-packages
 .PHONY: coverage fuzz fuzz-quick bench bench-docker bench-scale bench-network
 .PHONY: test-docker test-churn
-.PHONY: install uninstall deb test-install test-qemu
+.PHONY: install uninstall deb test-install test-kubernetes test-qemu
 .PHONY: test-kills stress host-calls
 .NOTPARALLEL:
 
@@ -73,7 +75,7 @@ install: all
 	install -D -m 644 build/runsc-c.bash '$(SHARE)/bash-completion/completions/runsc-c'
 	install -D -m 644 build/runsc-c.zsh '$(SHARE)/zsh/site-functions/_runsc-c'
 	install -D -m 644 build/runsc-c.fish '$(SHARE)/fish/vendor_completions.d/runsc-c.fish'
-	find LICENSE README.md docs -type f -exec install -D -m 644 {} '$(SHARE)/doc/runsc-c/{}' ';'
+	find LICENSE README.md docs examples -type f -exec install -D -m 644 {} '$(SHARE)/doc/runsc-c/{}' ';'
 
 uninstall:
 	rm -f '$(DESTDIR)$(PREFIX)/bin/runsc-c' '$(DESTDIR)$(PREFIX)/bin/runsc-c-proxy' \
@@ -126,6 +128,12 @@ test-docker test-churn: all
 	@.ci/install-packages $(ENGINE_PACKAGES)
 	@cd tests && $(AS_ROOT) python3 -B -m testbed ../build/runsc-c python3 -m unittest $(ENGINE_TESTS) -v -k '$(ONLY)'
 
+test-kubernetes: all
+	@.ci/install-packages $(ENGINE_PACKAGES) openssl
+	@$(AS_ROOT) env PATH="$$PATH" tests/install_kubernetes.sh '$(KUBERNETES)'
+	@cd tests && $(AS_ROOT) python3 -B -m testbed ../build/runsc-c env KUBERNETES='$(abspath $(KUBERNETES))' \
+		python3 -m unittest -v -k '$(ONLY)' engines.kubernetes
+
 test-qemu: all
 	@.ci/install-packages e2fsprogs mmdebstrap mount python3 qemu-system-x86
 	@$(AS_ROOT) python3 -B tests/run_qemu.py build/runsc-c --cache '$(GALLERY_CACHE)' --only '$(ONLY)'
@@ -171,7 +179,7 @@ lint: build/build.ninja build-gcc/build.ninja
 	pyflakes3 runsc-shim tests
 	pycodestyle --max-line-length=120 runsc-shim tests
 	mypy --strict --cache-dir=build/mypy runsc-shim/package
-	shellcheck .ci/* runsc-shim/package/make-deb tests/bench/jobs/*.sh tests/gallery/*.sh tests/gallery/*/*.sh
+	shellcheck .ci/* runsc-shim/package/make-deb tests/*.sh tests/bench/jobs/*.sh tests/gallery/*.sh tests/gallery/*/*.sh
 	ninja -C build-gcc
 	find $(SOURCE_FOLDERS) -name '*.c' -not -path 'tests/gallery/*' | \
 		xargs -P "$$(nproc)" -n 8 clang-tidy --quiet -p build

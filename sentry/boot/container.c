@@ -101,8 +101,6 @@ int container_create(struct container *container, struct request *request)
 {
     struct kernel *kernel = &container->kernel;
     uint32_t flags = read_u32(&request->body);
-    if (!container->is_member)
-        container_init(container, container->sandbox, container->sandbox->platform);
     kernel->dispatch =
         flags & CONTROL_CONTAINER_TRACE_CALLS ? syscall_dispatch_traced : syscall_dispatch;
     kernel->patch_calls = flags & CONTROL_CONTAINER_PATCH_CALLS;

@@ -53,6 +53,12 @@ class Rootless(EngineTest):
         self.assertRegex(done.stdout, r"runsc-c\n0\nin\Z")
         self.use_shell("run", "--rm", "-it", "-e", "PS1=prompt>", BUSYBOX, "sh")
 
+    def test_a_pod(self):
+        self.engine.succeed("pod", "create", "--name", "pod", "--share", "ipc,net,uts,pid", "--infra-image", BUSYBOX,
+                            "--infra-command", "sleep 10000")
+        self.addCleanup(self.engine.run, "pod", "rm", "--force", "--time", "0", "pod")
+        self.assertEqual(self.output_of("hostname; cat /proc/1/comm", "--pod", "pod"), "pod\nsleep\n")
+
     def test_owners_in_a_volume(self):
         self.folder.chmod(0o777)
         volume = ("-v", f"{self.folder}:/volume")
