@@ -26,7 +26,7 @@ BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config che
                  libxxhash-dev node-llhttp
 TEST_PACKAGES = busybox-static curl diod iproute2 iptables openssl python3 uidmap
 ENGINE_PACKAGES = busybox-static catatonit conmon containerd containernetworking-plugins docker.io \
-                  iproute2 iptables mount podman procps python3 runc uidmap
+                  iproute2 iptables mount podman procps python3 runc slirp4netns uidmap
 LINT_PACKAGES = clang-format clang-tidy mypy pycodestyle pyflakes3 python3 shellcheck
 
 COMMAND = echo "Hello from $(uname -sr)"; ps

@@ -15,8 +15,8 @@ TESTS = Path(__file__).resolve().parent
 def main():
     with tempfile.TemporaryDirectory(prefix="runsc-c-install-") as name:
         scratch, clone = Path(name), Path(name, "clone")
-        subprocess.run(["git", "clone", "--quiet", f"--upload-pack=git -c safe.directory={TESTS.parent}/.git upload-pack",
-                        TESTS.parent.as_uri(), clone], check=True)
+        sender = f"git -c safe.directory={TESTS.parent}/.git upload-pack"  # The checkout need not be root's.
+        subprocess.run(["git", "clone", "--quiet", "--upload-pack", sender, TESTS.parent.as_uri(), clone], check=True)
         subprocess.run(["make", "-C", clone, "install", "deb", f"DESTDIR={scratch}/files"], check=True)
         shutil.copy(*clone.glob("build/*.deb"), scratch / "package.deb")
         shutil.copy(clone / "Makefile", scratch)
