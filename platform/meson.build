@@ -2,7 +2,9 @@ platform_sources = files('nursery.c', 'platform.c')
 subdir('base')
 subdir('host')
 subdir('sched')
+subdir('stubs')
 subdir('systrap')
+subdir('ptrace')
 subdir('fake')
 
 platform = declare_dependency(

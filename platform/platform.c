@@ -77,12 +77,14 @@ void context_interrupt(struct context *context)
 
 void context_doom(struct context *context)
 {
-    operations_of(context)->doom(context);
+    if (operations_of(context)->doom)
+        operations_of(context)->doom(context);
 }
 
 void context_rest(struct context *context)
 {
-    operations_of(context)->rest(context);
+    if (operations_of(context)->rest)
+        operations_of(context)->rest(context);
 }
 
 int64_t context_running_time(struct context *context)
@@ -144,15 +146,18 @@ int context_compare_exchange(struct context *context, uaddr address, size_t widt
 
 struct bytes context_read_ahead(struct context *context, uaddr from)
 {
+    if (!operations_of(context)->read_ahead)
+        return (struct bytes){0};
     return operations_of(context)->read_ahead(context, from);
 }
 
 bool context_write_behind(struct context *context, uaddr to, struct bytes from)
 {
-    return operations_of(context)->write_behind(context, to, from);
+    return operations_of(context)->write_behind &&
+           operations_of(context)->write_behind(context, to, from);
 }
 
 int context_flush(struct context *context)
 {
-    return operations_of(context)->flush(context);
+    return operations_of(context)->flush ? operations_of(context)->flush(context) : 0;
 }

@@ -76,6 +76,7 @@ struct cpu_time {
     int64_t system;
 };
 
+/* These may be NULL: doom, rest, read_ahead, write_behind and flush. */
 struct platform_operations {
     int (*new_space)(struct platform *platform, struct context **first);
     void (*release_space)(struct space *space);

@@ -26,6 +26,7 @@ struct global_options {
     const char *log_format;
     const char *debug_log;
     const char *network;
+    const char *platform;
     const char *host_config;
     bool no_patching;
     bool help;
@@ -91,7 +92,8 @@ static int run(char **arguments)
                                 .root = rootless_state_root() ?: DEFAULT_ROOT,
                                 .rootless = "auto",
                                 .log_fd = -1};
-    struct global_options given = {.log_format = "text", .network = "sandbox"};
+    struct global_options given = {
+        .log_format = "text", .network = "sandbox", .platform = "systrap"};
     const struct option options[] = {
         {"root", 0, "DIR",
          "keep state in DIR (default: " DEFAULT_ROOT ", or $XDG_RUNTIME_DIR/runsc-c)",
@@ -102,6 +104,8 @@ static int run(char **arguments)
         {"debug-log", 0, "FILE", "append the sandbox's diagnostics to FILE",
          .value = &given.debug_log},
         {"strace", 0, NULL, "put every guest call in the debug log", .flag = &settings.trace_calls},
+        {"platform", 0, "NAME", "systrap (default), or the slower ptrace where that cannot run",
+         .value = &given.platform},
         {"no-patching", 0, NULL, "trap every guest call, never rewriting its code",
          .flag = &given.no_patching},
         {"network", 0, "MODE", "sandbox (default), or none for only the sandbox's own loopback",
@@ -142,6 +146,9 @@ static int run(char **arguments)
     if (given.help || count == 0 || strcmp(arguments[0], "help") == 0)
         return print_help(options);
     settings.patch_calls = !given.no_patching;
+    if (!options_is_among(given.platform, "systrap|ptrace"))
+        return fail("--platform must be systrap or ptrace, not \"%s\"", given.platform);
+    settings.uses_ptrace = strcmp(given.platform, "ptrace") == 0;
     settings.no_network = strcmp(given.network, "none") == 0;
     if (!settings.no_network && strcmp(given.network, "sandbox") != 0)
         return fail("--network must be sandbox or none, not \"%s\"", given.network);

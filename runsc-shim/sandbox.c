@@ -73,6 +73,7 @@ static int start_sentry(struct sandbox *sandbox)
                                      .log_fd = sandbox->settings->log_fd,
                                      .error_fd = sandbox->last_words,
                                      .stubs_link = stubs_end,
+                                     .uses_ptrace = sandbox->settings->uses_ptrace,
                                      .network = sandbox->network.sentry_end};
     SCOPED_TEXT(error);
     sandbox->sentry = sentry_spawn(&options, &error);

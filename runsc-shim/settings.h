@@ -17,6 +17,7 @@ struct settings {
     const char *rootless;                /* "true", "false" or "auto" */
     bool trace_calls;
     bool patch_calls;
+    bool uses_ptrace;
     bool systemd_cgroup;
     bool no_network;
     bool overlay;

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bundle import TIMEOUT_SECONDS, Bundle, bind, mount
 
-PLACES = ("host", "tmpfs", "gofer")
+PLACES = ("host", "tmpfs", "gofer", "ptrace")  # the last is as "gofer", on that platform
 CAPABILITIES = ["CAP_" + name for name in """
     CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE
     NET_BIND_SERVICE NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO
@@ -31,9 +31,10 @@ def run(runtime, program, place, cases=(), runtime_options=()):
             bundle.grant(*CAPABILITIES)
             bundle.config["mounts"] += [
                 bind(program, inside, "ro"),
-                bind(work, "/work") if place == "gofer" else mount("/work", "tmpfs", "mode=755")]
+                bind(work, "/work") if place != "tmpfs" else mount("/work", "tmpfs", "mode=755")]
             bundle.save()
-            command = bundle.command(*runtime_options, "run", "--bundle", bundle.path, "compat")
+            command = bundle.command(*runtime_options, *["--platform=ptrace"] * (place == "ptrace"),
+                                     "run", "--bundle", bundle.path, "compat")
         return subprocess.run(["timeout", "--signal=KILL", str(TIMEOUT_SECONDS), *command], cwd=work,
                               stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                               stderr=subprocess.STDOUT, text=True, errors="replace", check=False)
@@ -44,7 +45,7 @@ def main():
     parser.add_argument("runtime", help="such as build/runsc-c")
     parser.add_argument("program", help="such as build/syscall-compat/pipes")
     parser.add_argument("cases", nargs="*")
-    parser.add_argument("--place", action="append", choices=PLACES, help="default: all three")
+    parser.add_argument("--place", action="append", choices=PLACES, help="default: all of them")
     parser.add_argument("--strace", metavar="FILE", help="log the guest's calls to FILE")
     arguments = parser.parse_args()
     options = ["--debug-log", Path(arguments.strace).resolve(), "--strace"] if arguments.strace else []

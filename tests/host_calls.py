@@ -22,8 +22,10 @@ KILL_PROCESS, TRAP, ERRNO, NOTIFY, ALLOW = 0x8000, 0x3, 0x5, 0x7fc0, 0x7fff
 
 SENTRY, STUBS = "sentry_network_filter", "stub_filter"
 TITLES = {SENTRY: "The Sentry", STUBS: "The stubs", "sentry_filter": None, "file_gofer_filter": "The file Gofer",
-          "network_gofer_filter": "The network Gofer", "proxy_filter": "The proxy"}
-PLATFORMS = {"systrap": (SENTRY, STUBS)}
+          "network_gofer_filter": "The network Gofer", "proxy_filter": "The proxy",
+          "sentry_ptrace_network_filter": "The Sentry on ptrace", "ptrace_stub_filter": "The stubs on ptrace",
+          "sentry_ptrace_filter": None}
+PLATFORMS = {"systrap": (SENTRY, STUBS), "ptrace": ("sentry_ptrace_network_filter", "ptrace_stub_filter")}
 
 INTRODUCTION = """# Host calls
 
@@ -108,7 +110,7 @@ def table(title, calls, reasons, names):
     for number, (action, checked) in sorted(calls.items(), key=lambda call: names[call[0]]):
         uses = reasons.get(names[number]) or ["only from the stub's code"]
         lead = {ERRNO: "Fails without reaching the host: ", NOTIFY: "Only by the Sentry's leave, and "}.get(action, "")
-        use = lead + "; ".join(uses)
+        use = lead + "; ".join(dict.fromkeys(uses))
         lines.append(f"| `{names[number]}` | {'Checked' if checked else 'Any'} | {use[0].upper()}{use[1:]} |")
     return "\n".join(lines) + "\n"
 

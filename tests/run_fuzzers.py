@@ -32,8 +32,9 @@ class Fuzzer:
 
     def execute(self, *arguments):
         """Gives whether it ended well, and what it printed."""
+        patience = getattr(self.seeds, "HANG_SECONDS", HANG_SECONDS)
         done = subprocess.run(
-            [self.program, f"-timeout={HANG_SECONDS}", f"-artifact_prefix={self.scratch}/findings/", *arguments],
+            [self.program, f"-timeout={patience}", f"-artifact_prefix={self.scratch}/findings/", *arguments],
             env={"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "handle_sigill=1:handle_abort=1",
                  **os.environ, "FUZZ_SCRATCH": str(self.scratch)},
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,

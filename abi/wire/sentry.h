@@ -1,6 +1,8 @@
 /* The Sentry's entry point: all that the command knows of it besides the control protocol. */
 #pragma once
 
+#include <stdbool.h>
+
 struct text;
 
 struct sentry_options {
@@ -9,6 +11,7 @@ struct sentry_options {
     int error_fd;   /* becomes its standard error, for its last words */
     int network;    /* the link to the network Gofer, or -1 for no network */
     int stubs_link; /* a socket that gets a procfs of the jail, if the host allows, and is closed */
+    bool uses_ptrace; /* as its platform, in place of systrap */
 };
 
 /*

@@ -153,12 +153,6 @@ bool fake_is_interrupted(struct context *context)
     return fake_of(context)->interrupted;
 }
 
-/* A fake thread neither spins nor fails to answer. */
-static void leave_alone(struct context *context)
-{
-    (void)context;
-}
-
 static int get_fpu(struct context *context, struct fpu_state *state)
 {
     fiber_yield();
@@ -198,22 +192,7 @@ static int compare_exchange(struct context *context, uaddr address, size_t width
     return 0;
 }
 
-/* Every copy is made at once, so nothing is read ahead, queued or flushed. */
-static struct bytes read_ahead(struct context *context, uaddr from)
-{
-    (void)context;
-    (void)from;
-    return (struct bytes){0};
-}
-
-static bool write_behind(struct context *context, uaddr to, struct bytes from)
-{
-    (void)context;
-    (void)to;
-    (void)from;
-    return false;
-}
-
+/* Every copy is made at once, so there is nothing to store. */
 static int flush(struct context *context)
 {
     (void)context;
@@ -234,15 +213,11 @@ static const struct platform_operations operations = {
     .release = release,
     .run = run,
     .interrupt = interrupt,
-    .doom = leave_alone,
-    .rest = leave_alone,
     .running_time = running_time,
     .get_fpu = get_fpu,
     .set_fpu = set_fpu,
     .change_memory = change_memory,
     .compare_exchange = compare_exchange,
-    .read_ahead = read_ahead,
-    .write_behind = write_behind,
     .flush = flush,
 };
 

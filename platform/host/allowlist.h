@@ -38,6 +38,9 @@ struct allowlist;
 
 void allowlist_add(struct allowlist *list, struct allowlist_line line);
 
+/* For a traced process: a call that matches no line raises SIGSYS instead. */
+void allowlist_trap_others(struct allowlist *list);
+
 /* ALLOW(list, fcntl, "why it is needed", ARGUMENT_IS(1, F_GETFL)) */
 #define ALLOW(list, call, why, ...) \
     allowlist_add(list, (struct allowlist_line){#call, SYS_##call, false, 0, why, {__VA_ARGS__}})

@@ -17,6 +17,7 @@ enum { LINES_MAX = 256, BINARY_TREE = 2 };
 struct allowlist {
     struct allowlist_line lines[LINES_MAX];
     size_t count;
+    bool traps_others;
 };
 
 void allowlist_add(struct allowlist *list, struct allowlist_line line)
@@ -24,6 +25,11 @@ void allowlist_add(struct allowlist *list, struct allowlist_line line)
     if (list->count == LINES_MAX)
         errx(EXIT_FAILURE, "more than %d lines", LINES_MAX);
     list->lines[list->count++] = line;
+}
+
+void allowlist_trap_others(struct allowlist *list)
+{
+    list->traps_others = true;
 }
 
 #ifdef INSTRUMENTED_BUILD
@@ -70,7 +76,8 @@ static void add_rule(scmp_filter_ctx context, const struct allowlist_line *line)
 /* Gives a file of instructions, open at its start. */
 static FILE *compile(const struct allowlist *list)
 {
-    scmp_filter_ctx context = seccomp_init(SCMP_ACT_KILL_PROCESS);
+    scmp_filter_ctx context =
+        seccomp_init(list->traps_others ? SCMP_ACT_TRAP : SCMP_ACT_KILL_PROCESS);
     if (!context || seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0 ||
         seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) < 0)
         errx(EXIT_FAILURE, "libseccomp cannot make a filter that kills the process");

@@ -1,6 +1,5 @@
 /* Guest memory: reached through the mailbox where that is possible, else by process_vm_readv. */
 #include <errno.h>
-#include <sys/uio.h>
 
 #include "platform/base/syscall.h"
 #include "platform/systrap/internal.h"
@@ -8,17 +7,12 @@
 static int64_t transfer(struct stub *stub, int64_t number, struct span own, uaddr address,
                         uint64_t limit)
 {
-    if (address.va >= limit)
-        return -EFAULT;
-    struct iovec local = {own.data, MIN(own.length, limit - address.va)};
-    struct iovec remote = {(void *)address.va, local.iov_len};
     if (stub_await(stub) < 0 || stub_catch_up(stub) < 0)
         return -EFAULT;
-    int pid = stub->pid;
     stub->copies++;
-    int64_t moved = HOST_CALL(HOST_BRIEF, HOST_SYSCALL(number, pid, &local, 1, &remote, 1, 0));
+    int64_t moved = stub_copy_memory(stub->pid, number, own, address, limit);
     stub_copy_ended(stub);
-    return moved > 0 ? moved : -EFAULT;
+    return moved;
 }
 
 int64_t stub_read(struct space *space, uaddr from, struct span to)

@@ -47,16 +47,11 @@ static const struct rule rules[] = {
     /* Leaving a handler that interrupted the stub, and giving a thread its alternate stack. */
     {SYS_rt_sigreturn, ALLOW, ANY},
     /* Guest memory is host memory, at addresses that the Sentry picks. */
-    {SYS_mmap, GRANT,
-     ONLY_BITS(3, MAP_SHARED | MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE |
-                      MAP_POPULATE)},
+    {SYS_mmap, GRANT, ONLY_BITS(3, STUB_MAP_FLAGS)},
     {SYS_munmap, GRANT, ANY},
     {SYS_mprotect, GRANT, ONLY_BITS(2, PROT_READ | PROT_WRITE | PROT_EXEC)},
-    {SYS_mremap, GRANT, ONLY_BITS(3, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP)},
-    {SYS_madvise, GRANT,
-     ONE_OF(2, MADV_DONTNEED, MADV_FREE, MADV_REMOVE, MADV_DONTFORK, MADV_DOFORK, MADV_WIPEONFORK,
-            MADV_KEEPONFORK, MADV_HUGEPAGE, MADV_NOHUGEPAGE, MADV_POPULATE_READ,
-            MADV_POPULATE_WRITE)},
+    {SYS_mremap, GRANT, ONLY_BITS(3, STUB_REMAP_FLAGS)},
+    {SYS_madvise, GRANT, ONE_OF(2, STUB_ADVICE)},
     /* A guest's fork is a host fork, and its thread a host thread. */
     {SYS_clone, GRANT, ONE_OF(0, FORK_FLAGS, THREAD_FLAGS)},
 };

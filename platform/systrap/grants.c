@@ -142,32 +142,12 @@ int64_t thread_clone(struct thread *thread, uint64_t flags, uint64_t stack, uint
 
 static struct grant grant_for(const struct stub *stub, const struct memory_change *change)
 {
-    uint64_t start = change->range.start;
-    uint64_t length = urange_length(change->range);
-    uint64_t flags = (uint32_t)change->flags;
-    uint64_t protection = (uint32_t)change->protection;
-    struct host_file *file = change->file;
-    switch (change->action) {
-    case MEMORY_MAP:
-        flags |= MAP_FIXED | (file ? 0 : MAP_ANONYMOUS);
-        return (struct grant){
-            {SYS_mmap, {start, length, protection, flags, STUB_FILE_SLOT, change->offset}}, file};
-    case MEMORY_UNMAP:
-        return (struct grant){{SYS_munmap, {start, length}},
-                              file && file->id == stub->file_in_slot ? &blank_file : NULL};
-    case MEMORY_PROTECT:
-        return (struct grant){{SYS_mprotect, {start, length, protection}}, NULL};
-    case MEMORY_MOVE:
-        CHECK(urange_contains(stub->space.platform->guest_range, change->target));
-        if (change->target.start != start)
-            flags |= MREMAP_MAYMOVE | MREMAP_FIXED;
-        return (struct grant){{SYS_mremap,
-                               {start, length, urange_length(change->target), flags,
-                                flags ? change->target.start : 0}},
-                              NULL};
-    default:
-        return (struct grant){{SYS_madvise, {start, length, flags}}, NULL};
-    }
+    struct grant grant = {stub_call_for(stub->space.platform, change, STUB_FILE_SLOT), NULL};
+    if (change->action == MEMORY_MAP)
+        grant.file = change->file;
+    if (change->action == MEMORY_UNMAP && change->file && change->file->id == stub->file_in_slot)
+        grant.file = &blank_file;
+    return grant;
 }
 
 static bool cannot_fail(const struct memory_change *change)
@@ -207,10 +187,8 @@ int thread_change_memory(struct context *context, const struct memory_change *ch
 {
     struct thread *thread = thread_of(context);
     struct grant grants[MEMORY_CHANGES_MAX];
-    for (size_t index = 0; index < count; index++) {
-        CHECK(urange_contains(context->space->platform->guest_range, changes[index].range));
+    for (size_t index = 0; index < count; index++)
         grants[index] = grant_for(thread->stub, &changes[index]);
-    }
     if (count == 1 && put_off(thread, changes)) {
         *done = 1;
         return 0;

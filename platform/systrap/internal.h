@@ -2,16 +2,12 @@
 #pragma once
 
 #include <linux/filter.h>
-#include <sched.h>
-#include <signal.h>
 
 #include "platform/platform.h"
 #include "platform/sched/sched.h"
 #include "platform/sched/timer.h"
+#include "platform/stubs/common.h"
 #include "platform/systrap/mailbox.h"
-
-#define FORK_FLAGS (CLONE_PARENT | SIGCHLD)
-#define THREAD_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD)
 
 enum stub_state { STUB_STARTING, STUB_READY, STUB_DEAD };
 

@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #include "abi/x86_64/registers.h"
+#include "platform/stubs/host_call.h"
 #include "platform/systrap/bells.h"
 
 enum turn {
@@ -50,11 +51,6 @@ enum {
     MAILBOX_WRITES_MAX = 8,
     MAILBOX_DATA_BYTES = 32 * 1024,
     MAILBOX_PIECE_MAX = 16 * 1024, /* larger copies are quicker by process_vm_readv */
-};
-
-struct host_call {
-    uint64_t number;
-    uint64_t arguments[6];
 };
 
 /* Guest memory that has a copy in `data`. */

@@ -5,7 +5,7 @@ freestanding = compiler.cmd_array() + [
   '-ffreestanding', '-nostdlib', '-fPIC', '-mgeneral-regs-only', '-fno-stack-protector',
   '-fcf-protection=none', '-fno-jump-tables', '-Wl,--build-id=none', '-Wl,-z,max-page-size=4096']
 shared_with_guests = files('bells.h', 'layout.h', 'mailbox.h', 'stub/stub.h',
-  '../sched/source.h', '../sched/time_page.h')
+  '../sched/source.h', '../sched/time_page.h', '../stubs/host_call.h')
 
 stub = custom_target(
   input: ['stub/stub.lds', 'stub/entry.S', 'stub/read_ahead.c', 'stub/stub.c', 'stub/turns.c'],

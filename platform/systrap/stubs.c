@@ -14,11 +14,6 @@
 /* A parent can report a child that does not exist. */
 enum { CHECK_IN_PATIENCE_SECONDS = 60 };
 
-/* Below this the host's ticks are too coarse to tell user from system time. */
-#define TIME_SPLIT_MIN (4 * MILLISECOND)
-
-enum cpu_clock { CPU_CLOCK_TICKED, CPU_CLOCK_TICKED_USER, CPU_CLOCK_EXACT };
-
 struct stub_waiter {
     struct list_link link;
     struct fiber *fiber;
@@ -138,12 +133,7 @@ static void hear_of_children(struct watch *watch, uint32_t events)
 
 int stubs_start(void)
 {
-    uint64_t mask = UINT64_C(1) << (SIGCHLD - 1);
-    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR)
-        return -errno;
-    TRY((int)HOST_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &mask, NULL, sizeof(mask)));
-    int fd =
-        TRY((int)HOST_SYSCALL(SYS_signalfd4, -1, &mask, sizeof(mask), SFD_NONBLOCK | SFD_CLOEXEC));
+    int fd = TRY(stubs_listen_for_children());
     return watch_start(&child_watch, fd, POLLIN, hear_of_children);
 }
 
@@ -250,25 +240,10 @@ int stub_fork(struct thread *parent, struct stub **child)
     return 0;
 }
 
-static int64_t read_cpu_clock(const struct stub *stub, enum cpu_clock kind)
-{
-    struct timespec time = {0};
-    HOST_SYSCALL(SYS_clock_gettime, (int)(~(uint32_t)stub->pid << 3 | kind), &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
-
-/* Shares the exact total out as the host's ticks do, without either part going backwards. */
 struct cpu_time stub_time(struct space *space)
 {
     struct stub *stub = stub_of(space);
-    struct cpu_time *time = &stub->time;
-    int64_t total = stub->state == STUB_READY ? read_cpu_clock(stub, CPU_CLOCK_EXACT) : 0;
-    if (total <= time->user + time->system)
-        return *time;
-    int64_t ticked = total >= TIME_SPLIT_MIN ? read_cpu_clock(stub, CPU_CLOCK_TICKED) : 0;
-    int64_t user = ticked ? MIN(read_cpu_clock(stub, CPU_CLOCK_TICKED_USER), ticked) : 0;
-    int64_t system = ticked ? (int64_t)((__int128)total * (ticked - user) / ticked) : 0;
-    time->system = MIN(MAX(system, time->system), total - time->user);
-    time->user = total - time->system;
-    return *time;
+    if (stub->state == STUB_READY)
+        stub_measure_time(stub->pid, &stub->time);
+    return stub->time;
 }

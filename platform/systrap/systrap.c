@@ -1,26 +1,13 @@
 /* Starting the platform. */
 #include "platform/systrap/systrap.h"
 
-#include <asm/hwcap2.h>
-#include <cpuid.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "platform/base/syscall.h"
 #include "platform/nursery.h"
-#include "platform/sched/time_page.h"
 #include "platform/systrap/images.h"
 #include "platform/systrap/internal.h"
-
-enum {
-    LOWEST_GUEST_ADDRESS = 0x10000,
-    CPUID_XSAVE = 0xd,
-    FIRST_EXTENDED_FEATURE = 2,
-    /* x87 to AVX-512, and APX. Protection keys and AMX need host calls that guests cannot make. */
-    GUEST_FPU_FEATURES = 0xff | 1 << 19,
-};
 
 static struct {
     struct platform platform;
@@ -72,36 +59,6 @@ static const struct platform_operations operations = {
     .flush = thread_flush,
 };
 
-static int probe_processor(struct platform *platform)
-{
-    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) || !__get_cpuid(1, &eax, &ebx, &ecx, &edx) ||
-        !(ecx & bit_OSXSAVE))
-        return -ENOTSUP;
-    __asm__("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
-    platform->fpu_features = eax & GUEST_FPU_FEATURES;
-    platform->fpu_bytes = offsetof(struct fpu_state, extended);
-    for (unsigned feature = FIRST_EXTENDED_FEATURE; platform->fpu_features >> feature; feature++) {
-        if (platform->fpu_features >> feature & 1) {
-            __cpuid_count(CPUID_XSAVE, feature, eax, ebx, ecx, edx);
-            platform->fpu_bytes = MAX(platform->fpu_bytes, ebx + eax);
-        }
-    }
-    return platform->fpu_bytes <= FPU_STATE_MAX_BYTES ? 0 : -ENOTSUP;
-}
-
-/* Sealed once the Sentry has mapped it, so that no stub can ever make it writable. */
-static int share_time_page(void)
-{
-    int fd = TRY(host_memory_file("time", PAGE_BYTES));
-    int64_t page =
-        TRY(HOST_SYSCALL(SYS_mmap, NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
-    TRY(HOST_SYSCALL(SYS_fcntl, fd, F_ADD_SEALS,
-                     F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL));
-    time_page_publish((struct time_page *)page);
-    return fd;
-}
-
 static int share_bells(void)
 {
     int fd = TRY(host_memory_file("bells", STUB_BELLS_BYTES));
@@ -115,15 +72,11 @@ int systrap_start(struct platform **platform, const char **step)
 {
     systrap.platform = (struct platform){
         .operations = &operations,
-        .guest_range = {LOWEST_GUEST_ADDRESS, STUB_BASE},
-        .vdso = {STUB_VDSO, STUB_TIME_PAGE},
-        .vdso_data = {STUB_TIME_PAGE, STUB_BELLS},
         .call_entry = uaddr_make(stub_call_entry_address),
     };
-    *step = "finding XSAVE and FSGSBASE in the processor";
-    TRY(probe_processor(&systrap.platform));
+    TRY(stubs_describe(&systrap.platform, step));
     *step = "making the memory shared with stubs";
-    int time_page_fd = TRY(share_time_page());
+    int time_page_fd = TRY(stubs_share_time_page());
     int bells_fd = TRY(share_bells());
     TRY(grants_start());
     TRY(stubs_start());

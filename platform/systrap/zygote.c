@@ -6,16 +6,14 @@
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/rseq.h>
 #include <sys/wait.h>
 
 #include "platform/base/syscall.h"
 #include "platform/systrap/images.h"
 #include "platform/systrap/internal.h"
 
-enum { SA_RESTORER = 0x04000000, GUEST_NICENESS = 6 };
+enum { GUEST_NICENESS = 6 };
 
 /* Once the Sentry has a notification, only death takes it back. */
 #define FILTER_FLAGS (SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
@@ -33,53 +31,27 @@ static struct installable_filter *filter_place(void)
 
 static int64_t map_fixed_parts(int time_page_fd, int bells_fd)
 {
-    size_t length = STUB_TIME_PAGE - STUB_BASE;
-    TRY(HOST_SYSCALL(SYS_mmap, STUB_BASE, length, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
-    span_copy(span_make((void *)STUB_BASE, STUB_CODE_BYTES), stub_image);
-    span_copy(span_make((void *)STUB_VDSO, STUB_VDSO_BYTES), vdso_image);
+    TRY(zygote_map_fixed_parts(stub_image, time_page_fd));
     struct installable_filter *filter = filter_place();
     filter->header.filter = filter->program;
     filter->header.len =
         (uint16_t)stub_filter_build(filter->program, ARRAY_LENGTH(filter->program));
-    TRY(HOST_SYSCALL(SYS_mprotect, STUB_BASE, length, PROT_READ | PROT_EXEC));
-    TRY(HOST_SYSCALL(SYS_mmap, STUB_BELLS, STUB_BELLS_BYTES, PROT_READ | PROT_WRITE,
-                     MAP_SHARED | MAP_FIXED_NOREPLACE, bells_fd, 0));
-    return HOST_SYSCALL(SYS_mmap, STUB_TIME_PAGE, PAGE_BYTES, PROT_READ,
-                        MAP_SHARED | MAP_FIXED_NOREPLACE, time_page_fd, 0);
+    return HOST_SYSCALL(SYS_mmap, STUB_BELLS, STUB_BELLS_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_FIXED_NOREPLACE, bells_fd, 0);
 }
 
 static int64_t install_handlers(void)
 {
-    static const int signals[] = {
-        SIGSYS, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, STUB_INTERRUPT_SIGNAL};
-    struct {
-        uint64_t handler, flags, restorer, mask;
-    } action = {stub_signal_address, SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTORER,
-                stub_restorer_address, 0};
-    for (size_t index = 0; index < ARRAY_LENGTH(signals); index++)
-        TRY(HOST_SYSCALL(SYS_rt_sigaction, signals[index], &action, NULL, sizeof(action.mask)));
     stack_t stack = {.ss_sp = (void *)SLOTS_BASE, .ss_size = SLOT_STACK_BYTES};
     TRY(HOST_SYSCALL(SYS_sigaltstack, &stack, NULL));
-    return HOST_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &action.mask, NULL, sizeof(action.mask));
-}
-
-/* The host would go on writing to the C library's area, which will be guest memory. */
-static int64_t unregister_rseq(void)
-{
-    if (!__rseq_size)
-        return 0;
-    char *area = (char *)__builtin_thread_pointer() + __rseq_offset;
-    return HOST_SYSCALL(SYS_rseq, area, sizeof(struct rseq), RSEQ_FLAG_UNREGISTER, RSEQ_SIG);
+    return zygote_catch_signals(stub_signal_address, stub_restorer_address, SA_ONSTACK,
+                                STUB_INTERRUPT_SIGNAL);
 }
 
 static int64_t become_zygote(int time_page_fd, int bells_fd, uint64_t nonce)
 {
     TRY(map_fixed_parts(time_page_fd, bells_fd));
-    TRY(unregister_rseq());
-    TRY(HOST_SYSCALL(SYS_prctl, PR_SET_NAME, "runsc-c-guest"));
-    TRY(HOST_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 1)); /* or the Sentry could not read it */
-    TRY(HOST_SYSCALL(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1));
+    TRY(zygote_settle());
     /* A woken guest then never preempts the worker that woke it, which others may be waiting on. */
     HOST_SYSCALL(SYS_sched_setscheduler, 0, SCHED_BATCH, &(struct sched_param){0});
     /* The host then finds the poller's processor the fuller one, and keeps guests off it. */
@@ -98,10 +70,12 @@ static int fetch_listener(int pidfd, const char **step)
     for (;;) {
         siginfo_t ended = {0};
         HOST_SYSCALL(SYS_waitid, P_PIDFD, pidfd, &ended, WEXITED | WNOHANG);
-        *step = "setting up the stub and its seccomp filter (Linux 5.19 or later is needed)";
+        *step = "setting up the stub and its seccomp filter (that needs Linux 5.19 or later, "
+                "and no outer seccomp listener; otherwise try --platform=ptrace)";
         if (ended.si_pid)
             return ended.si_code == CLD_EXITED && ended.si_status ? -ended.si_status : -ESRCH;
-        *step = "reaching into the stub (kernel.yama.ptrace_scope must be 0 or 1)";
+        *step = "reaching into the stub (kernel.yama.ptrace_scope must be 0 or 1; "
+                "where pidfd_getfd is forbidden, try --platform=ptrace)";
         int listener = (int)HOST_SYSCALL(SYS_pidfd_getfd, pidfd, STUB_FILE_SLOT, 0);
         if (listener != -EBADF && listener != -ESRCH)
             return listener;

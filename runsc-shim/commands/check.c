@@ -82,7 +82,8 @@ static enum verdict check_seccomp(void)
     if (actions.length && strstr(actions.data, "user_notif"))
         return say(FINE, "seccomp", "has filters and notifications");
     return say(FAULT, "seccomp",
-               "is missing: mount /proc, or use a kernel with CONFIG_SECCOMP_FILTER");
+               "has no notifications: mount /proc, use a kernel with CONFIG_SECCOMP_FILTER, "
+               "or try --platform=ptrace");
 }
 
 static enum verdict check_tracing(void)

@@ -1,6 +1,8 @@
 /* Every host call that the Sentry can make once it has started. */
+#include <elf.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/ptrace.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -8,13 +10,16 @@
 #include <sys/mman.h>
 
 #include "platform/host/allowlist.h"
+#include "platform/ptrace/ptrace.h"
 
 static void allow_descriptors(struct allowlist *list)
 {
     ALLOW(list, preadv2, "reads donated files, standard streams and channels");
     ALLOW(list, pwritev2, "writes donated files, standard streams, channels and the log");
     ALLOW(list, recvmsg, "receives descriptors from the Gofer and the command");
+#ifndef WITH_PTRACE
     ALLOW(list, close, "releases a descriptor");
+#endif
     ALLOW(list, fstat, "reads the size and times of a donated file");
     ALLOW(list, lseek, "finds holes, and moves in a standard stream that is a file");
     ALLOW(list, ftruncate, "sizes memory files and donated files");
@@ -78,10 +83,38 @@ static void allow_stubs(struct allowlist *list)
     ALLOW(list, kill, "ends a stub");
     ALLOW(list, tgkill, "interrupts a guest thread");
     ALLOW(list, waitid, "reaps a stub");
+}
+
+#ifdef WITH_PTRACE
+/* Nothing here attaches to a process. */
+static void allow_platform(struct allowlist *list)
+{
+#define REQUEST(name) ((struct argument_test){0, UINT64_MAX, PTRACE_##name})
+    ALLOW(list, ptrace, "runs guest code (SYSEMU)", REQUEST(SYSEMU));
+    ALLOW(list, ptrace, "runs the stub's code (CONT)", REQUEST(CONT));
+    ALLOW(list, ptrace, "reads registers (GETREGS)", REQUEST(GETREGS));
+    ALLOW(list, ptrace, "sets them (SETREGS)", REQUEST(SETREGS));
+    ALLOW(list, ptrace, "reads the FPU (GETREGSET)", REQUEST(GETREGSET),
+          ARGUMENT_IS(2, NT_X86_XSTATE));
+    ALLOW(list, ptrace, "sets it (SETREGSET)", REQUEST(SETREGSET), ARGUMENT_IS(2, NT_X86_XSTATE));
+    ALLOW(list, ptrace, "describes a call (GET_SYSCALL_INFO)", REQUEST(GET_SYSCALL_INFO));
+    ALLOW(list, ptrace, "describes a fault (GETSIGINFO)", REQUEST(GETSIGINFO));
+    ALLOW(list, ptrace, "names a new stub (GETEVENTMSG)", REQUEST(GETEVENTMSG));
+    ALLOW(list, sendmsg, "gives a stub a file to map, by one socket pair",
+          ARGUMENT_IS(0, PTRACE_FILES_FD), ARGUMENT_IS(2, 0));
+    /* No donated socket can ever take that one's number. */
+    _Static_assert(PTRACE_FILES_FD == 0, "every other descriptor has some bit set");
+    for (uint64_t bit = 1; bit <= UINT32_MAX; bit <<= 1)
+        ALLOW(list, close, "releases any descriptor but that socket", ARGUMENT_MASKED(0, bit, bit));
+}
+#else
+static void allow_platform(struct allowlist *list)
+{
     ALLOW(list, ioctl, "takes a stub's request", ARGUMENT_IS(1, SECCOMP_IOCTL_NOTIF_RECV));
     ALLOW(list, ioctl, "answers a stub's request", ARGUMENT_IS(1, SECCOMP_IOCTL_NOTIF_SEND));
     ALLOW(list, ioctl, "gives a stub a file to map", ARGUMENT_IS(1, SECCOMP_IOCTL_NOTIF_ADDFD));
 }
+#endif
 
 #ifdef WITH_NETWORK
 /* None of these can choose where a donated socket leads. */
@@ -107,6 +140,7 @@ void allowlist_describe(struct allowlist *list)
     allow_memory(list);
     allow_scheduling(list);
     allow_stubs(list);
+    allow_platform(list);
 #ifdef WITH_NETWORK
     allow_donated_sockets(list);
 #endif

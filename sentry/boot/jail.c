@@ -26,7 +26,8 @@ enum {
         CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS
 };
 
-extern const struct filter sentry_filter, sentry_network_filter;
+extern const struct filter sentry_filter, sentry_network_filter, sentry_ptrace_filter,
+    sentry_ptrace_network_filter;
 
 /* The jail's only user, or group, stands for `outside`. */
 static int write_map(pid_t pid, const char *name, uint32_t outside)
@@ -210,9 +211,11 @@ int sentry_jail_enter(int parent, const char **step)
     return (int)HOST_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 1);
 }
 
-int sentry_jail_seal(bool has_network, const char **step)
+int sentry_jail_seal(bool uses_ptrace, bool has_network, const char **step)
 {
     *step = "installing the Sentry's seccomp filter (the host needs CONFIG_SECCOMP_FILTER)";
     TRY(HOST_SYSCALL(SYS_prctl, PR_SET_DUMPABLE, 0));
+    if (uses_ptrace)
+        return filter_install(has_network ? &sentry_ptrace_network_filter : &sentry_ptrace_filter);
     return filter_install(has_network ? &sentry_network_filter : &sentry_filter);
 }

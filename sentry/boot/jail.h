@@ -24,4 +24,4 @@ void sentry_jail_send_processes(int link);
 int sentry_jail_enter(int parent, const char **step);
 
 /* Installs the filter on every thread. */
-int sentry_jail_seal(bool has_network, const char **step);
+int sentry_jail_seal(bool uses_ptrace, bool has_network, const char **step);

@@ -1,11 +1,15 @@
-sentry_allowlist = executable('sentry-allowlist', 'allowlist.c', dependencies: filter_compiler)
-sentry_sources += custom_target(output: 'sentry_filter.c', capture: true,
-  command: [sentry_allowlist, 'sentry_filter'])
-
-sentry_network_allowlist = executable('sentry-network-allowlist', 'allowlist.c',
-  c_args: '-DWITH_NETWORK', dependencies: filter_compiler)
-sentry_sources += custom_target(output: 'sentry_network_filter.c', capture: true,
-  command: [sentry_network_allowlist, 'sentry_network_filter'])
+sentry_variants = {
+  'sentry': [],
+  'sentry-network': ['-DWITH_NETWORK'],
+  'sentry-ptrace': ['-DWITH_PTRACE'],
+  'sentry-ptrace-network': ['-DWITH_PTRACE', '-DWITH_NETWORK'],
+}
+foreach name, definitions : sentry_variants
+  allowlist = executable(name + '-allowlist', 'allowlist.c', c_args: definitions,
+    dependencies: filter_compiler)
+  symbol = name.underscorify() + '_filter'
+  sentry_sources += custom_target(output: symbol + '.c', capture: true, command: [allowlist, symbol])
+endforeach
 
 sentry_sources += files(
   'census.c',

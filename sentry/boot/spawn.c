@@ -13,6 +13,7 @@
 #include "platform/base/syscall.h"
 #include "platform/host/crash.h"
 #include "platform/host/jail.h"
+#include "platform/ptrace/ptrace.h"
 #include "platform/systrap/systrap.h"
 #include "sentry/boot/jail.h"
 #include "sentry/boot/sandbox.h"
@@ -67,13 +68,15 @@ static int start_up(struct start *start, const struct sentry_options *options, i
 
     /* Another arena would make the allocator read files in /proc and /sys. */
     mallopt(M_ARENA_MAX, 1);
+    *step = "making the socket for traced stubs";
+    TRY(options->uses_ptrace ? ptrace_prepare() : 0);
     *step = "starting the scheduler";
     TRY(sched_init());
-    TRY(systrap_start(&start->sandbox.platform, step));
+    TRY((options->uses_ptrace ? ptrace_start : systrap_start)(&start->sandbox.platform, step));
     crash_catch_signals();
     *step = "starting the Sentry's threads";
     TRY(sched_start_workers());
-    TRY(sentry_jail_seal(options->network >= 0, step));
+    TRY(sentry_jail_seal(options->uses_ptrace, options->network >= 0, step));
     return fiber_spawn(serve, start) ? 0 : -ENOMEM;
 }
 

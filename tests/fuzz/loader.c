@@ -21,8 +21,8 @@ static void load(void *input)
     struct reader *pieces = input;
     struct machine machine;
     CHECK(machine_boot(&machine, crash, NULL) == 0);
-    CHECK(machine_write_file(&machine, "/input", fuzz_read_piece(pieces)) >= 0);
-    CHECK(machine_write_file(&machine, "/interpreter", pieces->rest) >= 0);
+    CHECK(machine_write_file(&machine, "/input", fuzz_read_piece(pieces)) == 0);
+    CHECK(machine_write_file(&machine, "/interpreter", pieces->rest) == 0);
     if (machine_launch(&machine, "/input", 1) == 0)
         simulation_settle(SWITCHES_MAX);
     machine_halt(&machine);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/ptrace.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -13,11 +14,12 @@
 
 #include "abi/linux/address.h"
 #include "platform/base/syscall.h"
+#include "platform/ptrace/ptrace.h"
 #include "tests/unit/unit.h"
 
 enum { X32_BIT = 0x40000000, I386_EXIT = 1, NOT_JAILED = 200, BAD_FD = -1 };
 
-enum layers { WITHOUT_FILTER, WHOLE_JAIL };
+enum layers { WITHOUT_FILTER, WHOLE_JAIL, WHOLE_JAIL_ON_PTRACE };
 
 struct attempt {
     const char *what;
@@ -47,7 +49,8 @@ static int status_after(const struct attempt *attempt, enum layers layers)
     if (pid == 0) {
         const char *step = NULL;
         if (sentry_jail_enter(parent, &step) < 0 ||
-            (layers == WHOLE_JAIL && sentry_jail_seal(false, &step) < 0))
+            (layers != WITHOUT_FILTER &&
+             sentry_jail_seal(layers == WHOLE_JAIL_ON_PTRACE, false, &step) < 0))
             HOST_SYSCALL(SYS_exit_group, NOT_JAILED);
         HOST_SYSCALL(SYS_exit_group, -MIN(make_attempt(attempt), (int64_t)0));
     }
@@ -118,6 +121,28 @@ START_TEST(the_filter_lets_listed_calls_through)
 }
 END_TEST
 
+START_TEST(on_ptrace_it_attaches_to_nothing_and_sends_on_one_socket)
+{
+    const struct attempt fatal[] = {
+        {"attaching", SYS_ptrace, {PTRACE_SEIZE, 1}, 0},
+        {"forcing a write", SYS_ptrace, {PTRACE_POKETEXT, 1}, 0},
+        {"another socket", SYS_sendmsg, {BAD_FD}, 0},
+        {"freeing the socket's number", SYS_close, {PTRACE_FILES_FD}, 0},
+        {"the same with high bits", SYS_close, {UINT64_C(1) << 32 | PTRACE_FILES_FD}, 0},
+    };
+    for (size_t index = 0; index < ARRAY_LENGTH(fatal); index++) {
+        int status = status_after(&fatal[index], WHOLE_JAIL_ON_PTRACE);
+        ck_assert_msg(WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS, "%s: status %#x",
+                      fatal[index].what, status);
+    }
+    const struct attempt allowed[] = {
+        {"close", SYS_close, {BAD_FD}, EBADF},
+        {"resuming", SYS_ptrace, {PTRACE_SYSEMU, 2}, ESRCH},
+    };
+    expect_errors(allowed, ARRAY_LENGTH(allowed), WHOLE_JAIL_ON_PTRACE);
+}
+END_TEST
+
 START_TEST(the_other_layers_hold_without_the_filter)
 {
     const struct attempt attempts[] = {
@@ -135,4 +160,5 @@ START_TEST(the_other_layers_hold_without_the_filter)
 END_TEST
 
 UNIT_MAIN("jail", the_filter_kills_for_any_other_call, the_filter_lets_listed_calls_through,
+          on_ptrace_it_attaches_to_nothing_and_sends_on_one_socket,
           the_other_layers_hold_without_the_filter)

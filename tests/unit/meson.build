@@ -3,6 +3,7 @@ check = dependency('check')
 unit_names = [
   'base',
   'byte_queue',
+  'file_models',
   'hardening',
   'inherited',
   'ipc',

@@ -15,7 +15,9 @@ static int draw(struct gofer *gofer, uint64_t least)
     write_u64(&exchange.requests, least);
     TRY(exchange_send(&exchange));
     TRY(exchange_take_reply(&exchange, NINEP_X_ALLOWANCE));
-    gofer->allowance += read_u64(&exchange.reply);
+    uint64_t given = read_u64(&exchange.reply);
+    exchange.reply.failed |= given < least; /* asking again would never end */
+    gofer->allowance += given;
     return exchange_check_reply(&exchange);
 }
 

@@ -80,9 +80,11 @@ STREAMS = [
         io_pgetevents *0 3 4 @200 { 0 9 } { { 0 } 8 } &9; wait 99; io_cancel *0 @0 @200; io_destroy *0"""),
     script("""
         read 0 @0 5; ioctl 0 0x541b @0; write 1 @0 100; write 0 @0 9; pread64 2 @0 99 0; lseek 2 5 0; write 2 @0 9
-        fstat 1 @0; sendfile 1 2 0 50; splice 0 0 1 0 9 0; mmap 0 4096 1 2 2 0; ftruncate 2 9; fsync 2; ioctl 0 0x5401 @0
+        fstat 1 @0; sendfile 1 2 0 50; splice 0 0 1 0 9 0; mmap 0 4096 1 2 2 0; ftruncate 2 9; fsync 2
+        ioctl 0 0x5401 @0
         2: poll { i0 h1 h0 i1 h4 h0 } 2 -1; 3: read 0 @0 99; open "/dev/stdout 1; open "/dev/zero 2; read 4 @0 9
-        mmap 0 4096 3 1 4 0; open "/dev/urandom 2; read 5 @0 300; ioctl 5 0x80045200 @0; open "/dev/full 1; write 6 @0 1"""),
+        mmap 0 4096 3 1 4 0; open "/dev/urandom 2; read 5 @0 300; ioctl 5 0x80045200 @0; open "/dev/full 1
+        write 6 @0 1"""),
 ]
 
 TERMINAL = 'open "/dev/ptmx 2; ioctl 3 0x40045431 { i0 }; open "/dev/pts/0 2'
@@ -91,7 +93,8 @@ TERMINALS = [
         ioctl 4 0x5401 @0; write 3 "ab\7fc\09d\20e\17f\12\16\03\15g\0d 16; read 4 @200 9; write 4 "a\09b\0a\0d\08 6
         read 3 @200 99; write 3 "\13x\11\04\03\1a\1c 7; ioctl 4 0x5402 { i0x4000 i0x1807 i0xbf i0x8a31 b0 z5 b2 b3 z12 }
         2: read 4 @200 9; write 3 "xy 2; wait 900000000; ioctl 3 0x5420 { i1 }; ioctl 4 0x540b 2; read 3 @200 9
-        2: write 4 @0 70000; ioctl 4 0x5404 @0; write 3 @9000 5000; poll { i3 h7 h0 i4 h7 h0 } 2 0; close 3; read 4 @0 1"""),
+        2: write 4 @0 70000; ioctl 4 0x5404 @0; write 3 @9000 5000; poll { i3 h7 h0 i4 h7 h0 } 2 0; close 3
+        read 4 @0 1"""),
     script(TERMINAL, r"""
         fork; 4: setpgid 0 0; 4: read 4 @0 1; wait4 4 @0 2 0; ioctl 4 0x5410 { i4 }; kill 4 18; write 3 "\1a 1
         ioctl 3 0x5414 { h9 h9 i0 }; ioctl 3 0x40045436 2; 2: ioctl 4 0x540e 1; 2: open "/dev/tty 2; ioctl 3 0x5441 2
@@ -124,7 +127,8 @@ SOCKETS = [
     script(f"""
         socket 2 2 0; bind 3 {inet(53, 'i0')}; socket 10 2 0; setsockopt 3 0 8 {{ i1 }} 4; setsockopt 4 41 25 {{ i1 }} 4
         setsockopt 3 1 29 {{ i1 }} 4; sendto 3 @0 99 0x8000 {inet(53)}; write 3 @0 9; recvmsg 3 {RECEIVED} 0x20
-        sendmsg 3 {message(inet(53), '{ 28 i0 i8 i1 i0 i0 i0 20 i0 i2 i9 i0 } 56')} 0; connect 4 {inet6(9)}; write 4 @0 5
+        sendmsg 3 {message(inet(53), '{ 28 i0 i8 i1 i0 i0 i0 20 i0 i2 i9 i0 } 56')} 0; connect 4 {inet6(9)}
+        write 4 @0 5
         recvmsg 4 {RECEIVED} 0x2040; setsockopt 3 0 35 {{ b224 b0 b0 b9 i0 i1 }} 12; ioctl 3 0x541b @0
         sendto 3 @0 9 0 {inet(53, 'b224 b0 b0 b9')}; connect 4 {{ h0 }} 2; socket 2 2 1; socket 10 3 58
         sendto 5 {{ b8 z15 }} 16 0 {inet(0)}; sendto 6 {{ b128 z15 }} 16 0 {inet6(0)}; recvmsg 5 {RECEIVED} 0x40"""),
@@ -133,11 +137,12 @@ SOCKETS = [
             for kind, flags, body, length in [
                 (18, 0x301, "z16", 32), (22, 0x301, "z8", 24), (26, 0x301, "z12", 28), (18, 5, "z16 h7 h3 'lo h0", 40),
                 (26, 1, "b2 b32 z10 h8 h1 b127 b0 b0 b1", 36), (30, 0x301, "z12", 28), (16, 5, "i0 i1 i1 i1", 32)]),
-           f"socket 2 1 0; listen 4 1; socket 16 2 4; write 5 {{ i72 h20 h0x301 0 b2 b6 h0 i-1 z48 }} 72",
+           "socket 2 1 0; listen 4 1; socket 16 2 4; write 5 { i72 h20 h0x301 0 b2 b6 h0 i-1 z48 } 72",
            "write 5 { i40 h20 h0x301 0 b1 b0 h0 i-1 i0 i-1 z8 } 40; read 5 @0 9000; ioctl 4 0x8912 { 400 @0 }",
            (f"ioctl 4 {request:#x} {{ 'lo z38 }}" for request in (0x8910, 0x8913, 0x8915, 0x8921, 0x8927, 0x8933))),
     *(script(f"socket {10 if level == 41 else 2} {1 if level == 6 else 2} 0",
-             (f"setsockopt 3 {level} {name} {{ i1 z28 }} {4 if name % 5 else 32}; getsockopt 3 {level} {name} @0 {{ i32 }}"
+             (f"setsockopt 3 {level} {name} {{ i1 z28 }} {4 if name % 5 else 32}"
+              f"; getsockopt 3 {level} {name} @0 {{ i32 }}"
               for name in names)) for level, all_names in SOCKET_OPTIONS for names in in_groups(all_names, 26)),
 ]
 
@@ -156,11 +161,11 @@ TASKS = [
         pidfd_send_signal 3 15 0 0; waitid 3 3 @0 4 @200; 5: execveat {CURRENT} "program 0 0 0 &5; 4: exit_group 1
         wait4 -1 @0 0 @200; kcmp 1 2 0 0 1; process_vm_readv 2 {{ @0 9 }} 1 {{ @0 4 0 5 }} 2 0; unshare 0x600
         3: prlimit64 0 4 {{ 99999 99999 }} @0; 3: fault 11 1 0 14; 2: lost; getrusage -1 @0; times @0; exit 0"""),
-    script(f"""
+    script("""
         fork; 4: ptrace 0; 4: kill 4 19; wait4 4 @0 0 0; ptrace 0x4200 4 0 0x1000ff; ptrace 12 4 0 @0; ptrace 13 4 0 @0
-        ptrace 14 4 0 @0; ptrace 15 4 0 @0; ptrace 0x4204 4 0x202 {{ @0 4096 }}; ptrace 0x4205 4 0x202 {{ @0 576 }}
+        ptrace 14 4 0 @0; ptrace 15 4 0 @0; ptrace 0x4204 4 0x202 { @0 4096 }; ptrace 0x4205 4 0x202 { @0 576 }
         ptrace 3 4 128 @0; ptrace 6 4 80 5; ptrace 1 4 0x400000 @0; ptrace 4 4 0x400000 7; ptrace 0x4202 4 0 @0
-        ptrace 0x4203 4 0 @0; ptrace 0x4209 4 {{ 0 i0 i2 }} @0; ptrace 24 4 0 0; 4: fork; ptrace 0x420e 4 88 @0
+        ptrace 0x4203 4 0 @0; ptrace 0x4209 4 { 0 i0 i2 } @0; ptrace 24 4 0 0; 4: fork; ptrace 0x420e 4 88 @0
         ptrace 9 4 0 0; ptrace 0x4201 4 0 @0; ptrace 7 4 0 10; ptrace 0x4206 2 0 0x5e; ptrace 0x4207 2; ptrace 0x4208 2
         ptrace 16 3; waitid 0 0 @0 0x40000007 0; ptrace 31 3 0 0; ptrace 0x420a 2 8 @0; ptrace 17 2 0 0; ptrace 8 5"""),
     script(f"""
@@ -174,7 +179,8 @@ TASKS = [
         timer_settime 0 0 {{ 0 1000 0 1000 }} @0; timer_settime 1 1 {{ 0 0 1 0 }} 0; wait 9000; timer_getoverrun 0
         setitimer 2 {{ 0 9 0 9 }} @0; getitimer 0 @0; timer_gettime 0 @0; 2: clock_nanosleep 0 1 {{ 1700000009 0 }} 0
         timer_delete 0; setrlimit 0 {{ 1 2 }}; clock_gettime -6 @0; clock_getres 3 @0; gettimeofday @0 @99; time @0
-        adjtimex @900; clock_settime 0 @0; wait 20000000000; sysinfo @0; uname @0; sethostname "h 1; getrandom @0 9 0"""),
+        adjtimex @900; clock_settime 0 @0; wait 20000000000; sysinfo @0; uname @0; sethostname "h 1
+        getrandom @0 9 0"""),
     script("""
         trace; setgroups 2 { i5 i4 }; getgroups 9 @0; prctl 8 1; capget { i0x20080522 i0 } @0; prctl 24 5; prctl 28 16
         capset { i0x20080522 i0 } { i255 i255 i1 z12 }; prctl 47 2 0; setresgid 1 2 3; setfsuid 7; setreuid 5 6
@@ -191,10 +197,12 @@ MEMORY = [
         madvise $8192 4096 18; mlock $0 8192; mlock2 $20480 4096 1; mincore $0 8192 @0; mremap $20480 8192 65536 1
         mremap $0 8192 4096 3 0x10000000; mmap 0x20000000 8192 3 0x131 -1 0; mmap 0x30000000 4096 3 0x100122 -1 0
         fault 11 1 0x2ffffff0 14; brk 0; brk $20000; brk $-9000; fork; mlockall 3; munlockall; membarrier 16 0 0
-        membarrier 8 0 0; open "/proc/self/smaps 0; read 3 @0 9000; open "/proc/self/mem 2; pwrite64 4 @0 9 0x400000"""),
+        membarrier 8 0 0; open "/proc/self/smaps 0; read 3 @0 9000; open "/proc/self/mem 2
+        pwrite64 4 @0 9 0x400000"""),
     script("""
         memfd_create "m 2; ftruncate 3 9000; mmap 0 16384 3 1 3 0; fcntl 3 1033 8; fork; 4: futex $0 0 0 0; futex $0 1 1
-        madvise $0 4096 9; mremap $0 0 4096 1; fcntl 3 1033 0x16; fcntl 3 1034; mprotect $0 4096 7; pwrite64 3 "#!/program 10 0
+        madvise $0 4096 9; mremap $0 0 4096 1; fcntl 3 1033 0x16; fcntl 3 1034; mprotect $0 4096 7
+        pwrite64 3 "#!/program 10 0
         execveat 3 " 0 0 0x1000"""),
 ]
 
@@ -203,7 +211,8 @@ IPC = [
     script(f"""
         shmget 7 9000 01666; shmat 0 0 0; shmat 0 0x10000000 070000; fork; shmctl 0 2 @0; shmctl 0 1 @0; shmctl 0 14 @0
         shmctl 0 11 0; shmdt $0; msgget 7 01666; 2: msgrcv 0 @0 9 -7 0; msgsnd 0 {SEND} 0; msgsnd 0 {SEND} 0
-        msgrcv 0 @0 2 3 030000; msgctl 0 2 @0; msgctl 0 1 @0; msgctl 0 12 @0; semget 7 3 01666; semctl 0 0 17 {{ h1 h0 h2 }}
+        msgrcv 0 @0 2 3 030000; msgctl 0 2 @0; msgctl 0 1 @0; msgctl 0 12 @0; semget 7 3 01666
+        semctl 0 0 17 {{ h1 h0 h2 }}
         semop 0 {{ h0 h-1 h0x1000 h1 h0 h0 }} 2; 2: semtimedop 0 {{ h1 h-1 h0x1000 }} 1 {{ 1 0 }}; semctl 0 1 14
         semctl 0 1 16 4; semctl 0 0 13 @0; semctl 0 0 2 @0; open "/proc/sysvipc/sem 0; read 3 @0 999; 2: exit 0
         3: msgrcv 0 @0 9 1 0; msgctl 0 0 0; semctl 0 0 0; shmctl 0 0 0"""),
@@ -215,9 +224,11 @@ IPC = [
 ]
 
 OWN_FILES = """stat status cmdline maps auxv cgroup comm environ fdinfo/0 limits mountinfo mounts oom_score_adj
-    smaps_rollup statm wchan task/2/children task/2/stat timerslack_ns ns/pid exe cwd fd/2 root/program task fd fdinfo ."""
+    smaps_rollup statm wchan task/2/children task/2/stat timerslack_ns ns/pid exe cwd fd/2 root/program task fd fdinfo
+    ."""
 SYSTEM_FILES = """. cpuinfo loadavg meminfo stat uptime vmstat config.gz sysvipc/shm sysvipc/msg net/tcp net/udp6
-    net/unix net/dev net/route net/sockstat net/netlink net/if_inet6 sys/kernel/hostname sys/kernel/pid_max sys/kernel/sem
+    net/unix net/dev net/route net/sockstat net/netlink net/if_inet6 sys/kernel/hostname sys/kernel/pid_max
+    sys/kernel/sem
     sys/kernel/random/uuid sys/fs/pipe-max-size sys/fs/mqueue/msg_max sys/net/core/somaxconn sys/net/ipv4/tcp_rmem
     sys/net/ipv4/ip_local_port_range sys/net/core/wmem_default ../sys/class/net ../sys/class/net/lo/mtu
     ../sys/devices/system/cpu ../sys/devices/system/cpu/cpu0/cache/index0/size"""
@@ -239,7 +250,8 @@ BROWSING = """open "d 0; getdents64 3 @0 999; open "d/a 0; open "d/b 0; open "d/
     read 4 @0 9; open "p 2; getxattr "f "user.a @0 99; chdir "d/e; getcwd @0 99; stat "../../x @0; statfs ". @0"""
 GOFER = [
     *(f'chdir "/{place}\n'.encode() + text for place in ("root", "volume", "overlay") for text in FILES),
-    script('chdir "/overlay', BROWSING, 'rename "../a "z; chmod "../g 0600; unlink "../b; rename "/overlay/d "/overlay/y'),
+    script('chdir "/overlay', BROWSING, 'rename "../a "z; chmod "../g 0600; unlink "../b',
+           'rename "/overlay/d "/overlay/y'),
     script('chdir "/root; inotify_init; inotify_add_watch 3 "d 0xfff; inotify_add_watch 3 "f 0xfff; dup2 3 20; close 3',
            BROWSING, event(2, 0x200, "a"), event(2, 0x40, "e"), event(1, 0x80, "e"), event(2, 4, "b"), event(3, 2),
            'stat "/root/d/b @0; read 20 @0 999', event(2, 0x8000), event(-1, 0x4000), 'execve "/root/f 0 0'),
@@ -260,7 +272,8 @@ UPLINK = [
            f"connect 4 {inet(80, FAR)}; accept 3 @0 {{ i16 }}; getsockopt 4 6 11 @0 {{ i200 }}; sendfile 4 2 0 99",
            notice(130, 2, descriptor=1), notice(129, 5, "i111 z80"), TRANSFERS),
     script(f"socket 10 0x801 0; lie 2 28 {{ i111 }} 4; connect 3 {inet6(80, FAR6)}; connect 3 {inet6(80, FAR6)}",
-           "pipe @0; splice 3 0 5 0 99 0; splice 4 0 3 0 99 0; ioctl 3 0x541b @0; setsockopt 3 1 9 { i1 } 4; shutdown 3 2"),
+           "pipe @0; splice 3 0 5 0 99 0; splice 4 0 3 0 99 0; ioctl 3 0x541b @0; setsockopt 3 1 9 { i1 } 4",
+           "shutdown 3 2"),
     script(f"socket 2 2 0; setsockopt 3 0 11 {{ i1 }} 4; setsockopt 3 0 8 {{ i1 }} 4; sendto 3 @0 99 0 {inet(53, FAR)}",
            f"recvmsg 3 {RECEIVED} 0x40; connect 3 {inet(53, FAR)}; write 3 @0 9",
            (notice(kind, socket, "i111 z48 i0x30302 z28") for kind in (131, 132) for socket in (2, 3)),

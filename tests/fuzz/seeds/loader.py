@@ -27,6 +27,6 @@ SEEDS = [
     pair(b"#! /interpreter -x y \n", elf(SHARED, 0)),
     pair(b"#!/interpreter\n", b"#!/input a\n"),
 ]
-WORDS = [struct.pack("<Q", value) for value in (0x7ffffffff000, 0x7fffffffffffffff, 0xfffffffffffff000, 1 << 32, 0x10000)]
+WORDS = [struct.pack("<Q", value) for value in (0x7ffffffff000, 2**63 - 1, 2**64 - 4096, 2**32, 0x10000)]
 MAX_LENGTH = 2048
 QUICK_RUNS = 1500

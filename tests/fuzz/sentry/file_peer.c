@@ -16,6 +16,8 @@
 
 enum {
     CHANNELS = 2,
+    CHANNELS_MAX = 3 * NINEP_CHANNELS,
+    PROGRAM = 13,
     NAMES = 32,
     NAME_BYTES = 16,
     FIDS = 256,
@@ -45,10 +47,11 @@ static const struct name first_names[] = {
     {2, 10, "e", S_IFDIR | 0755},
     {2, 3, "g", 0},
     {2, 12, "h", S_IFREG | 0644},
+    {1, PROGRAM, "program", S_IFREG | 0755},
 };
 
 static struct server {
-    int channels[NINEP_CHANNELS];
+    int channels[CHANNELS_MAX];
     size_t channel_count;
     int events[2];
     struct name names[NAMES];
@@ -106,7 +109,8 @@ static void donate(struct answer *answer, int fd)
 static void donate_file(struct answer *answer, uint8_t file)
 {
     if (S_ISREG(server.names[file].mode))
-        donate(answer, peer_make_file(bytes_of_string("#!/program\n")));
+        donate(answer, peer_make_file(file == PROGRAM ? machine_program()
+                                                      : bytes_of_string("#!/program\n")));
 }
 
 static int write_stat(struct answer *answer, uint8_t file)
@@ -272,6 +276,8 @@ static int answer_request(struct answer *answer, uint8_t type)
         write_bytes(&answer->replies, answer->request.rest);
     } else if (type == NINEP_X_EVENTS) {
         donate(answer, dup(server.events[0]));
+    } else if (type == NINEP_X_ALLOWANCE) {
+        write_u64(&answer->replies, read_u64(&answer->request) + NINEP_QUOTA_BLOCK);
     } else if (type == NINEP_X_MEMORY) {
         int fd = memfd_create("memory", MFD_ALLOW_SEALING);
         donate(answer, dup(fd));
@@ -313,11 +319,15 @@ static void serve(void)
         serve_channel(server.channels[index]);
 }
 
-void file_peer_start(int *channels, size_t count)
+bool file_peer_start(int *channels, size_t count)
 {
-    server = (struct server){.name_count = ARRAY_LENGTH(first_names)};
-    span_copy(SPAN_OF(server.names), BYTES_OF(first_names));
-    CHECK(pipe2(server.events, O_NONBLOCK) == 0);
+    if (server.channel_count + count > CHANNELS_MAX)
+        return false;
+    if (!server.channel_count) {
+        server = (struct server){.name_count = ARRAY_LENGTH(first_names)};
+        span_copy(SPAN_OF(server.names), BYTES_OF(first_names));
+        CHECK(pipe2(server.events, O_NONBLOCK) == 0);
+    }
     for (size_t index = 0; index < count; index++) {
         int ends[2];
         CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
@@ -325,6 +335,7 @@ void file_peer_start(int *channels, size_t count)
         server.channels[server.channel_count++] = ends[1];
     }
     simulation_set_peer(serve);
+    return true;
 }
 
 static int connect_files(struct machine *machine)

@@ -33,7 +33,7 @@ enum {
     STACK_PAGES = 8,
     MEMORY_BYTES = 8 << 20,
     TASKS_MAX = 16,
-    SWITCHES_TO_DIE = 1 << 20,
+    SWITCHES_TO_DIE = 1 << 18,
     TIMERS_TO_DIE = 64,
 };
 
@@ -53,13 +53,19 @@ static const struct program_file {
                  {PT_LOAD, PF_R | PF_W, 0, GUEST_DATA, 0, 0, GUEST_DATA_BYTES, PAGE_BYTES}},
 };
 
+struct bytes machine_program(void)
+{
+    return BYTES_OF(program_file);
+}
+
 int machine_write_file(struct machine *machine, const char *path, struct bytes content)
 {
     struct pathname name = pathname_make(machine->fs, path);
     OWNED(file) file = NULL;
     TRY(file_open(&name, O_WRONLY | O_CREAT, 0755, &file));
     struct uio io = uio_from_bytes(content);
-    return (int)file_write(file, &io, NULL, 0);
+    TRY(file_write(file, &io, NULL, 0));
+    return 0;
 }
 
 int machine_mount(struct machine *machine, const char *path, struct filesystem *filesystem)

@@ -24,6 +24,9 @@ struct machine {
 /* Even after a failure, machine_halt must follow. */
 int machine_boot(struct machine *machine, fake_guest *guest, void *argument);
 
+/* The contents of /program. */
+struct bytes machine_program(void);
+
 int machine_write_file(struct machine *machine, const char *path, struct bytes content);
 
 /* Takes the filesystem, and makes its mount point. */

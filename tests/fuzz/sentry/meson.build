@@ -14,11 +14,16 @@ simulation = declare_dependency(dependencies: sentry, link_args: wrapping,
     'peers.c', 'script.c', 'simulation.c', dependencies: harness, build_by_default: false))
 scripted = declare_dependency(dependencies: simulation,
   link_whole: static_library('mutator', 'mutator.c', dependencies: harness, build_by_default: false))
+wrapped_exit = declare_dependency(link_args: '-Wl,--wrap=sandbox_exit')
+wrapped_posts = declare_dependency(
+  link_args: ['-Wl,--wrap=sched_current_post', '-Wl,--wrap=sched_set_listener'])
 
 fuzzers += {
+  'control_server': {'dependencies': [simulation, wrapped_exit]},
   'faults': {'dependencies': scripted},
   'gofer_client': {'dependencies': scripted},
   'loader': {'dependencies': simulation},
+  'mailbox': {'dependencies': [simulation, wrapped_posts]},
   'syscalls': {'dependencies': scripted},
   'uplink': {'dependencies': scripted},
 }

@@ -17,8 +17,8 @@ struct surroundings {
 extern const struct surroundings file_peer; /* serves /root, /volume and what is under /overlay */
 extern const struct surroundings network_peer; /* has a link with 10.0.0.2 and fd00::2 */
 
-/* The file peer alone: it gives the other ends of its channels. */
-void file_peer_start(int *channels, size_t count);
+/* The file peer alone: it gives the other ends of its channels, or false if it has too many. */
+bool file_peer_start(int *channels, size_t count);
 
 /* Overwrites part of a reply, after `spared` honest ones. No bytes cut it short there instead. */
 void peer_plan_lie(uint64_t spared, uint64_t offset, struct bytes replacement);

@@ -26,6 +26,7 @@ static struct simulation {
     uint64_t switches_left; /* while the director waits */
     bool settled;
     void (*serve)(void);
+    int64_t (*answer_for_stubs)(int64_t number, const uint64_t *arguments);
     int64_t now;
     struct tree timers;
     uint64_t random, shuffle;
@@ -226,11 +227,27 @@ static int plausible_error(int64_t number)
     }
 }
 
+static bool is_about_stubs(int64_t number)
+{
+    return number == SYS_kill || number == SYS_tgkill || number == SYS_waitid ||
+           number == SYS_futex || number == SYS_ioctl || number == SYS_clock_gettime ||
+           number == SYS_process_vm_readv || number == SYS_process_vm_writev;
+}
+
+void simulation_set_stubs(int64_t (*answer)(int64_t number, const uint64_t *arguments))
+{
+    simulation.answer_for_stubs = answer;
+}
+
 int host_syscall_diverted(int64_t number, const uint64_t *arguments, int64_t *result)
 {
     static bool is_inside;
     if (!simulation.body || is_inside)
         return false;
+    if (simulation.answer_for_stubs && is_about_stubs(number)) {
+        *result = simulation.answer_for_stubs(number, arguments);
+        return true;
+    }
     int error = plausible_error(number);
     if (number == SYS_epoll_ctl && arguments[1] == EPOLL_CTL_DEL)
         return false;

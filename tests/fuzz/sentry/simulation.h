@@ -23,6 +23,9 @@ void simulation_run(void (*body)(void *argument), void *argument);
  */
 void simulation_set_peer(void (*serve)(void));
 
+/* Until the end of the run, `answer` gives the result of every host call that is about a stub. */
+void simulation_set_stubs(int64_t (*answer)(int64_t number, const uint64_t *arguments));
+
 /* For the body: returns when every other fiber is parked, or gives false after so many switches. */
 bool simulation_settle(uint64_t switches);
 

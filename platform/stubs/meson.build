@@ -1,0 +1,1 @@
+platform_sources += files('common.c')
