@@ -26,7 +26,7 @@ static int obey(const struct sentry_options *options, int parent)
     int kept[] = {options->link, options->network, parent};
     TRY(jail_keep_descriptors(kept, ARRAY_LENGTH(kept)));
     TRY(sentry_jail_enter(parent, &step));
-    TRY(sentry_jail_seal(options->network >= 0, &step));
+    TRY(sentry_jail_seal(options->uses_ptrace, options->network >= 0, &step));
     struct control_message creation = {0};
     TRY(control_receive(options->link, &creation, CONTROL_BODY_MAX, 0));
     SCOPED_TEXT(reply);
