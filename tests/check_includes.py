@@ -11,8 +11,9 @@ SHARED = ["abi", "platform"]
 SENTRY = ["sentry/" + layer for layer in "core vfs mm loader kernel fs net syscalls boot".split()]
 CHAINS = [SHARED + SENTRY, SHARED + ["gofer"], SHARED + ["runsc-shim"], ["abi", "syscall-compat"]]
 
-# The formats in abi/ are built from the base types; the command starts the Gofer.
-EXCEPTIONS = [("abi", "platform/base"), ("runsc-shim", "gofer/fs/gofer.h"), ("runsc-shim", "gofer/net")]
+# The formats in abi/ are built from the base types; the command starts the Gofer, and reads for it.
+EXCEPTIONS = [("abi", "platform/base"), ("runsc-shim", "gofer/fs/gofer.h"),
+              ("runsc-shim", "gofer/fs/stub_reader.h"), ("runsc-shim", "gofer/net")]
 
 
 def is_within(path, place):

@@ -83,7 +83,7 @@ def stress(bundle, name, place, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runtime", type=Path)
-    parser.add_argument("--time", type=int, default=1200, metavar="SECONDS", help="for all together; each gets 1 or more")
+    parser.add_argument("--time", type=int, default=1200, metavar="SECONDS", help="in all; each gets at least 1")
     parser.add_argument("--only", default="", metavar="PATTERN", help="run those whose 'NAME PLACE' matches")
     arguments = parser.parse_args()
     runs = [run for run in RUNS if re.search(arguments.only, " ".join(run))]

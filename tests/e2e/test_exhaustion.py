@@ -98,9 +98,10 @@ class Host(ExhaustionTest):
         volume.mkdir()
         self.config["mounts"].append(bind(volume, "/volume"))
         self.set_script("cd /volume; hog bytes; hog folders; rm -r *; echo room >file; cat file")
-        done = subprocess.run(["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=1m,nr_inodes=9 disk volume; "$@"',
-                               "-", *self.bundle.command("run", ID)], cwd=self.bundle.path, stdin=subprocess.DEVNULL,
-                              capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
+        script = 'busybox mount -t tmpfs -o size=1m,nr_inodes=9 disk volume && "$@"'
+        done = subprocess.run(["unshare", "--mount", "sh", "-c", script, "-", *self.bundle.command("run", ID)],
+                              cwd=self.bundle.path, stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                              timeout=TIMEOUT_SECONDS, check=False)
         self.assertEqual((done.stdout, done.stderr), ("ENOSPC 16\nENOSPC 7\nroom\n", ""))
 
     def test_the_hosts_descriptor_limit_gives_errors_until_some_are_closed(self):

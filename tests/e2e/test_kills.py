@@ -16,7 +16,8 @@ PARTS = ["command", "standin", "sentry", "gofer", "network", "keeper", "proxy", 
 # It prints each number once that number's file is synced.
 JOURNAL = """exec 2>&-; while :; do cat /bin/busybox | wc -c >/tmp/size; done &
 n=0; while :; do n=$((n + 1))
-echo $n >/volume/new && dd if=/dev/null of=/volume/new conv=notrunc,fsync && mv /volume/new /volume/$n && echo $n; done"""
+echo $n >/volume/new && dd if=/dev/null of=/volume/new conv=notrunc,fsync &&
+mv /volume/new /volume/$n && echo $n; done"""
 
 
 def pids_of(part, command):

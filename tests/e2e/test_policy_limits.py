@@ -74,7 +74,8 @@ class DiskQuota(LimitsTest):
         return sum(path.lstat().st_blocks * 512 for path in self.volume.iterdir())
 
     def test_a_filler_gets_most_of_the_quota_and_then_an_error(self):
-        output = self.output_of("exec 2>&1; head -c 1000000 /dev/zero >/first; head -c 9000000 /dev/zero | cat >>/volume/second;"
+        output = self.output_of("exec 2>&1; head -c 1000000 /dev/zero >/first;"
+                                "head -c 9000000 /dev/zero | cat >>/volume/second;"
                                 "head -c 9000000 /dev/zero >/tmp/memory && rm /first && echo alive")
         self.assertRegex(output, r"\A.*quota exceeded\nalive\n\Z")
         self.assertIn(self.space_taken() + 1000000, range(self.QUOTA * 9 // 10, self.QUOTA))
