@@ -15,6 +15,7 @@
 #define DEFAULT_ROOT "/run/runsc-c"
 
 static const struct command *const commands[] = {
+    &do_command,       &diff_command,   &apply_command,   &discard_command,   &explain_command,
     &spec_command,     &run_command,    &create_command,  &start_command,     &state_command,
     &kill_command,     &delete_command, &list_command,    &exec_command,      &ps_command,
     &pause_command,    &resume_command, &update_command,  &events_command,    &policy_command,
@@ -110,6 +111,8 @@ static int run(char **arguments)
          .flag = &given.no_patching},
         {"network", 0, "MODE", "sandbox (default), or none for only the sandbox's own loopback",
          .value = &given.network},
+        {"overlay", 0, NULL, "keep what is written to a bundle's root in memory, and throw it away",
+         .flag = &settings.overlay},
         {"policy", 0, "FILE", "limit the network as the policy in FILE says",
          .value = &settings.policy},
         {"audit-log", 0, "FILE", "append lookups, connections and denials to FILE",
@@ -132,8 +135,7 @@ static int run(char **arguments)
     AUTO_FREE char **again = copy_arguments(arguments);
     int count = TRY(options_parse(&syntax, options, arguments));
     /* A broken host config must not keep anyone from stopping a container. */
-    bool starts =
-        count > 0 && (strcmp(arguments[0], "create") == 0 || strcmp(arguments[0], "run") == 0);
+    bool starts = count > 0 && options_is_among(arguments[0], "create|run|do|explain");
     if (host_config_load(&host_config, given.host_config, options) < 0 && !starts)
         failure_warn();
     options_parse(&syntax, options, again); /* what is given wins over the config's defaults */

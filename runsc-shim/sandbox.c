@@ -93,7 +93,8 @@ static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *cha
                                              .exports_point = mount->copies_up,
                                              .recursive = mount->flags & MS_REC,
                                              .read_only = mount->flags & MS_RDONLY,
-                                             .no_execute = mount->flags & MS_NOEXEC};
+                                             .no_execute = mount->flags & MS_NOEXEC,
+                                             .conceals = mount->conceals};
     }
     prctl(PR_SET_NAME, "runsc-c-gofer");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -102,12 +103,15 @@ static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *cha
     const struct process_config *process = &config->process;
     file_gofer_main(&(struct file_gofer_config){
         .rootfs = config->rootfs,
-        .read_only = config->read_only,
+        .read_only = config->read_only || config->overlay,
+        .under_overlay = config->overlay,
+        .shown_paths = config->shown_paths,
         .mounts = mounts,
         .mount_count = config->mount_count,
         .working_directory = process->directory,
         .masked_paths = config->masked_paths,
         .read_only_paths = config->read_only_paths,
+        .pinned_paths = config->pinned_paths,
         .user = process->user,
         .group = process->group,
         .capabilities = process->capabilities[BOUNDING] | process->capabilities[PERMITTED],
@@ -290,6 +294,14 @@ static int explain_loss(const struct sandbox *sandbox, int sentry_status, int go
     return EXIT_SANDBOX_LOST;
 }
 
+/* A limit has ended the sandbox, but the user would still want what it has done. */
+static void await_changes(const struct sandbox *sandbox)
+{
+    uint32_t signal = SIGKILL;
+    if (connection_send(sandbox->link, CONTROL_SIGNAL, BYTES_OF(signal), NULL) == 0)
+        poll(&(struct pollfd){sandbox->link, POLLIN, 0}, 1, PATIENCE_SECONDS * 1000);
+}
+
 void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
                   const struct config *config, struct container *container, const struct pod *pod)
 {
@@ -315,6 +327,8 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
                                                                   .network = &sandbox.network,
                                                                   .watchdog = &sandbox.watchdog});
     }
+    if (code > 0 && failure_status() < 0 && config->saves_changes)
+        await_changes(&sandbox);
     int sentry_status = end_child(&sandbox.sentry);
     if (released) /* the Gofer ends sooner by itself than if it is killed */
         poll(&(struct pollfd){sandbox.gofer_handle, POLLIN, 0}, 1, GOFER_PARTING_MILLISECONDS);

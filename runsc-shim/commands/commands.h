@@ -13,11 +13,16 @@ struct command {
 
 #define NO_OPTIONS ((const struct option[]){{0}})
 
+extern const struct command apply_command;
 extern const struct command check_command;
 extern const struct command create_command;
 extern const struct command delete_command;
+extern const struct command diff_command;
+extern const struct command discard_command;
+extern const struct command do_command;
 extern const struct command events_command;
 extern const struct command exec_command;
+extern const struct command explain_command;
 extern const struct command features_command;
 extern const struct command install_command;
 extern const struct command kill_command;

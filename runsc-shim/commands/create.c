@@ -8,6 +8,7 @@ static int create(const struct settings *settings, char **arguments)
     TRY(options_parse(&create_command.syntax, options, arguments));
     SCOPED_CONFIG(config);
     TRY(config_load(&config, creation.bundle));
+    config.overlay = settings->overlay;
     SCOPED_CONTAINER(container);
     struct stand_in stand_in;
     TRY(lifecycle_create(&container, &stand_in, settings, &config, arguments[0],

@@ -12,6 +12,9 @@
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
 
+/* apt refuses to work without it. */
+#define APT_LOGS "/var/log/apt"
+
 // clang-format off
 /* Of /var, only what package managers and toolkits need: the rest is its services' data. */
 static const char *const system_folders[] = {
@@ -292,6 +295,8 @@ int view_make(struct view *view, const struct view_flags *flags, const char *con
     for (const char *const *path = scratch_folders; *path; path++)
         add_place(view, *path, *path, ACCESS_NONE);
     add_place(view, view->home, view->home, ACCESS_NONE);
+    if (!flags->rootfs && is_directory(APT_LOGS))
+        add_place(view, APT_LOGS, APT_LOGS, ACCESS_NONE);
     TRY(hide_secrets(view, own_folders));
     TRY(add_named(view, &flags->read_only, ACCESS_READ, true));
     TRY(add_named(view, &flags->writable, ACCESS_WRITE, true));

@@ -106,13 +106,22 @@ static int64_t read_link(struct inode *inode, struct span to)
     return lower->ops->read_link(lower, to);
 }
 
+/* Without root the Gofer may not read every file, as a lock's; but an empty one needs no reading.
+ */
+static int open_for_reading(struct inode *inode, const struct file *file, struct file **lower)
+{
+    int result = lower_open(overlay_of(inode->filesystem), origin_of(inode)->lower, lower);
+    bool is_empty = inode->attributes.size == 0 || (file->flags & O_TRUNC);
+    return result == -EACCES && file->writable && is_empty ? copy_contents_up(inode, 0) : result;
+}
+
 static int open_node(struct inode *inode, struct file *file)
 {
     if (!reads_through(inode))
         return tmpfs_node_ops.open(inode, file);
     struct file *lower = NULL;
     if (inode_is_regular(inode) && file->readable)
-        TRY(lower_open(overlay_of(inode->filesystem), origin_of(inode)->lower, &lower));
+        TRY(open_for_reading(inode, file, &lower));
     file->ops = inode_is_regular(inode) ? &overlay_regular_ops : &overlay_directory_ops;
     file->data = lower;
     return 0;
