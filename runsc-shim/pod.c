@@ -26,6 +26,15 @@ static const char *annotation(struct json annotations, const char *const keys[st
                        json_string(json_member(annotations, keys[1]), ""));
 }
 
+/* An engine sets its own, but may pass the other's on from a pod that wants into a stranger's. */
+static int check_agreement(struct json annotations, const char *const keys[static 2])
+{
+    const char *first = annotation(annotations, keys);
+    if (strcmp(first, json_string(json_member(annotations, keys[1]), first)) == 0)
+        return 0;
+    return fail("the annotations %s and %s disagree", keys[0], keys[1]);
+}
+
 static bool has_type(struct json annotations, const char *type)
 {
     return strcmp(annotation(annotations, type_keys), type) == 0;
@@ -154,14 +163,19 @@ static int choose_shares(struct pod *pod, const struct config *config)
     return 0;
 }
 
+/* Annotations only add layers, so a name that begins with another's is at least as strict. */
 static void name_policy(struct text *name, const struct settings *settings, struct json annotations)
 {
     const char *chosen = json_string(json_member(annotations, "runsc-c.policy"), "");
     const char *narrowing = json_string(json_member(annotations, "runsc-c.policy.narrow"), "");
-    if (settings->no_network)
+    bool is_annotated = chosen[0] || narrowing[0];
+    if (settings->no_network) {
         text_printf(name, NO_NETWORK);
-    else if (settings->policy || chosen[0] || narrowing[0])
-        text_printf(name, "%s\n%s\n%s", settings->policy ?: "", chosen, narrowing);
+    } else if (settings->policy || is_annotated) {
+        text_printf(name, "policy %s\n", settings->policy ?: "");
+        if (is_annotated)
+            text_printf(name, "%s\n%s\n", chosen, narrowing);
+    }
 }
 
 /* A Sentry that has fallen can use every link that it holds, so a sandbox has one policy. */
@@ -177,7 +191,7 @@ static int adopt_policy(struct pod *pod)
                     "container %s must share its network too",
                     pod->peer_id);
     }
-    if (own[0] && strcmp(own, peers) != 0)
+    if (strncmp(own, peers, strlen(own)) != 0)
         return fail("this container's network policy is not that of container %s, whose sandbox "
                     "and network it would share",
                     pod->peer_id);
@@ -188,6 +202,8 @@ static int adopt_policy(struct pod *pod)
 
 int pod_find(struct pod *pod, const struct settings *settings, const struct config *config)
 {
+    TRY(check_agreement(config->annotations, type_keys));
+    TRY(check_agreement(config->annotations, pod_keys));
     pod->is_joined = TRY(find_peer(pod, settings->root, config));
     name_policy(&pod->policy, settings, config->annotations);
     if (pod->is_joined) {

@@ -112,6 +112,9 @@ class Views(PodTest):
         self.start_pod()
         self.start_member("web", shared=())
         self.assertEqual(len(children_of(self.pid_of("web"))), 1, "it has a Gofer, and no Sentry")
+        stranger = self.bundle_for("stranger", "true",
+                                   change=lambda config: config["annotations"].update({CONTAINERD[1]: "web"}))
+        self.refuse(stranger, *(keys[1] for keys in (CONTAINERD, CRI_O)), "disagree")
 
 
 class Sharing(PodTest):
@@ -209,12 +212,7 @@ class Failures(PodTest):
 
         def holdings():
             return len(os.listdir(f"/proc/{sentry}/fd")), len(children_of(sentry))
-
-        def settled():
-            seen = holdings()
-            self.succeed("ps", ID)
-            return seen
-        before = max(settled() for _ in range(3))
+        before = holdings()
         for end in (lambda pid: self.succeed("kill", "victim", "KILL"), lambda pid: os.kill(pid, signal.SIGKILL),
                     lambda pid: os.kill(children_of(pid)[0], signal.SIGKILL),
                     lambda pid: self.succeed("delete", "--force", "victim")):
@@ -223,13 +221,15 @@ class Failures(PodTest):
             end(pid)
             self.assertEqual(self.finish(victim), 137)
         self.refuse(self.bundle_for("victim", ["missing"]), "executable file not found")
-        self.wait_until(lambda: all(now <= then for now, then in zip(holdings(), before)))
+        # The pools of stubs may not have been full before, but a leak would show five times over.
+        self.wait_until(lambda: all(now < then + 5 for now, then in zip(holdings(), before)))
         self.assertEqual(self.bundle.containers(), [ID, "bystander"])
         self.assert_answers(self.bystander)
 
     def test_a_container_that_fills_its_budget_leaves_the_others_theirs(self):
-        full = self.start_member("full", "cat /dev/zero > /tmp/zeros 2>&-; echo ready; read line",
-                                 **self.limited(memory={"limit": 32 * MEBIBYTE}))
+        full = self.start_member("full", "for each in /tmp /dev/shm; do cat /dev/zero > $each/zeros 2>&-; done; "
+                                         "echo ready; read line",
+                                 **self.limited(memory={"limit": 128 * MEBIBYTE}))
         self.assertEqual(self.succeed("exec", "bystander", "sh", "-c", "head -c 20000000 /dev/zero > /tmp/zeros"), "")
         self.succeed("kill", "full", "KILL")
         self.assertEqual(self.finish(full), 137)
