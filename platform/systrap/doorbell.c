@@ -4,7 +4,10 @@
 
 #include "platform/base/syscall.h"
 #include "platform/sched/lock.h"
+#include "platform/sched/time_page.h"
 #include "platform/systrap/internal.h"
+
+enum { NOBODYS_TICKET = BELL_TICKET_MASK };
 
 static struct bells *bells;
 static struct tree threads_by_tid;
@@ -21,23 +24,22 @@ struct thread *thread_by_tid(uint32_t tid)
     return TREE_FIND(&threads_by_tid, tid, struct thread, by_tid);
 }
 
-bool thread_collect(struct thread *thread, unsigned post)
+bool thread_collect(struct thread *thread)
 {
     if (!thread->commanded || thread->notifying || !mailbox_has_event(thread->mailbox))
         return false;
     atomic_store_explicit(&thread->mailbox->progress, PROGRESS_TAKEN, memory_order_relaxed);
-    thread->commanded = thread->must_announce = false;
+    thread->commanded = thread->must_announce = thread->was_made_room_for = false;
     list_remove(&thread->expected);
-    thread->post = post;
     thread_wake_waiter(thread);
-    poller_note_call(post);
+    poller_note_call(thread_place(thread));
     return true;
 }
 
 /* A thread rings either with an event, or before it makes granted calls. */
 static void hear_thread(struct thread *thread, unsigned post)
 {
-    if (thread_collect(thread, post) || !thread->must_announce)
+    if (thread_collect(thread) || !thread->must_announce)
         return;
     thread->must_announce = false;
     notification_expect(thread, post);
@@ -58,7 +60,8 @@ static void hear_bell(unsigned post, uint32_t rung)
 
 void doorbell_summon(unsigned post)
 {
-    atomic_fetch_or(&bells->posts[post].rung, BELL_SEVERAL);
+    uint32_t silent = 0;
+    atomic_compare_exchange_strong(&bells->posts[post].rung, &silent, NOBODYS_TICKET);
     HOST_SYSCALL(SYS_futex, &bells->posts[post].rung, FUTEX_WAKE, INT32_MAX);
 }
 
@@ -109,31 +112,35 @@ const struct list *awake_threads(void)
 }
 
 /* A thread that is waiting on this worker's processor need not ring again for its grants. */
-static void await_requests(struct thread *thread)
+static void await_requests(struct thread *thread, unsigned post)
 {
-    unsigned post = sched_current_post();
-    bool is_here = post != POST_ANYWHERE && post == thread->post &&
-                   atomic_load(&thread->mailbox->turn) == TURN_POSTED;
-    thread->mailbox->awaited = is_here;
-    thread->must_announce = !is_here;
-    if (is_here)
-        notification_expect(thread, post);
+    unsigned here = sched_current_post();
+    if (post == POST_ANYWHERE && thread_place(thread) == here)
+        post = here;
+    thread->must_announce = post == POST_ANYWHERE;
+    thread->mailbox->awaited = !thread->must_announce;
+    if (thread->must_announce)
+        return;
+    notification_expect(thread, post);
+    if (post != here)
+        doorbell_summon(post);
 }
 
-void thread_send(struct thread *thread, enum command command, bool with_grants)
+void thread_send(struct thread *thread, enum command command, bool with_grants, unsigned post)
 {
     struct mailbox *mailbox = thread->mailbox;
     if (!list_is_linked(&thread->awake))
         list_append(&awake, &thread->awake);
     mailbox->has_grants = with_grants;
     if (with_grants)
-        await_requests(thread);
+        await_requests(thread, post);
     thread_post_writes(thread);
     mailbox->message = command;
     mailbox->fpu_change = thread->fpu_change;
     thread->fpu_change = FPU_KEEP;
     thread->commanded = true;
-    poller_note_command();
+    thread->sent_at = ticks_now();
+    poller_note_command(thread->sent_at);
     atomic_store_explicit(&mailbox->progress, PROGRESS_UNSEEN, memory_order_relaxed);
     if (atomic_exchange(&mailbox->turn, TURN_STUB) == TURN_ASLEEP)
         HOST_SYSCALL(SYS_futex, &mailbox->turn, FUTEX_WAKE, 1);

@@ -45,7 +45,7 @@ static int decide(struct thread *thread, const struct grant *grant)
         if (!error)
             stub->file_in_slot = grant->file->id;
     }
-    notification_answer(thread, error, !error);
+    notification_answer(thread, error, !error && grant->call.number != CHECK_IN_CALL);
     return error;
 }
 
@@ -58,12 +58,19 @@ int grant_next_request(struct thread *thread, const struct grant *grant)
 static int carry_out(struct thread *thread, enum command command, const struct grant *grants,
                      size_t count, size_t *used)
 {
+    static const struct grant only_to_move = {.call = {.number = CHECK_IN_CALL}};
     TRY(stub_await(thread->stub));
+    bool runs_guest = command == COMMAND_RESUME || command == COMMAND_RETURN;
+    unsigned post = runs_guest ? thread_better_post(thread) : POST_ANYWHERE;
+    if (post != POST_ANYWHERE && !count) {
+        grants = &only_to_move;
+        count = 1;
+    }
     for (size_t index = 0; index < count; index++)
         thread->mailbox->calls[index] = grants[index].call;
     if (count)
         thread->mailbox->call_count = count;
-    thread_send(thread, command, count > 0);
+    thread_send(thread, command, count > 0, post);
     size_t next = 0;
     int event = 0;
     while ((event = thread_wait(thread)) == THREAD_REQUESTS) {
@@ -72,8 +79,7 @@ static int carry_out(struct thread *thread, enum command command, const struct g
     }
     if (used)
         *used = next;
-    bool ran_guest = command == COMMAND_RESUME || command == COMMAND_RETURN;
-    if (event < 0 || (ran_guest ? event != EVENT_DONE : event == EVENT_DONE))
+    if (event < 0 || (runs_guest ? event != EVENT_DONE : event == EVENT_DONE))
         return event;
     stub_kill(thread->stub); /* the guest has wrecked its stub */
     return -ESRCH;

@@ -56,7 +56,9 @@ struct thread {
     struct list_link awake; /* linked unless it has been told to rest */
 
     bool commanded;            /* it is the stub's turn */
-    unsigned post;             /* where its event was heard; POST_ANYWHERE if it was polled */
+    uint64_t sent_at;
+    bool was_made_room_for; /* since its last event */
+    unsigned post; /* where its notification is to be answered */
     bool must_announce;        /* no worker is waiting for its notifications yet */
     struct list_link expected; /* linked while one is, or its request is being handed over */
     struct fiber *waiter;
@@ -117,8 +119,8 @@ void doorbell_register(struct thread *thread, int tid);
 void doorbell_forget(struct thread *thread);
 const struct list *awake_threads(void);
 struct thread *thread_by_tid(uint32_t tid);
-void thread_send(struct thread *thread, enum command command, bool with_grants);
-bool thread_collect(struct thread *thread, unsigned post); /* false if it has posted no event */
+void thread_send(struct thread *thread, enum command command, bool with_grants, unsigned post);
+bool thread_collect(struct thread *thread); /* false if it has posted no event */
 void thread_wake_waiter(struct thread *thread);
 void thread_rest(struct context *context);
 
@@ -126,11 +128,17 @@ void thread_rest(struct context *context);
 enum { THREAD_REQUESTS = 0x100 };
 int thread_wait(struct thread *thread);
 
+/* balance.c. All of it rests on what threads say of themselves. */
+unsigned thread_place(const struct thread *thread); /* POST_ANYWHERE if it is not running yet */
+unsigned long posts_without_guests(void);
+unsigned thread_better_post(const struct thread *thread); /* POST_ANYWHERE if it should stay */
+
 /* poller.c */
 void poller_start(struct bells *bells);
 bool poller_poll(unsigned post); /* false, at once, unless that post is to poll */
-void poller_note_call(unsigned post);
-void poller_note_command(void);
+void poller_note_call(unsigned place);
+void poller_note_command(uint64_t now);
+unsigned poller_post(void); /* POST_ANYWHERE if there is none */
 bool poller_is_scanning(void); /* while it is, no mailbox may be unmapped */
 
 /* grants.c. All may block. */

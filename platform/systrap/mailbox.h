@@ -73,7 +73,8 @@ struct mailbox {
     struct cpu_registers registers;
     bool awaited;    /* a worker is waiting for the notifications of this command */
     bool has_grants; /* RESUME and RETURN then make the `calls` first */
-    uint8_t padding[14];
+    uint8_t post; /* where it last ran; POST_ANYWHERE while it sleeps */
+    uint8_t padding[13];
     struct piece reads[MAILBOX_READS_MAX];   /* brought along with a syscall */
     struct piece writes[MAILBOX_WRITES_MAX]; /* to be stored before the next command */
 

@@ -26,6 +26,7 @@ platform_sources += custom_target(input: [stub, vdso], output: 'images.c', captu
   command: [embed, '@INPUT@'])
 
 platform_sources += files(
+  'balance.c',
   'copies.c',
   'doorbell.c',
   'filter.c',

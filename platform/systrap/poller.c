@@ -16,8 +16,10 @@ enum {
     PAUSE_TICKS_MIN = 300000, /* before polling starts again after it did harm */
     PAUSE_TICKS_MAX = 30000000,
     CALLS_TO_FORGIVE = 64,
+    MISSED_COMMANDS_MAX = 4,
 };
 
+int T_MOVE=45000,T_DISC=4,T_START=60000,T_RING=15000;
 static struct {
     struct bells *bells;
     unsigned post; /* POST_ANYWHERE while nobody is to poll */
@@ -29,6 +31,7 @@ static struct {
     uint64_t paused_until;
     uint64_t pause;
     unsigned calls_served;
+    unsigned commands_missed; /* during one scan */
     _Alignas(64) _Atomic bool stale; /* the scan should start again */
 } poller;
 
@@ -38,6 +41,11 @@ void poller_start(struct bells *bells)
     bells->polling_post = poller.post = POST_ANYWHERE;
 }
 
+unsigned poller_post(void)
+{
+    return poller.post;
+}
+
 bool poller_is_scanning(void)
 {
     return poller.scanning;
@@ -45,7 +53,7 @@ bool poller_is_scanning(void)
 
 static uint64_t discount(void)
 {
-    return awake_threads()->length < sched_processor_count() ? SPARE_DISCOUNT : 1;
+    return awake_threads()->length < sched_processor_count() ? T_DISC : 1;
 }
 
 static void settle(uint64_t now)
@@ -91,13 +99,15 @@ void poller_note_call(unsigned post)
 {
     uint64_t now = ticks_now();
     settle(now);
-    poller.credit = MIN(poller.credit + RING_TICKS, (uint64_t)CREDIT_MAX);
+    poller.credit = MIN(poller.credit + T_RING, (uint64_t)CREDIT_MAX);
     if (post == POST_ANYWHERE)
         return;
     poller.rung_at[post] = now;
-    if (post == poller.post) /* a guest is on the poller's processor */
+    if (post == poller.post) /* the thread is about to be moved away */
+        poller.credit -= MIN(poller.credit, (uint64_t)T_MOVE);
+    if (post == poller.post && !poller.credit)
         back_off(now);
-    if (poller.post != POST_ANYWHERE || poller.credit < CREDIT_TO_START ||
+    if (poller.post != POST_ANYWHERE || poller.credit < (uint64_t)T_START ||
         now < poller.paused_until || !can_poll() || quietest_post() == post)
         return;
     poller.post = quietest_post();
@@ -114,12 +124,16 @@ static void announce_crowding(void)
     poller.crowded = crowded;
 }
 
-void poller_note_command(void)
+void poller_note_command(uint64_t now)
 {
-    poller.settled_at = ticks_now();
+    poller.settled_at = now;
     announce_crowding();
-    if (poller.scanning)
-        atomic_store(&poller.stale, true);
+    if (!poller.scanning)
+        return;
+    atomic_store(&poller.stale, true);
+    /* Something else has its processor. */
+    if (++poller.commands_missed == MISSED_COMMANDS_MAX && poller.post != POST_ANYWHERE)
+        back_off(now);
 }
 
 /* Runs without the kernel lock. */
@@ -147,6 +161,7 @@ static void scan_awake_threads(unsigned post)
     }
     uint64_t deadline = poller.settled_at + (poller.credit + 1) * discount();
     poller.scanning = true;
+    poller.commands_missed = 0;
     atomic_store_explicit(&poller.stale, false, memory_order_relaxed);
     kernel_unlock();
     scan(mailboxes, count, &poller.bells->posts[post], deadline);
@@ -171,7 +186,12 @@ bool poller_poll(unsigned post)
     if (atomic_load_explicit(&poller.bells->posts[post].rung, memory_order_relaxed))
         return true;
     LIST_FOR_EACH (struct thread, thread, awake_threads(), awake)
-        poller.calls_served += thread_collect(thread, POST_ANYWHERE);
+        poller.calls_served += thread_collect(thread);
     settle(ticks_now());
     return true;
+}
+#include <stdlib.h>
+__attribute__((constructor)) static void tune(void){
+#define T(x) if(getenv(#x)) T_##x=atoi(getenv(#x));
+T(MOVE)T(DISC)T(START)T(RING)
 }

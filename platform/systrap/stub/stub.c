@@ -50,6 +50,7 @@ static bool make_calls(struct mailbox *mailbox)
         done += result >= 0;
     }
     mailbox->call_count = done;
+    mailbox->post = (uint8_t)post_here();
     if (result < 0)
         mailbox->result = result;
     return result >= 0;
@@ -107,6 +108,7 @@ void stub_serve(struct mailbox *mailbox, enum event event)
 
 void stub_process_start(struct mailbox *mailbox)
 {
+    mailbox->post = (uint8_t)post_here();
     stub_sleep_until_commanded(mailbox);
     obey(mailbox);
 }

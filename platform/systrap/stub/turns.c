@@ -48,7 +48,9 @@ void stub_sleep_until_commanded(struct mailbox *mailbox)
         bool unseen = mailbox->progress == PROGRESS_UNSEEN;
         if (unseen)
             ring(mailbox, POST_ANYWHERE);
+        mailbox->post = POST_ANYWHERE;
         HOST_SYSCALL(SYS_futex, &mailbox->turn, FUTEX_WAIT, TURN_ASLEEP, unseen ? &patience : NULL);
+        mailbox->post = (uint8_t)post_here();
     }
 }
 
@@ -82,9 +84,10 @@ static void wait_for_answer(struct mailbox *mailbox, uint64_t start, bool polled
 
 void stub_post(struct mailbox *mailbox, enum event event)
 {
+    uint32_t post = post_here();
+    mailbox->post = (uint8_t)post;
     mailbox->message = event;
     atomic_store_explicit(&mailbox->turn, TURN_POSTED, memory_order_release);
-    uint32_t post = post_here();
     uint32_t poller = atomic_load_explicit(&BELLS->polling_post, memory_order_relaxed);
     uint64_t start = ticks_now();
     bool polled = poller != POST_ANYWHERE && poller != post;
