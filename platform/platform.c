@@ -151,6 +151,12 @@ struct bytes context_read_ahead(struct context *context, uaddr from)
     return operations_of(context)->read_ahead(context, from);
 }
 
+struct span context_room_behind(struct context *context)
+{
+    const struct platform_operations *operations = operations_of(context);
+    return operations->room_behind ? operations->room_behind(context) : (struct span){0};
+}
+
 bool context_write_behind(struct context *context, uaddr to, struct bytes from)
 {
     return operations_of(context)->write_behind &&

@@ -101,6 +101,7 @@ struct platform_operations {
     int (*compare_exchange)(struct context *context, uaddr address, size_t width,
                             uint64_t *expected, uint64_t desired);
     struct bytes (*read_ahead)(struct context *context, uaddr from);
+    struct span (*room_behind)(struct context *context);
     bool (*write_behind)(struct context *context, uaddr to, struct bytes from);
     int (*flush)(struct context *context);
 };
@@ -173,6 +174,9 @@ int context_compare_exchange(struct context *context, uaddr address, size_t widt
  * The guest can change it at any moment: copy it once, before anything that may block.
  */
 struct bytes context_read_ahead(struct context *context, uaddr from);
+
+/* Where bytes that are about to be queued can be made, to save a copy. The guest can see them. */
+struct span context_room_behind(struct context *context);
 
 /* Queues bytes for the thread to store before it does anything else. False if there is no room. */
 bool context_write_behind(struct context *context, uaddr to, struct bytes from);

@@ -4,12 +4,21 @@
 #include "platform/base/syscall.h"
 #include "platform/systrap/internal.h"
 
+enum { BULK_COPIES_TO_WIDEN = 32 };
+
+static bool moves_bulk(const struct stub *stub)
+{
+    return stub->bulk_copies >= BULK_COPIES_TO_WIDEN;
+}
+
 static int64_t transfer(struct stub *stub, int64_t number, struct span own, uaddr address,
                         uint64_t limit)
 {
     if (stub_await(stub) < 0 || stub_catch_up(stub) < 0)
         return -EFAULT;
     stub->copies++;
+    stub->bulk_copies += own.length > MAILBOX_PIECE_MAX && !moves_bulk(stub);
+    poller_note_copy(own.length);
     int64_t moved = stub_copy_memory(stub->pid, number, own, address, limit);
     stub_copy_ended(stub);
     return moved;
@@ -38,7 +47,7 @@ void thread_accept_reads(struct thread *thread)
     for (thread->read_count = 0; thread->read_count < count; thread->read_count++) {
         const volatile struct piece *posted = &mailbox->reads[thread->read_count];
         struct piece piece = {posted->address, thread->data_used, posted->length};
-        if (piece.length > MAILBOX_PIECE_MAX || piece.address >= STUB_BASE)
+        if (piece.length > MAILBOX_DATA_BYTES - thread->data_used || piece.address >= STUB_BASE)
             return;
         thread->reads[thread->read_count] = piece;
         thread->data_used += piece.length;
@@ -66,13 +75,22 @@ static void forget_reads_of(struct thread *thread, struct urange written)
     }
 }
 
+struct span thread_room_behind(struct context *context)
+{
+    struct thread *thread = thread_of(context);
+    size_t limit = moves_bulk(thread->stub) ? MAILBOX_DATA_BYTES : 2 * MAILBOX_PIECE_MAX;
+    return span_after(
+        span_up_to(SPAN_OF(thread->mailbox->data), MAX(limit, (size_t)thread->data_used)),
+        thread->data_used);
+}
+
 bool thread_write_behind(struct context *context, uaddr to, struct bytes from)
 {
     struct thread *thread = thread_of(context);
     struct urange range;
-    if (thread->in_run || thread->stub->lagging.thread || from.length > MAILBOX_PIECE_MAX ||
-        from.length > MAILBOX_DATA_BYTES - thread->data_used ||
-        !urange_make(to, from.length, &range) || range.end > STUB_BASE)
+    if (thread->in_run || thread->stub->lagging.thread ||
+        from.length > thread_room_behind(context).length || !urange_make(to, from.length, &range) ||
+        range.end > STUB_BASE)
         return false;
     struct piece added = {to.va, thread->data_used, (uint32_t)from.length};
     struct piece *last = thread->write_count ? &thread->writes[thread->write_count - 1] : NULL;
@@ -82,7 +100,8 @@ bool thread_write_behind(struct context *context, uaddr to, struct bytes from)
         thread->writes[thread->write_count++] = added;
     else
         return false;
-    span_copy(data_of(thread, added), from);
+    if (data_of(thread, added).data != from.data)
+        span_copy(data_of(thread, added), from);
     thread->data_used += added.length;
     forget_reads_of(thread, range);
     return true;
@@ -99,6 +118,8 @@ void thread_post_writes(struct thread *thread)
     for (size_t index = 0; index < thread->write_count; index++)
         thread->mailbox->writes[index] = thread->writes[index];
     thread->mailbox->write_count = thread->write_count;
+    thread->mailbox->moves_bulk = moves_bulk(thread->stub);
+    poller_note_copy(thread->data_used);
     forget_pieces(thread);
 }
 

@@ -41,7 +41,8 @@ struct stub {
         struct grant grant; /* holds its file */
     } lagging;
     uint64_t file_in_slot; /* the id of the host_file in STUB_FILE_SLOT */
-    unsigned copies;       /* in flight; its pid must not be reused until they end */
+    unsigned bulk_copies;
+    unsigned copies; /* in flight; its pid must not be reused until they end */
     struct cpu_time time;
 };
 
@@ -55,10 +56,10 @@ struct thread {
     struct list_link parked;
     struct list_link awake; /* linked unless it has been told to rest */
 
-    bool commanded;            /* it is the stub's turn */
+    bool commanded; /* it is the stub's turn */
     uint64_t sent_at;
-    bool was_made_room_for; /* since its last event */
-    unsigned post; /* where its notification is to be answered */
+    bool was_made_room_for;    /* since its last event */
+    unsigned post;             /* where its notification is to be answered */
     bool must_announce;        /* no worker is waiting for its notifications yet */
     struct list_link expected; /* linked while one is, or its request is being handed over */
     struct fiber *waiter;
@@ -137,8 +138,9 @@ unsigned thread_better_post(const struct thread *thread); /* POST_ANYWHERE if it
 void poller_start(struct bells *bells);
 bool poller_poll(unsigned post); /* false, at once, unless that post is to poll */
 void poller_note_call(unsigned place);
+void poller_note_copy(size_t length);
 void poller_note_command(uint64_t now);
-unsigned poller_post(void); /* POST_ANYWHERE if there is none */
+unsigned poller_post(void);    /* POST_ANYWHERE if there is none */
 bool poller_is_scanning(void); /* while it is, no mailbox may be unmapped */
 
 /* grants.c. All may block. */
@@ -197,5 +199,6 @@ int64_t stub_write(struct space *space, uaddr to, struct bytes from);
 void thread_accept_reads(struct thread *thread);
 void thread_post_writes(struct thread *thread);
 struct bytes thread_read_ahead(struct context *context, uaddr from);
+struct span thread_room_behind(struct context *context);
 bool thread_write_behind(struct context *context, uaddr to, struct bytes from);
 int thread_flush(struct context *context);

@@ -17,10 +17,10 @@
 #define STUB_FIXED_END (STUB_BELLS + STUB_BELLS_BYTES)
 
 /* Each thread has a slot of one shared file: its stack, with its mailbox above. */
-#define SLOTS_BASE (STUB_BASE + 0x10000)
-#define SLOT_BYTES 0x10000
+#define SLOTS_BASE (STUB_BASE + SLOT_BYTES)
+#define SLOT_BYTES 0x40000
 #define SLOT_COUNT 0x4000
-#define SLOTS_BYTES (SLOT_BYTES * SLOT_COUNT)
+#define SLOTS_BYTES 0x100000000
 #define SLOT_STACK_BYTES 0x6000
 
 /* Offsets in struct mailbox. */
@@ -36,7 +36,7 @@
 /* A stub has one descriptor, which the Sentry replaces for each file to be mapped. */
 #define STUB_FILE_SLOT 0
 
-/* For entry.S's copy of bell_ring. */
+/* What entry.S must know of bells.h. */
 #define PROCESSOR_SEGMENT 0x7b
 #define BELL_SPACING_BITS 6
 #define BELL_POST_MASK 63

@@ -47,10 +47,12 @@ enum fpu_change { FPU_KEEP, FPU_LOAD, FPU_RESET };
 
 enum {
     MAILBOX_CALLS_MAX = 24,
-    MAILBOX_READS_MAX = 2,
+    MAILBOX_READS_MAX = 3,
     MAILBOX_WRITES_MAX = 8,
-    MAILBOX_DATA_BYTES = 32 * 1024,
-    MAILBOX_PIECE_MAX = 16 * 1024, /* larger copies are quicker by process_vm_readv */
+    MAILBOX_PIECE_MAX = 16 * 1024,
+    /* Fresh pages cost more than process_vm_readv, so this is for stubs that keep moving much. */
+    MAILBOX_BULK_PIECE_MAX = 128 * 1024,
+    MAILBOX_DATA_BYTES = MAILBOX_BULK_PIECE_MAX + MAILBOX_PIECE_MAX,
 };
 
 /* Guest memory that has a copy in `data`. */
@@ -73,8 +75,9 @@ struct mailbox {
     struct cpu_registers registers;
     bool awaited;    /* a worker is waiting for the notifications of this command */
     bool has_grants; /* RESUME and RETURN then make the `calls` first */
-    uint8_t post; /* where it last ran; POST_ANYWHERE while it sleeps */
-    uint8_t padding[13];
+    uint8_t post;    /* where it last ran; POST_ANYWHERE while it sleeps */
+    bool moves_bulk;
+    uint8_t padding[12];
     struct piece reads[MAILBOX_READS_MAX];   /* brought along with a syscall */
     struct piece writes[MAILBOX_WRITES_MAX]; /* to be stored before the next command */
 
@@ -84,7 +87,7 @@ struct mailbox {
     } fault;
     uint64_t operands[4];
     uint64_t call_count; /* asked for, then completed */
-    uint64_t more_padding[3];
+    uint64_t more_padding;
     struct mailbox *self; /* in the stub, for code that reaches the mailbox by GS */
     uint64_t fpu_features;
     struct host_call calls[MAILBOX_CALLS_MAX];
@@ -96,6 +99,7 @@ struct mailbox {
 _Static_assert(offsetof(struct mailbox, interrupt) == MAILBOX_INTERRUPT, "assembly's offset");
 _Static_assert(offsetof(struct mailbox, registers) == MAILBOX_REGISTERS, "assembly's offset");
 _Static_assert(offsetof(struct mailbox, self) == MAILBOX_SELF, "assembly's offset");
+_Static_assert(SLOTS_BYTES / SLOT_COUNT == SLOT_BYTES, "the slots fill their file");
 _Static_assert(sizeof(struct mailbox) <= SLOT_BYTES - SLOT_STACK_BYTES, "a slot holds a mailbox");
 
 /* Holds only for a thread that has been sent a command. */

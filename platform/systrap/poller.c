@@ -11,15 +11,16 @@ enum {
     WATCHED_MAX = 16,
     RING_TICKS = 15000,
     CREDIT_TO_START = 4 * RING_TICKS,
+    MOVE_TICKS = 3 * RING_TICKS,
     CREDIT_MAX = 200000,
     SPARE_DISCOUNT = 4,       /* waiting on a processor that no guest wants costs only energy */
     PAUSE_TICKS_MIN = 300000, /* before polling starts again after it did harm */
     PAUSE_TICKS_MAX = 30000000,
     CALLS_TO_FORGIVE = 64,
+    BYTES_PER_TICK = 2,
     MISSED_COMMANDS_MAX = 4,
 };
 
-int T_MOVE=45000,T_DISC=4,T_START=60000,T_RING=15000;
 static struct {
     struct bells *bells;
     unsigned post; /* POST_ANYWHERE while nobody is to poll */
@@ -31,7 +32,7 @@ static struct {
     uint64_t paused_until;
     uint64_t pause;
     unsigned calls_served;
-    unsigned commands_missed; /* during one scan */
+    unsigned commands_missed;        /* during one scan */
     _Alignas(64) _Atomic bool stale; /* the scan should start again */
 } poller;
 
@@ -53,7 +54,7 @@ bool poller_is_scanning(void)
 
 static uint64_t discount(void)
 {
-    return awake_threads()->length < sched_processor_count() ? T_DISC : 1;
+    return awake_threads()->length < sched_processor_count() ? SPARE_DISCOUNT : 1;
 }
 
 static void settle(uint64_t now)
@@ -99,15 +100,15 @@ void poller_note_call(unsigned post)
 {
     uint64_t now = ticks_now();
     settle(now);
-    poller.credit = MIN(poller.credit + T_RING, (uint64_t)CREDIT_MAX);
+    poller.credit = MIN(poller.credit + RING_TICKS, (uint64_t)CREDIT_MAX);
     if (post == POST_ANYWHERE)
         return;
     poller.rung_at[post] = now;
     if (post == poller.post) /* the thread is about to be moved away */
-        poller.credit -= MIN(poller.credit, (uint64_t)T_MOVE);
+        poller.credit -= MIN(poller.credit, (uint64_t)MOVE_TICKS);
     if (post == poller.post && !poller.credit)
         back_off(now);
-    if (poller.post != POST_ANYWHERE || poller.credit < (uint64_t)T_START ||
+    if (poller.post != POST_ANYWHERE || poller.credit < CREDIT_TO_START ||
         now < poller.paused_until || !can_poll() || quietest_post() == post)
         return;
     poller.post = quietest_post();
@@ -122,6 +123,13 @@ static void announce_crowding(void)
     if (crowded != poller.crowded)
         atomic_store_explicit(&poller.bells->crowded, crowded, memory_order_relaxed);
     poller.crowded = crowded;
+}
+
+/* Much data is best handled on the processor that has it in its cache. */
+void poller_note_copy(size_t length)
+{
+    if (length > 2 * MAILBOX_PIECE_MAX)
+        poller.credit -= MIN(poller.credit, length / BYTES_PER_TICK);
 }
 
 void poller_note_command(uint64_t now)
@@ -189,9 +197,4 @@ bool poller_poll(unsigned post)
         poller.calls_served += thread_collect(thread);
     settle(ticks_now());
     return true;
-}
-#include <stdlib.h>
-__attribute__((constructor)) static void tune(void){
-#define T(x) if(getenv(#x)) T_##x=atoi(getenv(#x));
-T(MOVE)T(DISC)T(START)T(RING)
 }

@@ -55,6 +55,7 @@ static const struct platform_operations operations = {
     .change_memory = thread_change_memory,
     .compare_exchange = thread_compare_exchange,
     .read_ahead = thread_read_ahead,
+    .room_behind = thread_room_behind,
     .write_behind = thread_write_behind,
     .flush = thread_flush,
 };

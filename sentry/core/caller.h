@@ -15,6 +15,8 @@ struct user_memory {
                     struct span to);
     int64_t (*write)(struct user_memory *memory, struct context *context, uaddr to,
                      struct bytes from);
+    bool (*is_writable)(struct user_memory *memory, uaddr start, size_t length);
+    bool is_observed; /* by a debugger, so no copy may be early or late */
 };
 
 struct caller {

@@ -125,6 +125,49 @@ int64_t uio_get(struct uio *io, struct span to)
     return move(io, to, false);
 }
 
+static struct context *context_of_caller(const struct uio *io)
+{
+    struct caller *caller = caller_current();
+    return io->is_local || !io->remaining || !caller->memory || caller->memory->is_observed
+               ? NULL
+               : caller->context;
+}
+
+int uio_view(struct uio *io, struct span buffer, struct bytes *got)
+{
+    struct context *context = context_of_caller(io);
+    if (context && next_piece(io).length >= io->remaining) {
+        *got = bytes_up_to(context_read_ahead(context, next_piece(io).base), io->remaining);
+        if (got->length == io->remaining) {
+            uio_skip(io, got->length);
+            return 0;
+        }
+    }
+    *got = bytes_up_to(span_bytes(buffer), (size_t)TRY(uio_get(io, buffer)));
+    return 0;
+}
+
+struct span uio_room(const struct uio *io, struct span buffer)
+{
+    struct context *context = context_of_caller(io);
+    struct span room = context ? context_room_behind(context) : (struct span){0};
+    return span_up_to(room.length >= MIN(io->remaining, buffer.length) ? room : buffer,
+                      io->remaining);
+}
+
+int64_t uio_put_late(struct uio *io, struct bytes from)
+{
+    struct context *context = context_of_caller(io);
+    if (!context || from.length > MIN(io->remaining, next_piece(io).length))
+        return uio_put(io, from);
+    struct user_memory *memory = caller_current()->memory;
+    uaddr to = next_piece(io).base;
+    if (!memory->is_writable(memory, to, from.length) || !context_write_behind(context, to, from))
+        return uio_put(io, from);
+    uio_skip(io, from.length);
+    return (int64_t)from.length;
+}
+
 int64_t uio_put_zeros(struct uio *io, size_t length)
 {
     static uint8_t zeros[16 * PAGE_BYTES];

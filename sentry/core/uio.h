@@ -46,3 +46,20 @@ void uio_rewind(struct uio *io, size_t length);
 
 /* Lowers `remaining` to at most `limit`. */
 void uio_truncate(struct uio *io, size_t limit);
+
+/*
+ * For bytes that only pass between the guest and a host call, these save a copy where they can. The
+ * guest can change what they give at any moment, and it lasts until the caller's next other copy.
+ */
+
+/* As uio_get, but the bytes may be elsewhere than in `buffer`. May block. */
+int uio_view(struct uio *io, struct span buffer, struct bytes *got);
+
+/* `buffer`, or a better place to make the bytes for the next uio_put, up to what remains. */
+struct span uio_room(const struct uio *io, struct span buffer);
+
+/*
+ * As uio_put, for bytes that a fault would lose in any case. A fault past the end of a mapped file
+ * may then fail the call only as it returns.
+ */
+int64_t uio_put_late(struct uio *io, struct bytes from);

@@ -16,19 +16,31 @@ static int64_t read_as_caller(struct user_memory *memory, struct context *contex
 {
     struct mm *mm = CONTAINER_OF(memory, struct mm, user_memory);
     struct bytes ahead = context_read_ahead(context, from);
-    if (ahead.length >= to.length && !mm->is_observed)
+    if (ahead.length >= to.length && !mm->user_memory.is_observed)
         return (int64_t)span_copy(to, ahead);
     context_flush(context);
     int64_t moved = mm_read(mm, from, to);
     return moved < 0 && grow_stack(mm, context, from.va) ? mm_read(mm, from, to) : moved;
 }
 
+static const struct vma *writable_mapping(const struct mm *mm, uaddr start, size_t length)
+{
+    const struct vma *vma = vma_at(mm, start.va);
+    bool holds =
+        vma && (vma->traits.protection & PROT_WRITE) && length <= vma->range.end - start.va;
+    return holds ? vma : NULL;
+}
+
+static bool is_writable(struct user_memory *memory, uaddr start, size_t length)
+{
+    return writable_mapping(CONTAINER_OF(memory, struct mm, user_memory), start, length);
+}
+
 /* A write may be left to the thread only if it cannot fail, and no other process could see it. */
 static bool may_lag(const struct mm *mm, uaddr to, size_t length)
 {
-    const struct vma *vma = vma_at(mm, to.va);
-    return vma && !vma->backing && (vma->traits.protection & PROT_WRITE) &&
-           length <= vma->range.end - to.va && !mm->is_observed;
+    const struct vma *vma = writable_mapping(mm, to, length);
+    return vma && !vma->backing && !mm->user_memory.is_observed;
 }
 
 static int64_t write_as_caller(struct user_memory *memory, struct context *context, uaddr to,
@@ -43,7 +55,8 @@ static int64_t write_as_caller(struct user_memory *memory, struct context *conte
     return moved < 0 && grow_stack(mm, context, to.va) ? mm_write(mm, to, from) : moved;
 }
 
-const struct user_memory guest_user_memory = {read_as_caller, write_as_caller};
+const struct user_memory guest_user_memory = {
+    .read = read_as_caller, .write = write_as_caller, .is_writable = is_writable};
 
 static int protect_on_host(struct context *context, struct urange pages, int protection)
 {

@@ -63,7 +63,6 @@ struct mm {
     enum memory_lock future_lock;
     uint32_t barrier_registrations;
     bool patches_calls;
-    bool is_observed; /* by a debugger, so writes must not lag */
     struct patches *patches;
     struct prefaulted prefaulted;
 };

@@ -25,7 +25,7 @@ int change_one(struct context *context, struct memory_change change)
 /* Far from the host's limit on mappings, and with no debugger to see the delay. */
 int change_lazily(const struct mm *mm, struct context *context, struct memory_change change)
 {
-    change.may_lag = mm->vmas.length < MAPPINGS_MAX / 16 && !mm->is_observed;
+    change.may_lag = mm->vmas.length < MAPPINGS_MAX / 16 && !mm->user_memory.is_observed;
     return change_one(context, change);
 }
 

@@ -57,7 +57,7 @@ int mm_fork(struct mm *mm, struct context *context, struct mm **forked, struct c
     prefault_forget(mm, guest_range(mm));
     copy->space = (*first)->space;
     copy->patches_calls = mm->patches_calls;
-    copy->is_observed = mm->is_observed;
+    copy->user_memory.is_observed = mm->user_memory.is_observed;
     copy->barrier_registrations = mm->barrier_registrations;
     copy->layout = mm->layout;
     if (copy->layout.executable)
@@ -194,10 +194,10 @@ void mm_note_stop(struct mm *mm, struct context *context, struct stop *stop)
 
 void mm_stop_patching(struct mm *mm, struct context *context)
 {
-    if (mm->is_observed)
+    if (mm->user_memory.is_observed)
         return;
     SCOPED_LOCK(&mm->lock);
     mm->patches_calls = false;
     patches_undo(mm, context, guest_range(mm));
-    mm->is_observed = true;
+    mm->user_memory.is_observed = true;
 }

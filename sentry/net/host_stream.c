@@ -120,10 +120,10 @@ int64_t host_stream_send(struct socket *socket, struct message *message)
     TRY(socket_take_error(socket));
     size_t total = 0;
     do {
-        int64_t result = uio_get(io, buffer);
+        struct bytes rest;
+        int64_t result = uio_view(io, buffer, &rest);
         if (result < 0)
             return moved_or_error(total, result);
-        struct bytes rest = bytes_make(buffer.data, (size_t)result);
         uint32_t flags = io->remaining ? 0 : message->flags & (MSG_MORE | MSG_OOB);
         do {
             result = send_some(socket, stream, rest, flags, message->deadline);
@@ -152,7 +152,7 @@ static int64_t receive_some(const struct host_file *stream, struct span to, stru
 static int64_t deliver(const struct socket *socket, struct message *message, struct bytes bytes)
 {
     if (socket->family == AF_UNIX || !(message->flags & MSG_TRUNC))
-        return uio_put(message->io, bytes) == (int64_t)bytes.length ? 0 : -EFAULT;
+        return uio_put_late(message->io, bytes) == (int64_t)bytes.length ? 0 : -EFAULT;
     uio_skip(message->io, bytes.length);
     return 0;
 }
@@ -170,7 +170,7 @@ int64_t host_stream_receive(struct socket *socket, struct message *message)
     TRY(socket_take_error(socket));
     for (size_t total = 0;;) {
         uint64_t seen = socket->outside.changes;
-        struct span room = span_up_to(buffer, io->remaining);
+        struct span room = uio_room(io, buffer);
         int64_t count = receive_some(stream, room, message);
         int64_t result = count;
         if (count == -EAGAIN && total < enough && !(message->flags & MSG_OOB))

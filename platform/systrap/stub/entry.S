@@ -85,7 +85,7 @@ check_in:
     mov %ebx, %esi
     notifying_call $CHECK_IN_CALL
     movabs $SLOTS_BASE, %rdi
-    mov $SLOTS_BYTES, %esi
+    movabs $SLOTS_BYTES, %rsi
     mov $PROT_READ | PROT_WRITE, %edx
     mov $MAP_SHARED | MAP_FIXED, %r10d
     mov $STUB_FILE_SLOT, %r8d

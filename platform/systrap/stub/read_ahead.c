@@ -5,6 +5,7 @@
 
 enum {
     STRING_MAX = 512,
+    GUESSES_USUAL = 2,
     STACK_ARGUMENT = 7,
     SIGNAL_FRAME_BYTES = 4096,
     LOWEST_ADDRESS = 4096,
@@ -30,7 +31,7 @@ struct guess {
         pointer, count, size        \
     }
 
-static const struct guess guesses[][MAILBOX_READS_MAX] = {
+static const struct guess guesses[][GUESSES_USUAL] = {
     [SYS_write] = {ARRAY(2, 3, 1)},
     [SYS_open] = {STRING(1)},
     [SYS_stat] = {STRING(1)},
@@ -83,11 +84,15 @@ static const struct guess guesses[][MAILBOX_READS_MAX] = {
     [SYS_faccessat2] = {STRING(2)},
 };
 
+static const struct guess select_guesses[MAILBOX_READS_MAX] = {FIXED(2, 128), FIXED(3, 128),
+                                                               FIXED(5, 16)};
+
 void stub_read_ahead(struct mailbox *mailbox)
 {
     const struct cpu_registers *registers = &mailbox->registers;
     uint64_t number = registers->orig_rax;
-    if (number >= sizeof(guesses) / sizeof(guesses[0]) || !guesses[number][0].pointer)
+    bool selects = number == SYS_select || number == SYS_pselect6;
+    if (number >= sizeof(guesses) / sizeof(guesses[0]) || (!guesses[number][0].pointer && !selects))
         return;
     const uint64_t arguments[] = {1,
                                   registers->rdi,
@@ -98,18 +103,20 @@ void stub_read_ahead(struct mailbox *mailbox)
                                   registers->r9,
                                   registers->rsp - sizeof(uint64_t)};
     uint32_t offset = 0;
-    for (size_t index = 0; index < MAILBOX_READS_MAX; index++) {
-        struct guess guess = guesses[number][index];
+    uint32_t limit = mailbox->moves_bulk ? MAILBOX_BULK_PIECE_MAX : MAILBOX_PIECE_MAX;
+    for (size_t index = 0; index < (selects ? MAILBOX_READS_MAX : GUESSES_USUAL); index++) {
+        struct guess guess = selects ? select_guesses[index] : guesses[number][index];
         uint64_t address = arguments[guess.pointer];
         uint64_t length = guess.size ? guess.size * arguments[guess.count] : STRING_MAX;
         if (guess.pointer == STACK_ARGUMENT)
             length = SIGNAL_FRAME_BYTES;
         /* Unused arguments hold anything, and a fault costs a signal. */
-        if (address < LOWEST_ADDRESS || address >= STUB_BASE || length > MAILBOX_PIECE_MAX)
+        if (address < LOWEST_ADDRESS || address >= STUB_BASE || length > limit)
             continue;
         length -= (guess.size ? stub_copy : stub_copy_string)(&mailbox->data[offset],
                                                               (void *)address, length);
         mailbox->reads[mailbox->read_count++] = (struct piece){address, offset, (uint32_t)length};
         offset += (uint32_t)length;
+        limit = MAILBOX_PIECE_MAX;
     }
 }

@@ -36,11 +36,11 @@ static int64_t read_regular(struct file *file, struct uio *io, int64_t *offset, 
     int64_t total = 0;
     note_read(node_of(file->inode));
     while (io->remaining) {
-        struct span chunk = span_up_to(bounce, io->remaining);
+        struct span chunk = uio_room(io, bounce);
         int64_t position = *offset;
         int64_t count = HOST_CALL(HOST_BRIEF, host_read(fd, chunk, position, 0));
         if (count > 0)
-            count = uio_put(io, bytes_slice(span_bytes(bounce), 0, (size_t)count));
+            count = uio_put(io, bytes_slice(span_bytes(chunk), 0, (size_t)count));
         if (count < 0)
             return total ?: count;
         *offset += count;
@@ -91,11 +91,12 @@ static int64_t write_chunks(struct file *file, struct span buffer, struct uio *i
     enum host_wait wait = flags & (IO_SYNC_ALL | IO_SYNC_DATA) ? HOST_LONG : HOST_BRIEF;
     int64_t total = 0;
     while (io->remaining) {
-        int64_t got = uio_get(io, buffer);
-        if (got < 0)
-            return total ?: got;
+        struct bytes chunk;
+        int error = uio_view(io, buffer, &chunk);
+        if (error < 0)
+            return total ?: error;
+        int64_t got = (int64_t)chunk.length;
         int64_t position = *offset;
-        struct bytes chunk = bytes_slice(span_bytes(buffer), 0, (size_t)got);
         int64_t count =
             quota_pay_write(node_of(file->inode), position, chunk.length, flags & IO_APPEND);
         if (count == 0)
