@@ -16,6 +16,7 @@
 #   make bench    start-up, operations and real jobs, beside runc and RUNTIMES="name=command ..."
 #   make bench-docker   the same under Docker
 #   make bench-scale    many threads, files, sandboxes and so on, beside runc
+#   make bench-do       `runsc-c do -- true`, beside bubblewrap
 #   make bench-network  iperf3 to another namespace, beside runc
 #   make fuzz     each fuzzer for TIME seconds; ONLY=pattern. fuzz-quick is a short seeded pass
 #   make coverage which lines of sentry/ and gofer/ the tests and fuzzers run
@@ -41,7 +42,7 @@ SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
 
 .PHONY: all run test gallery gallery-quick test-clients lint format syscall-table clean build-packages
-.PHONY: coverage fuzz fuzz-quick bench bench-docker bench-scale bench-network
+.PHONY: coverage fuzz fuzz-quick bench bench-docker bench-scale bench-do bench-network
 .PHONY: test-docker test-churn
 .PHONY: install uninstall deb test-install test-kubernetes test-qemu
 .PHONY: test-kills stress host-calls
@@ -167,6 +168,10 @@ bench bench-scale bench-docker: all
 	@$(AS_ROOT) env PYTHONPATH=tests python3 -B -m bench.root '$(GALLERY_CACHE)'
 	@$(AS_ROOT) env PYTHONPATH=tests python3 -B -m $(BENCH) build --cache '$(GALLERY_CACHE)' \
 		--only '$(ONLY)' --runtimes '$(RUNTIMES)' $(if $(ROUNDS),--rounds '$(ROUNDS)')
+
+bench-do: all
+	@.ci/install-packages bubblewrap python3
+	@$(AS_ROOT) env PYTHONPATH=tests python3 -B -m bench.do build/runsc-c
 
 bench-network: all
 	@.ci/install-packages iperf3 iproute2 python3 runc

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from bundle import TIMEOUT_SECONDS, Bundle, bind, mount
 
-PLACES = ("host", "tmpfs", "gofer", "ptrace")  # the last is as "gofer", on that platform
+PLACES = ("host", "tmpfs", "gofer", "overlay", "ptrace")  # the last is as "gofer", on that platform
+FILE_PROGRAMS = ("attributes", "file_locks", "inotify", "names", "open_close", "path_walk", "read_write")
 CAPABILITIES = ["CAP_" + name for name in """
     CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE
     NET_BIND_SERVICE NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO
@@ -29,9 +30,12 @@ def run(runtime, program, place, cases=(), runtime_options=()):
             inside = f"/bin/{program.name}"
             bundle.config["process"].update(args=[inside, *cases], cwd="/work")
             bundle.grant(*CAPABILITIES)
-            bundle.config["mounts"] += [
-                bind(program, inside, "ro"),
-                bind(work, "/work") if place != "tmpfs" else mount("/work", "tmpfs", "mode=755")]
+            bundle.config["mounts"].append(bind(program, inside, "ro"))
+            if place == "overlay":
+                runtime_options = ["--overlay", *runtime_options]
+            else:
+                bundle.config["mounts"].append(
+                    bind(work, "/work") if place != "tmpfs" else mount("/work", "tmpfs", "mode=755"))
             bundle.save()
             command = bundle.command(*runtime_options, *["--platform=ptrace"] * (place == "ptrace"),
                                      "run", "--bundle", bundle.path, "compat")

@@ -68,6 +68,8 @@ def jobs_of(builds):
             yield f"{build.name} unit {test['name']}", functools.partial(unit_job, build, test)
         for program in compat_programs(builds[0]):
             for place in compat.PLACES[build != builds[0]:]:
+                if place == "overlay" and program.name not in compat.FILE_PROGRAMS:
+                    continue
                 if (program.name, place) == ("hot_calls", "ptrace"):
                     continue  # it is about patching, and its signals come faster than a loaded host can trace them
                 yield (f"{build.name} compat {program.name} {place}",

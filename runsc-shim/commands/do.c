@@ -61,6 +61,7 @@ static void pass_interrupt_on(void)
     sigset_t interrupt;
     sigemptyset(&interrupt);
     sigaddset(&interrupt, SIGINT);
+    (void)signal(SIGINT, SIG_DFL);
     (void)raise(SIGINT);
     sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
 }
