@@ -14,6 +14,8 @@
 /* A parent can report a child that does not exist. */
 enum { CHECK_IN_PATIENCE_SECONDS = 60 };
 
+enum { FEW_STUBS = 256, SWEEP_DELAY = 10 * MILLISECOND };
+
 struct stub_waiter {
     struct list_link link;
     struct fiber *fiber;
@@ -23,6 +25,7 @@ static struct tree expected; /* by nonce */
 static struct tree living;   /* by pid */
 static struct list unused;
 static struct watch child_watch;
+static struct timer sweep_timer;
 static bool reaping_is_held_up;
 
 void stubs_free_unused(void)
@@ -94,27 +97,41 @@ void stub_release(struct space *space)
     stub_put(stub_of(space));
 }
 
+/* Gives whether it reaped one. */
+static bool reap(idtype_t which, uint32_t pid)
+{
+    siginfo_t ended = {0};
+    HOST_SYSCALL(SYS_waitid, which, pid, &ended, WEXITED | WNOHANG | WNOWAIT);
+    if (!ended.si_pid)
+        return false;
+    struct stub *stub = TREE_FIND(&living, (uint64_t)ended.si_pid, struct stub, by_key);
+    if (stub && stub->state != STUB_DEAD) {
+        stub_time(&stub->space);
+        mark_dead(stub);
+    }
+    if (stub && stub->copies) {
+        reaping_is_held_up = true;
+        return false;
+    }
+    HOST_SYSCALL(SYS_waitid, P_PID, ended.si_pid, &ended, WEXITED | WNOHANG);
+    if (stub) {
+        tree_remove(&living, &stub->by_key);
+        stub_put(stub);
+    }
+    return true;
+}
+
 static void reap_children(void)
 {
-    for (;;) {
-        siginfo_t ended = {0};
-        HOST_SYSCALL(SYS_waitid, P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT);
-        if (!ended.si_pid)
-            return;
-        struct stub *stub = TREE_FIND(&living, (uint64_t)ended.si_pid, struct stub, by_key);
-        if (stub && stub->state != STUB_DEAD) {
-            stub_time(&stub->space);
-            mark_dead(stub);
-        }
-        reaping_is_held_up = stub && stub->copies;
-        if (reaping_is_held_up)
-            return;
-        HOST_SYSCALL(SYS_waitid, P_PID, ended.si_pid, &ended, WEXITED | WNOHANG);
-        if (stub) {
-            tree_remove(&living, &stub->by_key);
-            stub_put(stub);
-        }
-    }
+    reaping_is_held_up = false;
+    while (reap(P_ALL, 0))
+        continue;
+}
+
+static void sweep(struct timer *timer)
+{
+    (void)timer;
+    reap_children();
 }
 
 void stub_copy_ended(struct stub *stub)
@@ -126,9 +143,16 @@ void stub_copy_ended(struct stub *stub)
 static void hear_of_children(struct watch *watch, uint32_t events)
 {
     (void)events;
-    struct signalfd_siginfo signal;
+    struct signalfd_siginfo signal = {0};
     host_read(watch->fd, SPAN_OF(signal), HOST_OWN_POSITION, 0);
-    reap_children();
+    if (living.length <= FEW_STUBS) {
+        reap_children();
+        return;
+    }
+    /* Signals merge, so there may be others. But the host looks at every stub to find them. */
+    reap(P_PID, signal.ssi_pid);
+    if (!timer_is_running(&sweep_timer))
+        timer_start(&sweep_timer, clock_deadline_after(SWEEP_DELAY), sweep);
 }
 
 int stubs_start(void)

@@ -14,3 +14,13 @@ class StubTest(SandboxTest):
         os.kill(max(sizes, key=sizes.get), signal.SIGKILL)
         self.read_until(command.stdout.fileno(), "status 137\n")
         self.assertEqual(self.finish(command), 0)
+
+    def test_each_is_reaped_when_several_of_many_end_at_once(self):
+        self.run_in_background("mkfifo /tmp/gate; for i in $(seq 300); do read x </tmp/gate & done; echo ready; wait")
+        sentry = self.host_process("sentry")
+        victims = set(children_of(sentry)[100:120])
+        self.assertEqual(len(victims), 20)
+        for stub in victims:
+            os.kill(stub, signal.SIGKILL)
+        self.wait_until(lambda: victims.isdisjoint(children_of(sentry)))
+        self.assertGreater(len(children_of(sentry)), 280)
