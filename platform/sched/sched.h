@@ -64,3 +64,7 @@ void sched_stop(void);
 
 /* How many processors the sandbox may use. */
 unsigned sched_processor_count(void);
+
+/* How many of them it can keep busy at once, given the quota of the Sentry's cgroup; maybe none. */
+unsigned sched_affordable_processors(void);
+void sched_set_affordable_processors(uint64_t count);

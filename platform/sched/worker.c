@@ -52,6 +52,7 @@ static struct {
     unsigned worker_count;
     cpu_set_t processors;
     unsigned processor_count;
+    unsigned affordable_processors;
     unsigned long posts;
     bool stopping;
     call_listener *listen;
@@ -214,6 +215,7 @@ int sched_init(void)
     if (sched_getaffinity(0, sizeof(scheduler.processors), &scheduler.processors) < 0)
         return -errno;
     scheduler.processor_count = (unsigned)CPU_COUNT(&scheduler.processors);
+    scheduler.affordable_processors = scheduler.processor_count;
     scheduler.workers[0] = (struct worker){.host_thread = gettid(), .post = POST_ANYWHERE};
     scheduler.worker_count = 1;
     scheduler.vacant[DUTY_EVENTS] = true;
@@ -296,6 +298,16 @@ void sched_stop(void)
 unsigned sched_processor_count(void)
 {
     return scheduler.processor_count;
+}
+
+unsigned sched_affordable_processors(void)
+{
+    return scheduler.affordable_processors;
+}
+
+void sched_set_affordable_processors(uint64_t count)
+{
+    scheduler.affordable_processors = (unsigned)MIN(count, (uint64_t)scheduler.processor_count);
 }
 
 void sched_set_listener(call_listener *listen)

@@ -21,14 +21,21 @@ struct bell {
 
 struct bells {
     struct bell posts[POSTS_MAX + 1];
-    _Atomic uint32_t polling_post; /* POST_ANYWHERE while no worker watches the mailboxes */
-    _Atomic bool crowded;          /* threads are waiting for a processor */
+    _Atomic uint32_t polling_post;  /* POST_ANYWHERE while no worker watches the mailboxes */
+    _Atomic bool crowded;           /* threads are waiting for a processor */
+    _Atomic uint64_t slice_lost_at; /* when a yield last let another program in, in ticks */
 };
 
 _Static_assert(sizeof(struct bell) == 1 << BELL_SPACING_BITS, "assembly's size");
 _Static_assert(POSTS_MAX == BELL_POST_MASK + 1, "assembly's mask");
 _Static_assert(sizeof(struct bells) <= STUB_BELLS_BYTES, "the bells fit");
 _Static_assert(STUB_BELLS % STUB_BELLS_BYTES == 0, "the filter finds them by a mask");
+
+static inline bool host_is_busy(const struct bells *bells, uint64_t now)
+{
+    enum { WARY_TICKS = 100000000 };
+    return now - atomic_load_explicit(&bells->slice_lost_at, memory_order_relaxed) < WARY_TICKS;
+}
 
 /* The post of the processor that this thread is on, found as Linux's vDSO finds that. */
 static inline uint32_t post_here(void)

@@ -7,7 +7,7 @@
  * or sanitizer asks for it.
  */
 #define STUB_BASE 0x7ffbffc00000
-#define STUB_CODE_BYTES 0x2000  /* the host's filter tells the stub from the guest by this range */
+#define STUB_CODE_BYTES 0x4000  /* the host's filter tells the stub from the guest by this range */
 #define STUB_FILTER_BYTES 0x400 /* at its end, while the zygote installs that filter */
 #define STUB_VDSO (STUB_BASE + STUB_CODE_BYTES)
 #define STUB_VDSO_BYTES 0x1000

@@ -54,7 +54,7 @@ bool poller_is_scanning(void)
 
 static uint64_t discount(void)
 {
-    return awake_threads()->length < sched_processor_count() ? SPARE_DISCOUNT : 1;
+    return awake_threads()->length < sched_affordable_processors() ? SPARE_DISCOUNT : 1;
 }
 
 static void settle(uint64_t now)
@@ -93,7 +93,7 @@ static unsigned quietest_post(void)
 
 static bool can_poll(void)
 {
-    return sched_processor_count() > 1 && awake_threads()->length <= WATCHED_MAX;
+    return sched_affordable_processors() > 1 && awake_threads()->length <= WATCHED_MAX;
 }
 
 void poller_note_call(unsigned post)
@@ -109,7 +109,8 @@ void poller_note_call(unsigned post)
     if (post == poller.post && !poller.credit)
         back_off(now);
     if (poller.post != POST_ANYWHERE || poller.credit < CREDIT_TO_START ||
-        now < poller.paused_until || !can_poll() || quietest_post() == post)
+        now < poller.paused_until || host_is_busy(poller.bells, now) || !can_poll() ||
+        quietest_post() == post)
         return;
     poller.post = quietest_post();
     poller.calls_served = 0;
@@ -119,7 +120,7 @@ void poller_note_call(unsigned post)
 static void announce_crowding(void)
 {
     bool crowded =
-        awake_threads()->length + (poller.post != POST_ANYWHERE) > sched_processor_count();
+        awake_threads()->length + (poller.post != POST_ANYWHERE) > sched_affordable_processors();
     if (crowded != poller.crowded)
         atomic_store_explicit(&poller.bells->crowded, crowded, memory_order_relaxed);
     poller.crowded = crowded;

@@ -43,6 +43,9 @@ void container_set_limits(struct container *container, struct reader *body)
                                 &group->memory_and_swap, &group->memory_reservation};
     for (size_t index = 0; index < ARRAY_LENGTH(limits); index++)
         *limits[index] = read_u64(body) ?: *limits[index];
+    uint64_t quota = group->cpu_quota ? group->cpu_quota / control_group_period(group) : UINT64_MAX;
+    if (!container->is_member)
+        sched_set_affordable_processors(MIN(quota, group->processors ?: UINT64_MAX));
     if (!group->memory)
         return;
     uint64_t limit = MIN(group->memory, container->sandbox->host_memory);

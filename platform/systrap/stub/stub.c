@@ -108,7 +108,6 @@ void stub_serve(struct mailbox *mailbox, enum event event)
 
 void stub_process_start(struct mailbox *mailbox)
 {
-    mailbox->post = (uint8_t)post_here();
     stub_sleep_until_commanded(mailbox);
     obey(mailbox);
 }

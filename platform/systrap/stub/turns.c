@@ -15,7 +15,8 @@ enum {
     QUICK_CALL_TICKS = 6000,
     UNSEEN_TICKS = 16000,     /* about what ringing costs */
     SLOW_CALL_TICKS = 400000, /* a Gofer round trip or two */
-    RING_AGAIN_NANOSECONDS = 50000000,
+    LOST_SLICE_TICKS = 2000000,
+    RING_AGAIN_NANOSECONDS = 10000000,
 };
 
 static bool is_commanded(struct mailbox *mailbox)
@@ -39,19 +40,38 @@ void stub_announce_calls(struct mailbox *mailbox)
         ring(mailbox, POST_ANYWHERE);
 }
 
-void stub_sleep_until_commanded(struct mailbox *mailbox)
+/* With `was_heard`, a worker has been woken for the event. */
+static void sleep_until_commanded(struct mailbox *mailbox, bool was_heard)
 {
     static const struct timespec patience = {.tv_nsec = RING_AGAIN_NANOSECONDS};
-    for (uint32_t turn = 0; (turn = atomic_load(&mailbox->turn)) != TURN_STUB;) {
+    for (uint32_t turn = 0; (turn = atomic_load(&mailbox->turn)) != TURN_STUB; was_heard = false) {
         if (!atomic_compare_exchange_strong(&mailbox->turn, &turn, TURN_ASLEEP))
             continue;
         bool unseen = mailbox->progress == PROGRESS_UNSEEN;
-        if (unseen)
+        if (unseen && !was_heard)
             ring(mailbox, POST_ANYWHERE);
         mailbox->post = POST_ANYWHERE;
         HOST_SYSCALL(SYS_futex, &mailbox->turn, FUTEX_WAIT, TURN_ASLEEP, unseen ? &patience : NULL);
         mailbox->post = (uint8_t)post_here();
     }
+}
+
+void stub_sleep_until_commanded(struct mailbox *mailbox)
+{
+    mailbox->post = (uint8_t)post_here();
+    sleep_until_commanded(mailbox, false);
+}
+
+/* A yield gives up a whole time slice, which is dear once other programs want the processor. */
+static bool give_way(void)
+{
+    uint64_t start = ticks_now();
+    if (host_is_busy(BELLS, start))
+        return false;
+    HOST_SYSCALL(SYS_sched_yield);
+    if (ticks_now() - start > LOST_SLICE_TICKS && !BELLS->crowded)
+        BELLS->slice_lost_at = ticks_now();
+    return true;
 }
 
 static bool spin_until(struct mailbox *mailbox, uint64_t start, uint64_t ticks)
@@ -61,11 +81,9 @@ static bool spin_until(struct mailbox *mailbox, uint64_t start, uint64_t ticks)
     return is_commanded(mailbox);
 }
 
-static void wait_for_poller(struct mailbox *mailbox, uint64_t start)
+static bool is_unseen(struct mailbox *mailbox)
 {
-    if (spin_until(mailbox, start, QUICK_CALL_TICKS) || mailbox->progress != PROGRESS_UNSEEN)
-        return;
-    spin_until(mailbox, start, UNSEEN_TICKS);
+    return !is_commanded(mailbox) && mailbox->progress == PROGRESS_UNSEEN && !is_commanded(mailbox);
 }
 
 /* The worker has the call, and is waiting for the host or running on another processor. */
@@ -73,11 +91,10 @@ static void wait_for_answer(struct mailbox *mailbox, uint64_t start, bool polled
 {
     while (!is_commanded(mailbox) && mailbox->progress == PROGRESS_TAKEN &&
            ticks_now() - start < SLOW_CALL_TICKS) {
-        if (polled && !BELLS->crowded)
+        bool crowded = BELLS->crowded;
+        if (polled && !crowded)
             __builtin_ia32_pause();
-        else if (polled || !BELLS->crowded)
-            HOST_SYSCALL(SYS_sched_yield);
-        else
+        else if ((crowded && !polled) || !give_way())
             return;
     }
 }
@@ -91,14 +108,15 @@ void stub_post(struct mailbox *mailbox, enum event event)
     uint32_t poller = atomic_load_explicit(&BELLS->polling_post, memory_order_relaxed);
     uint64_t start = ticks_now();
     bool polled = poller != POST_ANYWHERE && poller != post;
-    if (polled)
-        wait_for_poller(mailbox, start);
-    if (!is_commanded(mailbox) && mailbox->progress == PROGRESS_UNSEEN) {
+    if (polled && !spin_until(mailbox, start, QUICK_CALL_TICKS) && is_unseen(mailbox))
+        spin_until(mailbox, start, UNSEEN_TICKS);
+    bool was_heard = false;
+    if (is_unseen(mailbox)) {
         polled = false;
-        ring(mailbox, post);
-        if (mailbox->progress == PROGRESS_UNSEEN && !is_commanded(mailbox))
-            HOST_SYSCALL(SYS_sched_yield);
+        was_heard = ring(mailbox, post);
+        if (is_unseen(mailbox) && (!BELLS->crowded || poller == post))
+            give_way();
     }
     wait_for_answer(mailbox, start, polled);
-    stub_sleep_until_commanded(mailbox);
+    sleep_until_commanded(mailbox, was_heard);
 }
