@@ -47,7 +47,7 @@ static void breed(void *argument)
 {
     struct nursery *nursery = argument;
     struct context *zygote = nursery->zygote;
-    while (nursery->zygote || !list_is_empty(&nursery->customers)) {
+    while (nursery->is_open || !list_is_empty(&nursery->customers)) {
         if (nursery->wants_more || !list_is_empty(&nursery->customers)) {
             breed_one(nursery, zygote);
         } else {
@@ -80,7 +80,7 @@ static struct context *take_warm(struct nursery *nursery)
 static int new_space(struct platform *platform, struct context **first)
 {
     struct nursery *nursery = CONTAINER_OF(platform, struct nursery, platform);
-    if (!nursery->zygote)
+    if (!nursery->is_open)
         return -ESRCH;
     struct customer customer = {.fiber = fiber_current(), .first = take_warm(nursery)};
     nursery_warm_up(nursery);
@@ -101,6 +101,7 @@ int nursery_open(struct nursery *nursery, struct context *zygote)
     if (!nursery->breeder)
         return -ENOMEM;
     nursery->zygote = zygote;
+    nursery->is_open = true;
     nursery->platform = *zygote->space->platform;
     nursery->operations = *nursery->platform.operations;
     nursery->operations.new_space = new_space;
@@ -116,6 +117,7 @@ void nursery_warm_up(struct nursery *nursery)
 
 void nursery_close(struct nursery *nursery)
 {
-    if (MOVE(nursery->zygote))
+    if (nursery->is_open)
         fiber_wake(nursery->breeder);
+    nursery->is_open = false;
 }

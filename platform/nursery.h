@@ -14,7 +14,8 @@ struct nursery {
 
     /* The rest is private. */
     struct platform_operations operations;
-    struct context *zygote; /* NULL once it has closed */
+    struct context *zygote;
+    bool is_open;
     struct fiber *breeder;
     bool wants_more;
     struct context *warm[WARM_SPACES];
