@@ -1,6 +1,7 @@
 #include "runsc-shim/lifecycle.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "platform/base/heap.h"
@@ -105,6 +106,20 @@ static int end_processes(const struct container *container)
          !host_process_await(container->sentry, KILL_PATIENCE_MILLISECONDS)))
         return fail("container %s is still running after SIGKILL", container->id);
     return 0;
+}
+
+int lifecycle_abandon_start(struct container *container, const struct stand_in *stand_in)
+{
+    siginfo_t ended = {0};
+    if (end_processes(container) == 0)
+        waitid(P_PID, stand_in->pid, &ended, WEXITED | WNOHANG | WNOWAIT);
+    bool is_at_limit = ended.si_code == CLD_EXITED &&
+                       (ended.si_status == EXIT_TIMED_OUT || ended.si_status == EXIT_CPU_SPENT);
+    if (is_at_limit)
+        failure_forget();
+    failure_report();
+    lifecycle_destroy(container);
+    return is_at_limit ? ended.si_status : -1;
 }
 
 int lifecycle_destroy(struct container *container)

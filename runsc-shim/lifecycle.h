@@ -31,6 +31,12 @@ int lifecycle_kill(const struct container *container);
 /* For these two the container must be locked. */
 int lifecycle_start(struct container *container);
 
+/*
+ * After a failed start: reports that and destroys the container. Gives -1, or the exit code of a
+ * time limit that came first.
+ */
+int lifecycle_abandon_start(struct container *container, const struct stand_in *stand_in);
+
 /* Kills whatever still runs, and removes every trace. */
 int lifecycle_destroy(struct container *container);
 

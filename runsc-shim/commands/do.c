@@ -25,11 +25,8 @@ static int run_sandbox(const struct plan *plan, const char *id, struct review *r
     struct stand_in stand_in;
     TRY(lifecycle_create(&container, &stand_in, &plan->settings, &plan->config, id,
                          &(struct attachment){0}));
-    if (start(&container, plan, review) < 0) {
-        failure_report();
-        lifecycle_destroy(&container);
-        return -1;
-    }
+    if (start(&container, plan, review) < 0)
+        return lifecycle_abandon_start(&container, &stand_in);
     container_unlock(&container);
     int code = stand_in_follow(&stand_in);
     lifecycle_remove_after_exit(&container);

@@ -19,11 +19,8 @@ static int run(const struct settings *settings, char **arguments)
     struct stand_in stand_in;
     TRY(lifecycle_create(&container, &stand_in, settings, &config, arguments[0],
                          &creation.attachment));
-    if (lifecycle_start(&container) < 0) {
-        failure_report();
-        lifecycle_destroy(&container);
-        return -1;
-    }
+    if (lifecycle_start(&container) < 0)
+        return lifecycle_abandon_start(&container, &stand_in);
     container_unlock(&container);
     if (creation.attachment.detach)
         return 0;

@@ -4,6 +4,7 @@ import resource
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 from bundle import TIMEOUT_SECONDS, bind
 from e2e.case import ID, SandboxTest, process_status
@@ -21,14 +22,6 @@ class ExhaustionTest(SandboxTest):
         shutil.copy(self.runtime.parent / "tests/guests/hog", self.bundle.rootfs / "bin")
         self.process["cwd"] = "/tmp"
 
-    def let_it_take(self, what, *errors):
-        """Leaves the hog holding what it got, and gives the command and the count."""
-        self.set_script(f"trap 'exit 9' TERM; exec 3<&0; hog {what} <&3 & wait")
-        command = self.spawn("run", ID)
-        error, count = self.read_until(command.stdout.fileno(), "\n").split()
-        self.assertIn(error, errors)
-        return command, int(count)
-
 
 class Hogs(ExhaustionTest):
     def setUp(self):
@@ -39,14 +32,27 @@ class Hogs(ExhaustionTest):
     def limit(self, kind, value):
         self.process["rlimits"] = [{"type": f"RLIMIT_{kind}", "soft": value, "hard": value}]
 
+    def make_room_for_the_sanitizer(self):
+        """Raises the host's limit, and leaves the Sentry's budget as it is."""
+        for folder, _, files in os.walk("/sys/fs/cgroup"):
+            for name in {"memory.max", "memory.limit_in_bytes"}.intersection(files):
+                if folder.endswith(self.bundle.path.name):
+                    Path(folder, name).write_text(str(2048 * MEBIBYTE))
+
     def assert_refused(self, what, *errors, leaves_room=True):
-        command, count = self.let_it_take(what, *errors)
+        """Gives how many the hog got. The sandbox must answer while it holds them."""
+        command = self.run_in_background(f"trap 'exit 9' TERM; echo ready; read line; exec 3<&0; hog {what} <&3 & wait")
+        if self.is_instrumented():
+            self.make_room_for_the_sanitizer()
+        os.write(command.stdin.fileno(), b"\n")
+        error, count = self.read_until(command.stdout.fileno(), "\n").split()
+        self.assertIn(error, errors)
         self.assertIn("hog", self.succeed("ps", ID))
         if leaves_room:
             self.assertEqual(self.succeed("exec", ID, "echo", "answered"), "answered\n")
         self.succeed("kill", ID, "TERM")
         self.assertEqual(self.finish(command), 9)
-        return count
+        return int(count)
 
     def test_a_fork_bomb(self):
         self.resources["pids"] = {"limit": 20}

@@ -30,6 +30,12 @@ class Time(LimitsTest):
                          (124, "runsc-c: the sandbox was killed at its timeout of 0.25 s\n"))
         self.assert_nothing_left()
 
+    def test_a_timeout_that_is_shorter_than_the_start(self):
+        self.limit(timeout_seconds=0.001)
+        self.set_script("sleep 1000")
+        done = self.runsc("run", ID)
+        self.assertEqual((done.returncode, done.stderr.count("\n")), (124, 1), done.stderr)
+
     def test_the_timeout_waits_for_the_start_and_needs_no_sentry(self):
         self.limit(timeout_seconds=0.1)
         self.create(WAIT_FOREVER)
