@@ -18,16 +18,17 @@ enum { WARNINGS_MAX = 20 };
 
 #define GIT_SETTINGS                                                                           \
     ".git/config", ".git/config.worktree", ".git/commondir", ".git/modules/*/config",          \
-    ".gitconfig", ".config/git/config"
+    ".git/modules/*/*/config", ".gitconfig", ".config/git/config"
 
-#define GIT_HOOKS ".git/hooks", ".git/modules/*/hooks"
+#define GIT_HOOKS ".git/hooks", ".git/modules/*/hooks", ".git/modules/*/*/hooks"
 
 /* ".git" counts only as a file or a link, which names the repository to use. */
 static const char *const guarded[] = {SHELL_FILES, GIT_SETTINGS, GIT_HOOKS, ".git", NULL};
 
 /* These are only reported, since a folder that holds them could otherwise not be removed. */
 static const char *const watched[] = {
-    ".git/hooks/*", "*/.git", "*/.git/config", "*/.git/hooks/*", NULL};
+    ".git/hooks/*", "*/.git", "*/.git/config", "*/.git/hooks/*",
+    ".git/worktrees/*/config.worktree", ".git/worktrees/*/commondir", NULL};
 
 /* Each matches the end of a path, or a folder on the way. */
 static const struct {

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "platform/base/heap.h"
@@ -40,7 +41,9 @@ static int set_limits(struct plan *plan, const struct do_flags *flags)
     struct resources *resources = &plan->config.resources;
     if (flags->memory) {
         resources->memory = (int64_t)parse_amount(flags->memory, sizes);
-        resources->memory_and_swap = resources->memory;
+        struct sysinfo host = {0};
+        if (sysinfo(&host) < 0 || host.totalswap)
+            resources->memory_and_swap = resources->memory;
         resources->needs_cgroup = true;
         if (resources->memory < MEMORY_LEAST)
             return fail("--memory is a size from 8m on, such as 512m or 4g, not \"%s\"",

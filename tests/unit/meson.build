@@ -10,6 +10,7 @@ unit_names = [
   'jail',
   'mappings',
   'network',
+  'overlay',
   'synthetic',
   'privileges',
   'systrap',

@@ -88,7 +88,7 @@ static int keep_path(const struct dentry *dentry)
     for (const struct dentry *highest = NULL; highest != dentry;) {
         for (highest = dentry; highest->parent && !is_kept(highest->parent->inode);)
             highest = highest->parent;
-        int result = highest->hashed
+        int result = highest->parent && highest->hashed
                          ? keep_name(highest->parent->inode, highest->name, highest->inode)
                          : -ENOENT;
         if (result == -ENOSPC)

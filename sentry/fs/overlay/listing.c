@@ -74,7 +74,7 @@ int list_merged(struct inode *directory, struct text *entries)
     if (result != -ENOENT) /* the host has removed it */
         TRY(result);
     struct reader reader = reader_make(text_bytes(&lower));
-    for (struct listed entry; read_listed(&reader, &entry);) {
+    for (struct listed entry; origin && read_listed(&reader, &entry);) {
         if (!origin->kept ||
             !(has_whiteout(directory, entry.name) || tmpfs_entry(directory, entry.name)))
             add_listed(entries, entry);
