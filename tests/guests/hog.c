@@ -34,8 +34,8 @@ static const char *new_name(void)
 static int take_process(void)
 {
     pid_t pid = fork();
-    while (pid == 0)
-        pause();
+    if (pid == 0)
+        _exit(pause());
     return pid;
 }
 

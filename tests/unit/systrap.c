@@ -265,8 +265,8 @@ SYSTRAP_TEST(a_child_that_never_checks_in_is_swept_away)
 {
     struct context *known = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
     pid_t stray = fork();
-    while (stray == 0)
-        pause();
+    if (stray == 0)
+        _exit(pause());
     struct stub *abandoned = NULL;
     ck_assert_int_eq(stub_expect(platform, 0, &abandoned), 0);
     stub_release(&abandoned->space);
