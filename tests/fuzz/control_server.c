@@ -1,15 +1,9 @@
 /*
  * The Sentry's end of the control protocol. Each piece of the input is a message: a connection, a
  * type, the descriptors to send along, then the body. A sandbox ends only with its process, so
- * each input has one of its own, which hands its coverage back.
+ * each input has one of its own.
  */
-#include <errno.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "abi/wire/ninep.h"
 #include "sentry/boot/sandbox.h"
@@ -23,36 +17,17 @@ enum { CONNECTIONS = 4, SWITCHES_MAX = 10000, HOST_MEMORY = 16 << 20, HANG_UP = 
 /* The low bits count streams. */
 enum { STREAMS = 3, WITH_CHANNELS = 4, WITH_CONNECTION = 8, RACES = 16 };
 
-extern uint8_t __start___sancov_cntrs[], __stop___sancov_cntrs[];
-
-static volatile uint8_t *shared_counters;
 static int connections[CONNECTIONS];
 static size_t connection_count;
 
-static size_t counter_count(void)
-{
-    return (size_t)(__stop___sancov_cntrs - __start___sancov_cntrs);
-}
-
-__attribute__((no_sanitize("address", "undefined", "coverage"))) static void
-copy_counters(volatile uint8_t *to, const volatile uint8_t *from)
-{
-    for (size_t left = counter_count(); left > 0; left--)
-        *to++ = *from++;
-}
-
 void fuzz_set_up(void)
 {
-    shared_counters =
-        mmap(NULL, counter_count(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(shared_counters != MAP_FAILED);
 }
 
 WRAPPER(void, sandbox_exit, int code)
 {
     (void)code;
-    copy_counters(shared_counters, __start___sancov_cntrs);
-    _exit(0);
+    simulation_exit();
 }
 
 static void idle(struct context *context, struct stop *stop, void *argument)
@@ -110,16 +85,11 @@ static void command(void *input)
         shutdown(connections[--connection_count % CONNECTIONS], SHUT_RDWR);
         simulation_settle(SWITCHES_MAX);
     }
-    __wrap_sandbox_exit(0);
+    simulation_exit();
 }
 
 void fuzz_one(struct bytes input)
 {
     struct reader pieces = reader_make(input);
-    pid_t child = fork();
-    if (child == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
-        simulation_run(command, &pieces);
-    int status = 0;
-    CHECK(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0);
-    copy_counters(__start___sancov_cntrs, shared_counters);
+    simulation_run_apart(command, &pieces);
 }

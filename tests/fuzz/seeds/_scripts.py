@@ -110,6 +110,7 @@ TRANSFERS = f"""
     getsockname 4 @0 {{ i99 }}; getpeername 5 @0 {{ i99 }}; poll {{ i4 h-1 h0 i3 h1 h0 }} 2 0; shutdown 4 1
     setsockopt 5 1 13 {{ i1 i0 }} 8; close 5; write 4 @0 1; getsockopt 4 1 4 @0 {{ i4 }}"""
 RIGHTS = "{ 24 i1 i1 i3 i4 28 i1 i2 i1 i0 i0 i0 } 56"
+ALLOW_PING = r'open "/proc/sys/net/ipv4/ping_group_range 1; write 3 "0\209 3; close 3'
 SOCKETS = [
     script(f"socket 2 1 0; bind 3 {inet(80)}; listen 3 1; socket 2 1 0; connect 4 {inet(80)}",
            "accept4 3 @0 { i16 } 0; getsockopt 4 6 11 @0 { i200 }", TRANSFERS),
@@ -124,7 +125,7 @@ SOCKETS = [
         sendmmsg 3 {{ 0 0 {{ @0 5 }} 1 0 0 0 0 0 0 {{ @0 5 }} 1 0 0 0 0 }} 2 0; setsockopt 4 1 42 {{ i2 }} 4
         recvmmsg 4 {{ 0 0 {{ @0 5 }} 1 @99 20 0 0 0 0 {{ @0 5 }} 1 0 0 0 0 }} 2 0x10000 {{ 1 0 }}; socket 1 {kind} 0
         sendto 8 @0 5 0 {{ h1 b0 'a }} 4; connect 3 {{ h1 b0 'a }} 4; close_range 3 9 0""") for kind in (1, 2, 5)),
-    script(f"""
+    script(ALLOW_PING, f"""
         socket 2 2 0; bind 3 {inet(53, 'i0')}; socket 10 2 0; setsockopt 3 0 8 {{ i1 }} 4; setsockopt 4 41 25 {{ i1 }} 4
         setsockopt 3 1 29 {{ i1 }} 4; sendto 3 @0 99 0x8000 {inet(53)}; write 3 @0 9; recvmsg 3 {RECEIVED} 0x20
         sendmsg 3 {message(inet(53), '{ 28 i0 i8 i1 i0 i0 i0 20 i0 i2 i9 i0 } 56')} 0; connect 4 {inet6(9)}
@@ -274,7 +275,8 @@ UPLINK = [
     script(f"socket 10 0x801 0; lie 2 28 {{ i111 }} 4; connect 3 {inet6(80, FAR6)}; connect 3 {inet6(80, FAR6)}",
            "pipe @0; splice 3 0 5 0 99 0; splice 4 0 3 0 99 0; ioctl 3 0x541b @0; setsockopt 3 1 9 { i1 } 4",
            "shutdown 3 2"),
-    script(f"socket 2 2 0; setsockopt 3 0 11 {{ i1 }} 4; setsockopt 3 0 8 {{ i1 }} 4; sendto 3 @0 99 0 {inet(53, FAR)}",
+    script(ALLOW_PING,
+           f"socket 2 2 0; setsockopt 3 0 11 {{ i1 }} 4; setsockopt 3 0 8 {{ i1 }} 4; sendto 3 @0 99 0 {inet(53, FAR)}",
            f"recvmsg 3 {RECEIVED} 0x40; connect 3 {inet(53, FAR)}; write 3 @0 9",
            (notice(kind, socket, "i111 z48 i0x30302 z28") for kind in (131, 132) for socket in (2, 3)),
            f"recvmsg 3 {RECEIVED} 0x2040; setsockopt 3 0 35 {{ b224 b0 b0 b9 i0 i2 }} 12; socket 2 2 1",

@@ -44,7 +44,7 @@ CONTAINER = (
     + listed(mount(1, "/dev", "mode=755,size=1m"), mount(4, "/dev/pts", "gid=5,ptmxmode=666"), mount(2, "/proc"),
              mount(3, "/sys"), mount(6, "/sys/fs/cgroup"), mount(5, "/dev/mqueue"), mount(0, "/v"), mount(7, "/c"))
     + listed(string("/dev/own") + words(0o20666, 1, 3, 0, 0)) + strings("/proc/stat", "/d/e") + strings("/proc/sys")
-    + listed(string("kernel.msgmax") + string("99")))
+    + listed(string("net.core.somaxconn") + string("99")))
 RUNNING = message(CREATE, CONTAINER + process(), CHANNELS + 3) + message(START) + message(ATTACH, extras=CONNECTION)
 SEEDS = [
     RUNNING + message(EXEC, process(1), 1, 1) + message(RESIZE, connection=1) + message(PROCESSES) + message(CENSUS)

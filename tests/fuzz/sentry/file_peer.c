@@ -261,6 +261,8 @@ static int answer_about_file(struct answer *answer, uint8_t type, uint8_t *fid)
     case NINEP_X_READERS:
         return open_readers(answer, *fid);
     case NINEP_X_GETXATTR:
+        if (ninep_read_string(&answer->request).length > strlen(attribute))
+            return -ENODATA;
         write_u32(&answer->replies, sizeof(attribute));
         write_bytes(&answer->replies, BYTES_OF(attribute));
         return 0;

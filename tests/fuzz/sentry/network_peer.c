@@ -96,6 +96,7 @@ static void answer(struct network_message request, struct bytes payload)
         say(notice, (struct bytes){0}, true);
     } else if (request.type == NETWORK_LISTEN) {
         notice.type = NETWORK_ACCEPTED;
+        notice.peer = (struct network_endpoint){routes[0].gateway, OWN_PORT};
         notice.accepted = NETWORK_FIRST_ACCEPTED + server.accepted++;
         say(notice, (struct bytes){0}, true);
     } else if (request.type == NETWORK_SEND) {

@@ -3,7 +3,12 @@
 #include <errno.h>
 #include <poll.h>
 #include <sanitizer/lsan_interface.h>
+#include <signal.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "platform/base/log.h"
 #include "platform/base/syscall.h"
@@ -239,6 +244,10 @@ void simulation_set_stubs(int64_t (*answer)(int64_t number, const uint64_t *argu
     simulation.answer_for_stubs = answer;
 }
 
+#ifndef INSTRUMENTED_BUILD /* as when it is only linted */
+int host_syscall_diverted(int64_t number, const uint64_t *arguments, int64_t *result);
+#endif
+
 int host_syscall_diverted(int64_t number, const uint64_t *arguments, int64_t *result)
 {
     static bool is_inside;
@@ -332,4 +341,40 @@ void simulation_run(void (*body)(void *argument), void *argument)
     require(simulation.timers.length == 0, "a timer is still running");
     require(heap_live_count() == objects, "an object is still live");
     require(count_descriptors() == descriptors, "a host descriptor is still open");
+}
+
+/* A file that has counters itself cannot declare these. */
+extern uint8_t __start___sancov_cntrs[], __stop___sancov_cntrs[];
+static volatile uint8_t *shared_counters;
+
+static size_t counter_count(void)
+{
+    return (uintptr_t)__stop___sancov_cntrs - (uintptr_t)__start___sancov_cntrs;
+}
+
+__attribute__((no_sanitize("address", "undefined"))) static void
+copy_counters(volatile uint8_t *to, const volatile uint8_t *from)
+{
+    for (size_t left = counter_count(); left > 0; left--)
+        *to++ = *from++;
+}
+
+void simulation_exit(void)
+{
+    copy_counters(shared_counters, __start___sancov_cntrs);
+    _exit(0);
+}
+
+void simulation_run_apart(void (*body)(void *argument), void *argument)
+{
+    if (!shared_counters)
+        shared_counters =
+            mmap(NULL, counter_count(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(shared_counters != MAP_FAILED);
+    pid_t child = fork();
+    if (child == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
+        simulation_run(body, argument);
+    int status = 0;
+    CHECK(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0);
+    copy_counters(__start___sancov_cntrs, shared_counters);
 }

@@ -19,6 +19,10 @@ enum fault_kind { FAULT_ALLOCATION, FAULT_HOST_CALL, FAULT_KINDS };
 /* Runs `body` in a fiber with a root caller. It must leave no object, timer or descriptor. */
 void simulation_run(void (*body)(void *argument), void *argument);
 
+/* Runs it in a child process, which it ends by simulation_exit. Its coverage is handed back. */
+void simulation_run_apart(void (*body)(void *argument), void *argument);
+_Noreturn void simulation_exit(void);
+
 /* Until the end of the run, `serve` is called after each write of the Sentry's. It may not block.
  */
 void simulation_set_peer(void (*serve)(void));
