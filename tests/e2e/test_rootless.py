@@ -163,6 +163,20 @@ class RootlessNetwork(Users, NetworkTest):
         self.outside.serve(SERVER, 7, echo)
         self.python("\n create_connection((SERVER, 7))", "--policy", policy)
 
+    def test_a_running_sandbox_takes_its_first_policy(self):
+        self.map_ids(OWN_ID)
+        set_network(self.config, None)
+        policy = self.bundle.path / "policy.json"
+        policy.write_text(json.dumps({"egress": {}}))
+        self.become_user()
+        command = self.python_in_background("""
+            print("ready")
+            input()
+            assert error_of(socket().connect, (SERVER, 7)) == 'EACCES'""")
+        self.wait_for_status("running")
+        self.succeed("policy", "set", ID, policy)
+        self.expect_success(command)
+
     def test_a_namespace_of_its_own_can_be_reached(self):
         self.map_ids(OWN_ID)
         set_network(self.config, None)
