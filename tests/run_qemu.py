@@ -25,8 +25,10 @@ START = "#!/bin/sh\ntar -C /opt -xf /dev/nvme0n2 && exec sh /opt/run >/dev/ttyS0
 RUN = """
 echo 'tester:x:61234:61234::/tmp:/bin/sh' >>/etc/passwd
 echo 'tester:x:61234:' >>/etc/group
+echo 'tester:*:1::::::' >>/etc/shadow
 echo "Linux $(uname -r)"
-cd /opt/tests && RUNSC_C=/opt/runsc-c python3 -B -m unittest -v -k '{only}' qemu.cgroups && echo "{success}"
+cd /opt/tests && RUNSC_C=/opt/runsc-c python3 -B -m unittest -v -k '{only}' qemu.cgroups && echo "{success}" ||
+    journalctl --no-pager --priority=warning --lines=20
 """
 
 
