@@ -23,6 +23,7 @@ struct stub {
     struct refcount references; /* its user, its set-up fiber, and the host's until it is reaped */
     enum stub_state state;
     int pid;                 /* zero until it has checked in */
+    int announced_pid;       /* before that, its parent's word for it */
     struct tree_link by_key; /* by nonce while it has no pid, then by pid */
     struct list waiters;     /* for a change of `state` or `owing_barrier` */
     size_t owing_barrier;

@@ -27,6 +27,7 @@ static struct list unused;
 static struct watch child_watch;
 static struct timer sweep_timer;
 static bool reaping_is_held_up;
+static uint64_t early_deaths; /* of children that had not checked in */
 
 void stubs_free_unused(void)
 {
@@ -91,6 +92,16 @@ void stub_kill(struct stub *stub)
     mark_dead(stub);
 }
 
+/* Ends the wait for its check-in. While no stub lives, it can only be the zygote. */
+static void note_early_death(int pid)
+{
+    early_deaths++;
+    TREE_FOR_EACH (struct stub, stub, &expected, by_key) {
+        if (stub->announced_pid == pid || living.length == 0)
+            stub_kill(stub);
+    }
+}
+
 void stub_release(struct space *space)
 {
     stub_kill(stub_of(space));
@@ -117,6 +128,8 @@ static bool reap(idtype_t which, uint32_t pid)
     if (stub) {
         tree_remove(&living, &stub->by_key);
         stub_put(stub);
+    } else {
+        note_early_death(ended.si_pid);
     }
     return true;
 }
@@ -255,11 +268,15 @@ int stub_fork(struct thread *parent, struct stub **child)
 {
     struct stub *stub = NULL;
     TRY(stub_expect(parent->context.space->platform, parent->slot, &stub));
+    uint64_t deaths_before = early_deaths;
     int64_t pid = thread_clone(parent, FORK_FLAGS, 0, stub->by_key.key);
     if (pid < 0) {
         stub_release(&stub->space);
         return (int)pid;
     }
+    stub->announced_pid = (int)pid;
+    if (early_deaths != deaths_before && !stub->pid && !host_child_lives((int)pid))
+        stub_kill(stub);
     *child = stub;
     return 0;
 }

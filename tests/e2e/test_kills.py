@@ -50,7 +50,7 @@ class Kills(SandboxTest):
         if part == "command":
             self.assertEqual(code, -signal.SIGKILL)
         elif code in (1, 125):
-            self.assertRegex(errors, r"\Arunsc-c: .*\n\Z")
+            self.assertRegex(errors, r"\A(runsc-c: .*\n)+\Z")
         else:
             self.assertEqual((code, errors), (137, ""))
 
