@@ -148,7 +148,10 @@ struct trap {
     int signal; /* what it resumes with if the tracer goes away */
 };
 
-/* Gives the signal that it is resumed with. A killed task stops only as it exits. */
+/*
+ * Gives the signal that it is resumed with. A killed task stops only as it exits, and not for a
+ * tracer that is killed too: tasks that trace each other would wait for ever.
+ */
 static int stop_for_tracer(struct task *task, struct trap trap)
 {
     struct tracing *tracing = &task->tracing;
@@ -156,7 +159,7 @@ static int stop_for_tracer(struct task *task, struct trap trap)
         tracing_expose_memory(task);
     if (!tracing->tracer)
         return trap.signal;
-    if (task->killed && trap.report >> 8 != PTRACE_EVENT_EXIT)
+    if (task->killed && (trap.report >> 8 != PTRACE_EVENT_EXIT || tracing->tracer->killed))
         return 0;
 
     tracing->trap_pending = tracing->listening = false;
