@@ -5,14 +5,14 @@ import subprocess
 from pathlib import Path
 
 from e2e.case import ID, WAIT_FOREVER, descendants_of
-from e2e.test_rootless import OWN_ID, USER, Users
+from e2e.test_rootless import AS_USER, OWN_ID, USER, Users
 
 MEBIBYTE = 1 << 20
 CGROUPS = Path("/sys/fs/cgroup")
 
 
-def systemctl(*arguments):
-    return subprocess.check_output(["systemctl", *arguments], text=True)
+def output_of(*command):
+    return subprocess.check_output(command, text=True)
 
 
 class Limits:
@@ -118,20 +118,20 @@ class Systemd(Limits, Users):
     path = "pods-one.slice:test:box"
     folder = CGROUPS / "pods.slice/pods-one.slice/test-box.scope"
     options = ("--systemd-cgroup",)
-    manager = ()
+    systemctl = ["systemctl"]
 
     def setUp(self):
         super().setUp()
-        systemctl("start", "dbus.service")
+        output_of("systemctl", "start", "dbus.service")
 
     def reload(self):
-        systemctl(*self.manager, "daemon-reload")
-        systemctl(*self.manager, "set-property", "--runtime", "test-box.scope", "MemoryLow=0")
+        output_of(*self.systemctl, "daemon-reload")
+        output_of(*self.systemctl, "set-property", "--runtime", "test-box.scope", "MemoryLow=0")
 
     def delete(self):
-        self.assertIn("test-box.scope", systemctl(*self.manager, "list-units", "--all", "*.scope"))
+        self.assertIn("test-box.scope", output_of(*self.systemctl, "list-units", "--all", "*.scope"))
         super().delete()
-        self.assertNotIn("test-box.scope", systemctl(*self.manager, "list-units", "--all", "*.scope"))
+        self.assertNotIn("test-box.scope", output_of(*self.systemctl, "list-units", "--all", "*.scope"))
 
     def test_a_name_is_free_after_a_run_and_cannot_be_taken_during_one(self):
         no_bus = {f"DBUS_{kind}_BUS_ADDRESS": "unix:path=/absent" for kind in ("SYSTEM", "SESSION")}
@@ -153,11 +153,11 @@ class Systemd(Limits, Users):
 class UsersSystemd(Systemd):
     path = ":test:box"
     folder = CGROUPS / f"user.slice/user-{USER}.slice/user@{USER}.service/user.slice/test-box.scope"
-    manager = ("--user", "--machine=tester@")
+    systemctl = [*AS_USER, "env", f"XDG_RUNTIME_DIR=/run/user/{USER}", "systemctl", "--user"]
 
     def setUp(self):
         super().setUp()
-        systemctl("start", f"user@{USER}.service")
+        output_of("systemctl", "start", f"user@{USER}.service")
         self.map_ids(OWN_ID)
         self.become_user("env", f"XDG_RUNTIME_DIR=/run/user/{USER}")
 
