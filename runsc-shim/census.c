@@ -13,6 +13,7 @@ enum { PROC_FILE_MAX = 64 * 1024 * 1024, DECIMAL = 10 };
 
 struct stub {
     pid_t host_pid;
+    pid_t parent;
     uint32_t jail_pid;
     uint64_t size; /* of its address space */
 };
@@ -67,13 +68,12 @@ static uint64_t last_number(const struct text *status, const char *label)
     return number;
 }
 
-static struct stub describe_stub(pid_t pid)
+static struct stub describe_stub(pid_t pid, int folder)
 {
-    char path[32];
-    (void)snprintf(path, sizeof(path), "/proc/%d/status", pid);
     SCOPED_TEXT(status);
-    read_whole_file(AT_FDCWD, path, PROC_FILE_MAX, &status);
-    return (struct stub){pid, (uint32_t)last_number(&status, "\nNSpid:"),
+    read_whole_file(folder, "status", PROC_FILE_MAX, &status);
+    return (struct stub){pid, (pid_t)last_number(&status, "\nPPid:"),
+                         (uint32_t)last_number(&status, "\nNSpid:"),
                          last_number(&status, "\nVmSize:")};
 }
 
@@ -92,8 +92,11 @@ static size_t find_stubs(struct host_process sentry, struct stub **stubs)
     *stubs = must_allocate(children.length / 2 + 1, sizeof(**stubs));
     size_t count = 0;
     char *rest = children.length ? children.data : "";
-    for (long pid = strtol(rest, &rest, DECIMAL); pid > 0; pid = strtol(rest, &rest, DECIMAL))
-        (*stubs)[count++] = describe_stub((pid_t)pid);
+    for (long pid = strtol(rest, &rest, DECIMAL); pid > 0; pid = strtol(rest, &rest, DECIMAL)) {
+        SCOPED_FD folder = host_process_folder((pid_t)pid);
+        (*stubs)[count] = describe_stub((pid_t)pid, folder);
+        count += (*stubs)[count].parent == sentry.pid; /* or its pid has been given to another */
+    }
     return count;
 }
 
@@ -112,12 +115,15 @@ void census_add_host_pids(const struct container *container, cJSON *pids)
     }
 }
 
-pid_t census_find_stub(struct host_process sentry, uint32_t jail_pid)
+pid_t census_open_stub(struct host_process sentry, uint32_t jail_pid, int *folder)
 {
     AUTO_FREE struct stub *stubs = NULL;
     for (size_t index = find_stubs(sentry, &stubs); index-- > 0;) {
-        if (stubs[index].jail_pid == jail_pid)
-            return stubs[index].host_pid;
+        if (stubs[index].jail_pid != jail_pid)
+            continue;
+        *folder = host_process_folder(stubs[index].host_pid);
+        struct stub opened = describe_stub(stubs[index].host_pid, *folder);
+        return opened.parent == sentry.pid ? opened.host_pid : 0;
     }
     return 0;
 }

@@ -19,5 +19,9 @@ bool census_take(struct census *census, const struct container *container);
 /* Appends the host's pid of each guest process to an array. Each is a child of the Sentry. */
 void census_add_host_pids(const struct container *container, cJSON *pids);
 
-/* The host's pid of the Sentry's child that has `jail_pid` in the jail, or zero. */
-pid_t census_find_stub(struct host_process sentry, uint32_t jail_pid);
+/*
+ * The host's pid of the Sentry's child that has `jail_pid` in the jail, or zero. The Sentry can
+ * free that pid at any moment, so act through `folder`, the child's in /proc, wherever that is
+ * possible.
+ */
+pid_t census_open_stub(struct host_process sentry, uint32_t jail_pid, int *folder);

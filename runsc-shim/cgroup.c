@@ -23,8 +23,7 @@ enum {
     CONTROL_FILE_MAX = 65536,
     RETRY_MICROSECONDS = 2000,
     FREEZE_TRIES = 5000,
-    FREEZE_TRIES_BEFORE_THAW = 20,
-    REMOVE_TRIES = 50
+    FREEZE_TRIES_BEFORE_THAW = 20
 };
 
 static int add_folder(struct cgroup *cgroup, const char *controller, const char *path)
@@ -283,11 +282,11 @@ int cgroup_add(const struct cgroup *cgroup, pid_t pid)
     return 0;
 }
 
-void cgroup_remove(const struct cgroup *cgroup)
+void cgroup_remove(const struct cgroup *cgroup, int milliseconds)
 {
-    int tries = 0;
+    int tries = milliseconds * 1000 / RETRY_MICROSECONDS;
     for (size_t index = 0; index < cgroup->count; index++) {
-        while (rmdir(cgroup->folders[index].path) < 0 && errno == EBUSY && tries++ < REMOVE_TRIES)
+        while (rmdir(cgroup->folders[index].path) < 0 && errno == EBUSY && tries-- > 0)
             usleep(RETRY_MICROSECONDS);
     }
 }

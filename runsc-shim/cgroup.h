@@ -42,8 +42,8 @@ int cgroup_join(const struct cgroup *cgroup);
 /* The same for another process of one thread. */
 int cgroup_add(const struct cgroup *cgroup, pid_t pid);
 
-/* Leaves a folder that holds someone else's processes. */
-void cgroup_remove(const struct cgroup *cgroup);
+/* Leaves a folder that still holds processes after that long. */
+void cgroup_remove(const struct cgroup *cgroup, int milliseconds);
 
 bool cgroup_is_unified(const struct cgroup *cgroup);
 

@@ -74,9 +74,14 @@ static enum status parse_status(struct json value)
     return STOPPED;
 }
 
+bool container_has_entry(const struct container *container, const char *name)
+{
+    return faccessat(container->directory, name, F_OK, 0) == 0;
+}
+
 static int load(struct container *container)
 {
-    if (faccessat(container->directory, STATE_FILE, F_OK, 0) < 0)
+    if (!container_has_entry(container, STATE_FILE))
         return fail_as_missing(container->id);
     char name[PATH_MAX];
     (void)snprintf(name, sizeof(name), "%s/%s/" STATE_FILE, container->root, container->id);

@@ -60,6 +60,9 @@ void container_unlock(struct container *container);
 
 int container_save(struct container *container);
 
+/* Whether its folder has that name. */
+bool container_has_entry(const struct container *container, const char *name);
+
 /* Removes the folder. It must be locked, and its processes gone. */
 int container_forget(struct container *container);
 

@@ -43,6 +43,13 @@ int host_process_open(struct host_process process)
     return handle >= 0 && host_process_is_alive(process) ? take_fd(&handle) : -1;
 }
 
+int host_process_folder(pid_t pid)
+{
+    char path[32];
+    (void)snprintf(path, sizeof(path), "/proc/%d", pid);
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 int host_process_signal(struct host_process process, int signal)
 {
     SCOPED_FD handle = host_process_open(process);

@@ -18,6 +18,9 @@ bool host_process_is_alive(struct host_process process);
 /* Gives a pidfd, or -1 if it has ended. */
 int host_process_open(struct host_process process);
 
+/* Its folder in /proc, which never stands for a later process of that pid; or -1. */
+int host_process_folder(pid_t pid);
+
 /* Does nothing to a process that has ended. */
 int host_process_signal(struct host_process process, int signal);
 

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 
 #include "runsc-shim/census.h"
 #include "runsc-shim/connection.h"
 #include "runsc-shim/failure.h"
+#include "runsc-shim/oom_score.h"
 
 enum { KILL_PATIENCE_SECONDS = 3 };
 
@@ -23,27 +23,18 @@ static int64_t request_place(int link, uint32_t shares, int network)
     return read_u32(&result);
 }
 
-static int set_oom_score(pid_t zygote, int score)
-{
-    char path[48];
-    char digits[16];
-    (void)snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", zygote);
-    (void)snprintf(digits, sizeof(digits), "%d", score);
-    int result = write_existing_file(AT_FDCWD, path, digits);
-    return result < 0 ? fail_with(-result, "cannot set process.oomScoreAdj") : 0;
-}
-
 /* The Sentry only chooses among its own children. */
 int member_join(const struct pod *pod, const struct container *container, int network,
                 int oom_score)
 {
     SCOPED_FD link = TRY(container_connect(&pod->peer));
     uint32_t named = (uint32_t)TRY(request_place(link, pod->shares, network));
-    pid_t zygote = census_find_stub(pod->peer.sentry, named);
+    SCOPED_FD folder = -1;
+    pid_t zygote = census_open_stub(pod->peer.sentry, named, &folder);
     if (!zygote)
         return fail("the sandbox of container %s made no stub for this one", pod->peer_id);
     TRY(cgroup_add(&container->cgroup, zygote));
-    TRY(set_oom_score(zygote, oom_score));
+    TRY(oom_score_set(folder, oom_score));
     return take_fd(&link);
 }
 

@@ -69,6 +69,7 @@ command_sources = files(
   'policy/keeper_process.c',
   'policy/limits.c',
   'policy/load.c',
+  'policy/pod_policy.c',
   'policy/resolvers.c',
   'review/apply.c',
   'review/changes.c',

@@ -24,6 +24,13 @@ static int read_score(int file)
     return read(file, digits, sizeof(digits) - 1) > 0 ? (int)strtol(digits, NULL, DECIMAL) : 0;
 }
 
+int oom_score_set(int folder, int score)
+{
+    SCOPED_FD file = openat(folder, "oom_score_adj", O_WRONLY | O_CLOEXEC);
+    int result = file < 0 ? -errno : write_score(file, score);
+    return result < 0 ? fail_with(-result, "cannot set process.oomScoreAdj") : 0;
+}
+
 int oom_scores_begin(struct oom_scores *scores, const struct config *config, bool has_cgroup)
 {
     *scores = (struct oom_scores){.own_file = -1, .sentry_file = -1};

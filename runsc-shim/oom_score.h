@@ -14,6 +14,9 @@ struct oom_scores {
     int own_file, sentry_file; /* open only while the two scores differ */
 };
 
+/* For the process that has this folder in /proc. */
+int oom_score_set(int folder, int score);
+
 /* In the stand-in, in this order: while it has the caller's privileges, */
 int oom_scores_begin(struct oom_scores *scores, const struct config *config, bool has_cgroup);
 

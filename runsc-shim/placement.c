@@ -8,6 +8,9 @@
 #include "runsc-shim/systemd/scope.h"
 #include "runsc-shim/user_namespace.h"
 
+/* A member's last stubs go only when the Sentry has seen its stand-in go. */
+enum { EMPTYING_MILLISECONDS = 100, MEMBER_EMPTYING_MILLISECONDS = 5000 };
+
 static bool wants_cgroup(const struct config *config)
 {
     return config->cgroup_path[0] || config->resources.needs_cgroup;
@@ -98,5 +101,6 @@ void placement_remove(const struct container *container)
 {
     if (scope_stop(&container->cgroup) < 0)
         failure_warn();
-    cgroup_remove(&container->cgroup);
+    cgroup_remove(&container->cgroup,
+                  container->is_member ? MEMBER_EMPTYING_MILLISECONDS : EMPTYING_MILLISECONDS);
 }

@@ -9,8 +9,7 @@
 #include <unistd.h>
 
 #include "runsc-shim/failure.h"
-
-#define NO_NETWORK "none"
+#include "runsc-shim/policy/pod_policy.h"
 
 enum { SENTRY_SHARES_MIN = 1024, SHARES_MAX = 262144, DECIMAL = 10 };
 
@@ -46,71 +45,75 @@ struct wish {
     const char *path;
 };
 
-static bool is_in_namespace(const struct container *container, const void *argument)
+static bool is_named_by(const struct container *container, const void *argument)
 {
     const struct wish *wish = argument;
     char path[PATH_MAX];
     (void)snprintf(path, sizeof(path), "/proc/%d/ns/%s", container->stand_in.pid, wish->kind);
-    /* Every stand-in is in its caller's pid namespace, so only the path itself tells them apart. */
-    if (strcmp(wish->kind, "pid") == 0)
-        return strcmp(path, wish->path) == 0;
+    return strcmp(path, wish->path) == 0;
+}
+
+static bool has_namespace(pid_t pid, const struct wish *wish)
+{
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof(path), "/proc/%d/ns/%s", pid, wish->kind);
     struct stat ours, theirs;
     return stat(wish->path, &ours) == 0 && stat(path, &theirs) == 0 &&
            ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-static void close_peer(struct pod *pod)
+static bool is_in_namespace(const struct container *container, const void *argument)
 {
-    container_close(&pod->peer);
-    pod->peer = (struct container){.directory = -1};
+    return has_namespace(container->stand_in.pid, argument);
+}
+
+static int reopen(struct container *container, struct span own_id, const char *root, const char *id)
+{
+    container_close(container);
+    *container = (struct container){.directory = -1};
+    span_copy_string(own_id, bytes_of_string(id));
+    return container_open(container, root, (const char *)own_id.data);
 }
 
 typedef bool container_test(const struct container *container, const void *argument);
 
-static bool open_if_passes(struct pod *pod, const char *root, const char *id, container_test *test,
-                           const void *argument)
-{
-    close_peer(pod);
-    if (!container_exists(root, id))
-        return false;
-    span_copy_string(SPAN_OF(pod->peer_id), bytes_of_string(id));
-    if (container_open(&pod->peer, root, pod->peer_id) < 0) {
-        failure_forget();
-        return false;
-    }
-    return pod->peer.status != STOPPED && pod->peer.status != CREATING &&
-           test(&pod->peer, argument);
-}
-
-/* Leaves the first container that has a sandbox and passes the test open as the peer. */
-static bool search(struct pod *pod, const char *root, container_test *test, const void *argument)
+/* Leaves the first container that has a sandbox and passes the test open in `found`. */
+static bool search(struct container *found, struct span id, const char *root, container_test *test,
+                   const void *argument)
 {
     DIR *folder = opendir(root);
-    bool found = false;
-    for (struct dirent *entry = NULL; folder && !found && (entry = readdir(folder));)
-        found = open_if_passes(pod, root, entry->d_name, test, argument);
+    bool passes = false;
+    for (struct dirent *entry = NULL; folder && !passes && (entry = readdir(folder));) {
+        if (!container_exists(root, entry->d_name))
+            continue;
+        if (reopen(found, id, root, entry->d_name) < 0)
+            failure_forget();
+        else
+            passes = found->status != STOPPED && found->status != CREATING && test(found, argument);
+    }
     if (folder)
         closedir(folder);
-    return found;
+    return passes;
 }
 
+/*
+ * Strangers meet in the caller's namespaces, and every stand-in is in its pid namespace. There only
+ * the path itself says which container is meant.
+ */
 static bool find_owner(struct pod *pod, const char *root, const char *kind, const char *path)
 {
-    return path && search(pod, root, is_in_namespace, &(struct wish){kind, path});
+    const struct wish wish = {kind, path};
+    if (!path)
+        return false;
+    return search(&pod->peer, SPAN_OF(pod->peer_id), root, is_named_by, &wish) ||
+           (strcmp(kind, "pid") != 0 && !has_namespace(getpid(), &wish) &&
+            search(&pod->peer, SPAN_OF(pod->peer_id), root, is_in_namespace, &wish));
 }
 
 static int refuse_path(const char *kind, const char *path, const char *advice)
 {
     return fail("cannot join the %s namespace %s: it is not that of a running runsc-c container%s",
                 kind, path, advice);
-}
-
-static int open_named_pod(struct pod *pod, const char *root, const char *id)
-{
-    close_peer(pod);
-    span_copy_string(SPAN_OF(pod->peer_id), bytes_of_string(id));
-    TRY(container_open(&pod->peer, root, pod->peer_id));
-    return 1;
 }
 
 /* Gives whether there is one. */
@@ -126,7 +129,7 @@ static int find_peer(struct pod *pod, const char *root, const struct config *con
     if (paths->pid && (!is_named || strncmp(paths->pid, "/proc/", strlen("/proc/")) == 0))
         return refuse_path("pid", paths->pid, "");
     if (is_named)
-        return open_named_pod(pod, root, pod_id);
+        return reopen(&pod->peer, SPAN_OF(pod->peer_id), root, pod_id) ?: 1;
     if (has_type(config->annotations, "sandbox"))
         return 0;
     if (find_owner(pod, root, "ipc", paths->ipc))
@@ -163,40 +166,24 @@ static int choose_shares(struct pod *pod, const struct config *config)
     return 0;
 }
 
-/* Annotations only add layers, so a name that begins with another's is at least as strict. */
-static void name_policy(struct text *name, const struct settings *settings, struct json annotations)
+static bool has_sentry_of(const struct container *container, const struct container *other)
 {
-    const char *chosen = json_string(json_member(annotations, "runsc-c.policy"), "");
-    const char *narrowing = json_string(json_member(annotations, "runsc-c.policy.narrow"), "");
-    bool is_annotated = chosen[0] || narrowing[0];
-    if (settings->no_network) {
-        text_printf(name, NO_NETWORK);
-    } else if (settings->policy || is_annotated) {
-        text_printf(name, "policy %s\n", settings->policy ?: "");
-        if (is_annotated)
-            text_printf(name, "%s\n%s\n", chosen, narrowing);
-    }
+    return container->sentry.pid == other->sentry.pid &&
+           container->sentry.start_time == other->sentry.start_time;
 }
 
-/* A Sentry that has fallen can use every link that it holds, so a sandbox has one policy. */
-static int adopt_policy(struct pod *pod)
+static bool started_sandbox_of(const struct container *container, const void *member)
 {
-    const char *own = pod->policy.length ? pod->policy.data : "";
-    const char *peers = pod->peer.policy;
-    if (!(pod->shares & CONTROL_SHARE_NETWORK)) {
-        bool is_guarded = peers[0] || faccessat(pod->peer.directory, POLICY_SOCKET, F_OK, 0) == 0;
-        if (strcmp(own, NO_NETWORK) == 0 || !(own[0] || is_guarded))
-            return 0;
-        return fail("with a network policy or audit log, a container that joins the sandbox of "
-                    "container %s must share its network too",
-                    pod->peer_id);
-    }
-    if (strncmp(own, peers, strlen(own)) != 0)
-        return fail("this container's network policy is not that of container %s, whose sandbox "
-                    "and network it would share",
-                    pod->peer_id);
-    text_free(&pod->policy);
-    text_printf(&pod->policy, "%s", peers);
+    return !container->is_member && has_sentry_of(container, member);
+}
+
+static int open_first(struct pod *pod)
+{
+    const struct container *peer = &pod->peer;
+    if (!peer->is_member)
+        return reopen(&pod->first, SPAN_OF(pod->first_id), peer->root, peer->id);
+    if (!search(&pod->first, SPAN_OF(pod->first_id), peer->root, started_sandbox_of, peer))
+        return fail("cannot join the sandbox of container %s, which has ended", peer->id);
     return 0;
 }
 
@@ -204,47 +191,54 @@ int pod_find(struct pod *pod, const struct settings *settings, const struct conf
 {
     TRY(check_agreement(config->annotations, type_keys));
     TRY(check_agreement(config->annotations, pod_keys));
-    pod->is_joined = TRY(find_peer(pod, settings->root, config));
-    name_policy(&pod->policy, settings, config->annotations);
-    if (pod->is_joined) {
-        if (pod->peer.status != CREATED && pod->peer.status != RUNNING &&
-            !(pod->peer.status == PAUSED && pod->peer.is_paused_inside))
-            return fail("cannot join the sandbox of container %s, which is %s", pod->peer_id,
-                        status_name(pod->peer.status));
-        TRY(choose_shares(pod, config));
-        TRY(adopt_policy(pod));
-    }
-    return pod->policy.failed ? fail("out of memory") : 0;
+    TRY(pod_policy_name(&pod->policy, settings, config->annotations));
+    if (!TRY(find_peer(pod, settings->root, config)))
+        return 0;
+    if (pod->peer.status != CREATED && pod->peer.status != RUNNING &&
+        !(pod->peer.status == PAUSED && pod->peer.is_paused_inside))
+        return fail("cannot join the sandbox of container %s, which is %s", pod->peer_id,
+                    status_name(pod->peer.status));
+    TRY(choose_shares(pod, config));
+    /* An annotation may come from an image, so by itself it opens no sandbox. */
+    pod->is_joined = pod->shares != 0;
+    if (!pod->is_joined)
+        return 0;
+    TRY(open_first(pod));
+    return pod_policy_adopt(pod, settings, config);
 }
 
 void pod_close(struct pod *pod)
 {
-    close_peer(pod);
+    container_close(&pod->peer);
+    container_unlock(&pod->first); /* the stand-in may still have its descriptor */
+    container_close(&pod->first);
     text_free(&pod->policy);
 }
 
 struct visit {
     const struct container *first;
     member_visitor *visitor; /* NULL to stop at the first member */
+    const void *argument;
 };
 
 static bool ends_visit(const struct container *container, const void *argument)
 {
     const struct visit *visit = argument;
-    return container->is_member && container->sentry.pid == visit->first->sentry.pid &&
-           container->sentry.start_time == visit->first->sentry.start_time &&
-           (!visit->visitor || visit->visitor(visit->first, container) < 0);
+    return container->is_member && has_sentry_of(container, visit->first) &&
+           (!visit->visitor || visit->visitor(container, visit->argument) < 0);
 }
 
-int pod_visit_members(const struct container *first, member_visitor *visit)
+int pod_visit_members(const struct container *first, member_visitor *visit, const void *argument)
 {
-    SCOPED_POD(pod);
-    return search(&pod, first->root, ends_visit, &(struct visit){first, visit}) ? -1 : 0;
+    char id[NAME_MAX + 1];
+    SCOPED_CONTAINER(member);
+    struct visit each = {first, visit, argument};
+    return search(&member, SPAN_OF(id), first->root, ends_visit, &each) ? -1 : 0;
 }
 
 bool pod_has_members(const struct container *first)
 {
-    return pod_visit_members(first, NULL) < 0;
+    return pod_visit_members(first, NULL, NULL) < 0;
 }
 
 void pod_adjust_resources(struct resources *resources, struct json annotations)

@@ -11,15 +11,18 @@
 /* How a member joins. Without `is_joined`, the container gets a sandbox of its own. */
 struct pod {
     bool is_joined;
-    struct container peer; /* the container whose sandbox it enters */
-    char peer_id[NAME_MAX + 1];
-    uint32_t shares;    /* CONTROL_SHARE_ bits: what it has in common with that one */
-    struct text policy; /* names what limits its network; empty if nothing does */
+    struct container peer;  /* the container whose sandbox it enters */
+    struct container first; /* the one that started that sandbox, which may be the same */
+    char peer_id[NAME_MAX + 1], first_id[NAME_MAX + 1];
+    uint32_t shares;           /* CONTROL_SHARE_ bits: what it has in common with the peer */
+    struct text policy;        /* names what limits its network; empty if nothing does */
+    uint64_t disk_write_bytes; /* the sandbox's quota for each container, or zero */
 };
 
 void pod_close(struct pod *pod);
-#define SCOPED_POD(name) \
-    __attribute__((cleanup(pod_close))) struct pod name = {.peer.directory = -1}
+#define SCOPED_POD(name)                                                         \
+    __attribute__((cleanup(pod_close))) struct pod name = {.peer.directory = -1, \
+                                                           .first.directory = -1}
 
 /* Fills in `pod`, even for a container that joins none. Fails if it asks to share what it cannot.
  */
@@ -29,8 +32,8 @@ int pod_find(struct pod *pod, const struct settings *settings, const struct conf
 bool pod_has_members(const struct container *first);
 
 /* Calls `visit` for each of them, up to its first failure. */
-typedef int member_visitor(const struct container *first, const struct container *member);
-int pod_visit_members(const struct container *first, member_visitor *visit);
+typedef int member_visitor(const struct container *member, const void *argument);
+int pod_visit_members(const struct container *first, member_visitor *visit, const void *argument);
 
 /* The first container of a pod has the Sentry in its cgroup, so it needs more than it asks for. */
 void pod_adjust_resources(struct resources *resources, struct json annotations);

@@ -308,6 +308,7 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
     /* A shared network has its Gofer and its keeper already. */
     struct settings own = *settings;
     own.no_network |= (pod->shares & CONTROL_SHARE_NETWORK) != 0;
+    own.limits.disk_write_bytes = pod->disk_write_bytes ?: own.limits.disk_write_bytes;
     struct sandbox sandbox = {.settings = &own,
                               .pod = pod,
                               .stubs.processes = -1,

@@ -175,10 +175,13 @@ int user_namespace_enter(const struct config *config)
     jail_drop_groups();
     int parting_signal = 0;
     prctl(PR_GET_PDEATHSIG, &parting_signal);
+    /* Another user may own it, and could then trace a process that is still root outside. */
+    bool must_hide = config->users.path && geteuid() == 0;
+    prctl(PR_SET_DUMPABLE, !must_hide);
     if (setns(handle, CLONE_NEWUSER) < 0)
         return fail_errno("cannot join the user namespace %s", config->users.path ?: "");
     prctl(PR_SET_PDEATHSIG, parting_signal);
-    prctl(PR_SET_DUMPABLE, 1);
+    prctl(PR_SET_DUMPABLE, !must_hide);
     if (unshare(CLONE_NEWNS) < 0)
         return fail_errno("cannot use the user namespace (runsc-c check says why)");
     return 0;

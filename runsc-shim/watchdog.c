@@ -10,6 +10,7 @@
 
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
+#include "runsc-shim/host_process.h"
 
 enum { MILLI = 1000, COUNT_INTERVAL_MIN = 100, PROC_FILE_MAX = 64 * 1024 * 1024, DECIMAL = 10 };
 
@@ -81,9 +82,7 @@ int watchdog_prepare(struct watchdog *watchdog, const struct run_limits *limits,
     *watchdog = (struct watchdog){.limits = *limits, .sentry = -1, .gofer = gofer};
     if (!limits->cpu_milliseconds)
         return 0;
-    char path[32];
-    (void)snprintf(path, sizeof(path), "/proc/%d", sentry);
-    watchdog->sentry = open(path, O_PATH | O_CLOEXEC);
+    watchdog->sentry = host_process_folder(sentry);
     if (watchdog->sentry < 0 || time_used(watchdog) < 0)
         return fail("cannot keep limits.cpu_seconds: the host needs CONFIG_PROC_CHILDREN");
     watchdog->processors = sysconf(_SC_NPROCESSORS_CONF);

@@ -100,17 +100,31 @@ static void set_member(struct daemon_file *file, size_t object, const char *name
 }
 
 /* The settings may hold passwords, so a copy is no more open than they are. */
+static int fill_draft(const struct daemon_file *file, int draft, const struct text *content)
+{
+    TRY(write_all(draft, text_bytes(content)));
+    if (file->exists && fchown(draft, file->status.st_uid, file->status.st_gid) < 0)
+        return -errno;
+    mode_t mode = file->exists ? file->status.st_mode & ACCESSPERMS : 0644;
+    return fchmod(draft, mode) < 0 || fsync(draft) < 0 ? -errno : 0;
+}
+
+/* Unlike replace_file, it outlasts a power cut and takes no name that a person may have used. */
 static int write_like_original(const struct daemon_file *file, const char *path,
                                const struct text *content)
 {
-    mode_t mask = umask(file->exists ? 077 : 022);
-    int result = replace_file(AT_FDCWD, path, content->data ?: "");
-    umask(mask);
-    if (result == 0 && file->exists &&
-        (chown(path, file->status.st_uid, file->status.st_gid) < 0 ||
-         chmod(path, file->status.st_mode & ACCESSPERMS) < 0))
-        return fail_errno("cannot give %s the owner and mode that it had", path);
-    return result;
+    char name[PATH_MAX + 64];
+    (void)snprintf(name, sizeof(name), "%s.XXXXXX", path);
+    SCOPED_FD draft = mkostemp(name, O_CLOEXEC);
+    if (draft < 0)
+        return fail_errno("cannot write %s", path);
+    int result = fill_draft(file, draft, content);
+    if (result == 0 && rename(name, path) < 0)
+        result = -errno;
+    if (result == 0)
+        return 0;
+    unlink(name);
+    return fail_with(-result, "cannot write %s", path);
 }
 
 static int back_up(const struct daemon_file *file)

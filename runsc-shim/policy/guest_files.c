@@ -46,9 +46,7 @@ static bool is_trust_variable(const char *entry)
 
 static const char **with_variables(const char *const *environment)
 {
-    size_t count = 0;
-    while (environment[count])
-        count++;
+    size_t count = strings_count(environment);
     const char **changed = must_allocate(count + ARRAY_LENGTH(variables) + 1, sizeof(*changed));
     for (count = 0; *environment; environment++) {
         if (!is_trust_variable(*environment))
@@ -61,7 +59,7 @@ static const char **with_variables(const char *const *environment)
 
 void trust_set_environment(struct process_config *process, const struct container *container)
 {
-    if (faccessat(container->directory, TRUST_FILE, F_OK, 0) < 0)
+    if (!container_has_entry(container, TRUST_FILE))
         return;
     AUTO_FREE const char **old = process->environment;
     process->environment = with_variables(old);
@@ -158,7 +156,7 @@ int trust_inherit(struct config *config, const struct container *member,
 int trust_pass_on(const struct container *peer, const struct container *member)
 {
     SCOPED_TEXT(authority);
-    if (faccessat(member->directory, TRUST_FILE, F_OK, 0) == 0 || !add_authority(peer, &authority))
+    if (container_has_entry(member, TRUST_FILE) || !add_authority(peer, &authority))
         return 0;
     SCOPED_CONFIG(config);
     TRY(config_load(&config, member->bundle));

@@ -5,10 +5,10 @@
 
 #include "runsc-shim/connection.h"
 #include "runsc-shim/failure.h"
-#include "runsc-shim/pod.h"
 #include "runsc-shim/policy/guest_files.h"
 #include "runsc-shim/policy/keeper.h"
 #include "runsc-shim/policy/load.h"
+#include "runsc-shim/policy/pod_policy.h"
 
 /* Appends the result to `answer`, if that is not NULL. */
 static int ask(const struct container *container, int type, struct bytes body, struct text *answer)
@@ -29,11 +29,6 @@ static int ask(const struct container *container, int type, struct bytes body, s
     return answer && answer->failed ? fail("out of memory") : 0;
 }
 
-static bool has_entry(const struct container *container, const char *name)
-{
-    return faccessat(container->directory, name, F_OK, 0) == 0;
-}
-
 static int tell_resolvers(const struct container *container)
 {
     return ask(container, KEEPER_STARTING, bytes_of_string(container->resolvers.chosen.text), NULL);
@@ -42,13 +37,13 @@ static int tell_resolvers(const struct container *container)
 int keeper_tell_starting(struct container *container)
 {
     resolvers_choose(&container->resolvers);
-    return has_entry(container, POLICY_SOCKET) ? tell_resolvers(container) : 0;
+    return container_has_entry(container, POLICY_SOCKET) ? tell_resolvers(container) : 0;
 }
 
 static int ensure_trust(const struct container *container, struct bytes layer)
 {
     OWNED(policy) policy = policy_decode(layer);
-    if (!policy || !policy_intercepts(policy) || has_entry(container, TRUST_FILE))
+    if (!policy || !policy_intercepts(policy) || container_has_entry(container, TRUST_FILE))
         return 0;
     TRY(secrets_check(policy, NULL));
     SCOPED_TEXT(trusted);
@@ -56,14 +51,9 @@ static int ensure_trust(const struct container *container, struct bytes layer)
     return trust_install(container, trusted.data ?: "");
 }
 
-/* The Sentry could reach out by that network, whatever the policy of the first said. */
-static int refuse_other_network(const struct container *first, const struct container *member)
+static int pass_trust_on(const struct container *member, const void *first)
 {
-    if (!has_entry(member, IDLE_POLICY_SOCKET) && !has_entry(member, POLICY_SOCKET))
-        return 0;
-    return fail("cannot set the policy of container %s while container %s is in its sandbox with "
-                "another network",
-                first->id, member->id);
+    return trust_pass_on(first, member);
 }
 
 int keeper_set_policy(const struct container *container, const char *path, struct bytes layer)
@@ -74,24 +64,24 @@ int keeper_set_policy(const struct container *container, const char *path, struc
         return fail("container %s is in another's sandbox: set the policy of the pod's first "
                     "container, which holds for all",
                     container->id);
-    TRY(pod_visit_members(container, refuse_other_network));
+    TRY(pod_policy_check_members(container, absolute, layer));
     if (renameat(container->directory, IDLE_POLICY_SOCKET, container->directory, POLICY_SOCKET) <
             0 &&
-        !has_entry(container, POLICY_SOCKET))
+        !container_has_entry(container, POLICY_SOCKET))
         return fail("container %s has no network of its own, or was started by an older runsc-c",
                     container->id);
     if (container->resolvers.inode)
         TRY(tell_resolvers(container));
     TRY(ask(container, KEEPER_CHECK_FILE, bytes_of_string(absolute), NULL));
     TRY(ensure_trust(container, layer));
-    TRY(pod_visit_members(container, trust_pass_on));
+    TRY(pod_visit_members(container, pass_trust_on, container));
     return ask(container, KEEPER_SET, layer, NULL);
 }
 
 int keeper_get_policy(const struct container *container, struct text *encoded,
                       struct run_limits *limits)
 {
-    if (!has_entry(container, POLICY_SOCKET))
+    if (!container_has_entry(container, POLICY_SOCKET))
         return 0;
     SCOPED_TEXT(answer);
     TRY(ask(container, KEEPER_GET, (struct bytes){0}, &answer));

@@ -70,7 +70,7 @@ static int get_lock(struct task *task, struct file *file, bool owned_by_file, ua
     TRY(COPY_IN(lock, address));
     if (lock.type != F_RDLCK && lock.type != F_WRLCK)
         return -EINVAL;
-    struct lock_request request = {0};
+    struct lock_request request = {.view = task->kernel->ids};
     TRY(decode_lock(task, file, owned_by_file, &lock, &request));
     TRY(lock_test(file, owned_by_file ? (void *)file : task->fds, &request));
     lock.type = (int16_t)request.type;
@@ -88,7 +88,7 @@ static int set_lock(struct task *task, struct file *file, int fd, uint32_t comma
     bool owned_by_file = command == F_OFD_SETLK || command == F_OFD_SETLKW;
     struct linux_flock lock;
     TRY(COPY_IN(lock, address));
-    struct lock_request request = {0};
+    struct lock_request request = {.view = task->kernel->ids};
     TRY(decode_lock(task, file, owned_by_file, &lock, &request));
     if ((lock.type == F_RDLCK && !file->readable) || (lock.type == F_WRLCK && !file->writable))
         return -EBADF;
@@ -180,8 +180,11 @@ int64_t sys_flock(struct task *task, int fd, uint32_t operation)
     OWNED(file) file = fdtable_get(task->fds, fd);
     if (!file || (kind != LOCK_UN && !file->readable && !file->writable))
         return -EBADF;
-    struct lock_request request = {
-        .whole_file = true, .type = F_UNLCK, .last = LOCK_TO_END, .pid = task->process->pid};
+    struct lock_request request = {.whole_file = true,
+                                   .type = F_UNLCK,
+                                   .last = LOCK_TO_END,
+                                   .pid = task->process->pid,
+                                   .view = task->kernel->ids};
     if (kind != LOCK_UN)
         request.type = kind == LOCK_SH ? F_RDLCK : F_WRLCK;
     return lock_set(file, file, &request, !(operation & LOCK_NB));

@@ -151,7 +151,7 @@ int64_t sys_pidfd_send_signal(struct task *task, int fd, int signal, uaddr from,
 
     struct task *target = NULL;
     TRY(find_signal_target(file, &target));
-    if (info.signal != signal)
+    if (target->kernel->ids != task->kernel->ids || info.signal != signal)
         return -EINVAL;
     if (given && is_forged(task, scope == TO_GROUP ? 0 : target->tid, &info))
         return -EPERM;

@@ -279,7 +279,9 @@ int lock_test(struct file *file, const void *owner, struct lock_request *request
     const struct inode_locks *locks = holder_of(file)->locks;
     const struct held_lock *conflict = locks ? find_conflict(locks, owner, request) : NULL;
     if (conflict) {
+        bool is_stranger = conflict->extent.view != request->view && conflict->extent.pid > 0;
         *request = conflict->extent;
+        request->pid = is_stranger ? 0 : request->pid;
         return 0;
     }
     if (!file->ops->host_lock) {
@@ -315,11 +317,13 @@ static void describe_lock(const struct inode *inode, const struct lock_request *
         text_printf(text, "%ld\n", lock->last);
 }
 
-void locks_describe(const struct vfs *vfs, struct text *text)
+void locks_describe(const struct vfs *vfs, const void *view, struct text *text)
 {
     size_t count = 0;
     LIST_FOR_EACH (struct inode_locks, locks, &vfs->locked_inodes, link) {
         LIST_FOR_EACH (struct held_lock, lock, &locks->held, link) {
+            if (lock->extent.view != view)
+                continue;
             text_printf(text, "%zu: ", ++count);
             describe_lock(locks->inode, &lock->extent, text);
         }

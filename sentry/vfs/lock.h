@@ -17,7 +17,8 @@ struct lock_request {
     bool test;       /* set nothing: describe a conflicting lock here, or set `type` to F_UNLCK */
     int type;        /* F_RDLCK, F_WRLCK or F_UNLCK */
     int64_t first, last;
-    int pid; /* shown to others; -1 for a lock that a file owns */
+    int pid;          /* shown to others; -1 for a lock that a file owns */
+    const void *view; /* stands for the processes among which that pid has a meaning */
 };
 
 /* `owner` is the descriptor table for a POSIX lock, and the file for the others. May block. */
@@ -27,5 +28,5 @@ int lock_test(struct file *file, const void *owner, struct lock_request *request
 /* Drops every lock that `owner` has on the file's inode. May block. */
 void lock_drop_all(struct file *file, const void *owner);
 
-/* Appends /proc/locks. */
-void locks_describe(const struct vfs *vfs, struct text *text);
+/* Appends /proc/locks, with the locks of one view. */
+void locks_describe(const struct vfs *vfs, const void *view, struct text *text);

@@ -39,6 +39,13 @@ class Install(SandboxTest):
         self.assertEqual(self.file.with_suffix(".json.backup").read_bytes(), SETTINGS)
         self.assertEqual([path.stat().st_mode & 0o777 for path in self.file.parent.iterdir()], [0o640] * 3)
 
+    def test_a_persons_draft_is_kept(self):
+        self.write(b"{}")
+        draft = self.file.with_suffix(".json.new")
+        draft.write_bytes(SETTINGS)
+        self.change("install")
+        self.assertEqual(draft.read_bytes(), SETTINGS)
+
     def test_other_runtimes_and_arguments_stay(self):
         self.write(b'{"runtimes": {"runsc-c": {"path": "/old", "runtimeArgs": ["--debug"]}, "crun": {"path": "crun"}}}')
         self.change("install")

@@ -1,4 +1,5 @@
 """Several containers in one sandbox, made from bundles like those of a kubelet and of Docker."""
+import contextlib
 import copy
 import json
 import os
@@ -110,8 +111,10 @@ class Views(PodTest):
     def test_the_annotations_of_cri_o(self):
         self.keys = CRI_O
         self.start_pod()
-        self.start_member("web", shared=())
+        self.start_member("web", shared=("network",))
         self.assertEqual(len(children_of(self.pid_of("web"))), 1, "it has a Gofer, and no Sentry")
+        self.start_member("apart", shared=())
+        self.assertGreater(len(children_of(self.pid_of("apart"))), 1, "it shares nothing, so not the Sentry either")
         stranger = self.bundle_for("stranger", "true",
                                    change=lambda config: config["annotations"].update({CONTAINERD[1]: "web"}))
         self.refuse(stranger, *(keys[1] for keys in (CONTAINERD, CRI_O)), "disagree")
@@ -147,12 +150,31 @@ class Sharing(PodTest):
             """)), "0\n0\n0\nb'' 0\n")
         self.assertEqual(self.finish(server), 0)
 
+    def test_a_pidfd_gives_no_way_into_another_view(self):
+        server = self.start_member("server", python("""
+            listener = create_server("\\0name", family=AF_UNIX)
+            print("ready")
+            send_fds(listener.accept()[0], [b"self"], [os.pidfd_open(1)])
+            print(input())
+            """))
+        self.assertEqual(self.member_output(python("""
+            import signal
+            client = socket(AF_UNIX)
+            client.connect("\\0name")
+            try:
+                signal.pidfd_send_signal(recv_fds(client, 4, 1)[1][0], signal.SIGINT)
+            except OSError as error:
+                print(error.strerror)
+            """)), "Invalid argument\n")
+        self.assert_answers(server)
+
     def test_fifos_and_locks(self):
         holder = self.start_member("holder", """
             cd /volume; mkfifo fifo; exec 3>file 4<.; flock 3; flock 4; echo ready; cat fifo; exec 3>&- 4<&-; read line
             """)
+        self.assertEqual(self.succeed("exec", "holder", "grep", "-c", "FLOCK", "/proc/locks"), "2\n")
         self.assertEqual(self.member_output("""
-            cd /volume; exec 3>file 4<.; flock -n 3 || echo file; flock -n 4 || echo folder
+            cat /proc/locks; cd /volume; exec 3>file 4<.; flock -n 3 || echo file; flock -n 4 || echo folder
             echo through > fifo; flock 3 && flock 4 && echo taken"""), "file\nfolder\ntaken\n")
         self.assertEqual(holder.communicate(b"\n", TIMEOUT_SECONDS), (b"through\n", b""))
 
@@ -226,6 +248,18 @@ class Failures(PodTest):
         self.assertEqual(self.bundle.containers(), [ID, "bystander"])
         self.assert_answers(self.bystander)
 
+    def test_a_members_cgroup_goes_even_if_the_sentry_is_slow(self):
+        victim = self.start_member("victim")
+        folders = json.loads((self.bundle.state_root / "victim/runsc-c.json").read_text())["cgroup"].values()
+        sentry = self.host_process("sentry")
+        os.kill(sentry, signal.SIGSTOP)
+        os.kill(self.pid_of("victim"), signal.SIGKILL)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            victim.wait(0.4)
+        os.kill(sentry, signal.SIGCONT)
+        self.assertEqual(self.finish(victim), 137)
+        self.assertEqual([folder for folder in folders if os.path.exists(folder)], [])
+
     def test_a_container_that_fills_its_budget_leaves_the_others_theirs(self):
         full = self.start_member("full", "for each in /tmp /dev/shm; do cat /dev/zero > $each/zeros 2>&-; done; "
                                          "echo ready; read line",
@@ -274,6 +308,34 @@ class Policies(PodTest):
         self.assertEqual(self.succeed("exec", "early", "sh", "-c", script), authority)
         self.assertEqual(self.member_output(script), authority)
 
+    def test_no_member_can_reach_the_hosts_files(self):
+        _, roots = server_context(self.bundle.path, ["api.example"])
+        places = {name: self.bundle.path / name for name in ("secrets", "logs", "policies")}
+        for place in places.values():
+            place.mkdir()
+        token, policy = places["secrets"] / "token", places["policies"] / "policy.json"
+        token.write_text("key")
+        policy.write_text(json.dumps({"egress": {"credentials": [
+            {"host": "api.example", "header": "X-Key", "from_file": str(token)}]}}))
+        log = ("--audit-log", places["logs"] / "audit")
+        self.start_pod("--ca-bundle", roots, *log)
+
+        def mounting(name):
+            return {"change": lambda config: config["mounts"].append(bind(places[name], "/volume"))}
+        for name, words in ("secrets", "the credential"), ("policies", "the policy"):
+            member = self.start_member("early", **mounting(name))
+            self.refuse(["policy", "set", ID, policy], words, "within the guest's reach")
+            self.assert_answers(member)
+        self.succeed("policy", "set", ID, policy)
+        self.refuse(self.bundle_for("late", "true", **mounting("secrets")), "the credential")
+        self.refuse([*log, *self.bundle_for("late", "true", **mounting("logs"))], "the audit log")
+
+    def test_a_member_has_the_sandboxs_quota(self):
+        policy = self.bundle.path / "policy.json"
+        policy.write_text(json.dumps({"limits": {"disk_write_bytes": MEBIBYTE}}))
+        self.start_pod("--policy", policy)
+        self.assertIn("quota", self.member_output(f"dd if=/dev/zero of=/large bs={MEBIBYTE} count=8 2>&1; true"))
+
 
 class Paths(PodTest):
     """With no annotations, as from Docker and podman."""
@@ -314,8 +376,21 @@ class Paths(PodTest):
         self.refuse(["policy", "set", "apart", policy], "first container")
         self.refuse(["policy", "set", ID, policy], "apart", "another network")
         self.assert_answers(apart)
+        self.start_member("early")
         self.succeed("policy", "set", ID, policy)
-        self.refuse(self.bundle_for("apart", "true", shared=("ipc",)), "must share its network")
+        for peer in ID, "early":
+            self.refuse(self.bundle_for("apart", "true", shared=("pid",), peer=peer), "must share its network")
+
+    def test_the_hosts_namespace_leads_into_no_sandbox(self):
+        namespaces = self.config["linux"]["namespaces"]
+        namespaces[:] = [each for each in namespaces if each["type"] != "ipc"]
+        self.start_pod()
+
+        def joining(pid):
+            return {"shared": (), "change": lambda config: config["linux"]["namespaces"].append(
+                {"type": "ipc", "path": f"/proc/{pid}/ns/ipc"})}
+        self.refuse(self.bundle_for("stranger", "true", **joining(os.getpid())), "not that of a running")
+        self.assertEqual(self.member_output("echo in", **joining(self.pid_of(ID))), "in\n")
 
     def test_a_member_cannot_have_a_policy_of_its_own(self):
         self.start_pod()
@@ -324,4 +399,6 @@ class Paths(PodTest):
             arguments = self.bundle_for("joiner", "true", shared=shared,
                                         change=lambda config: config.update(annotations=policy))
             self.refuse(arguments, "network policy")
+            self.refuse(["--audit-log", self.bundle.path / "audit", *self.bundle_for("joiner", "true", shared=shared)],
+                        "audit log")
         self.refuse(["--network", "none", *self.bundle_for("joiner", "true")], "network policy")

@@ -229,6 +229,18 @@ class Remapped(Users):
         self.succeed("run", "second")
         self.assertEqual(owner_of(self.bundle.rootfs / "second"), (RANGE, RANGE))
 
+    def test_a_namespaces_owner_cannot_look_into_roots_stand_in(self):
+        holder = self.enterContext(subprocess.Popen([*AS_USER, "unshare", "--user", "sh", "-c", "echo; cat"],
+                                                    stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        holder.stdout.readline()
+        for name in "uid_map", "gid_map":
+            Path(f"/proc/{holder.pid}/{name}").write_text(f"0 {RANGE} 65536")
+        self.config["linux"]["namespaces"][-1]["path"] = f"/proc/{holder.pid}/ns/user"
+        self.run_in_background()
+        for pid, status in (holder.pid, 0), (self.state()["pid"], 1):
+            done = subprocess.run([*AS_USER, "readlink", f"/proc/{pid}/cwd"], stdout=subprocess.DEVNULL, check=False)
+            self.assertEqual(done.returncode, status)
+
     def test_bad_maps_are_named(self):
         for triples, words in [([], "needs \"uidMappings\""), ([(0, RANGE, 0)], "at least one id"),
                                ([(0, RANGE, 9), (8, 1000, 1)], "uidMappings[1] overlaps"),

@@ -31,7 +31,7 @@ static struct process *process_of_thread(const struct synthetic_node *directory,
 
 static int show_locks(struct synthetic_node *node, struct text *text)
 {
-    locks_describe(node->kernel->vfs, text);
+    locks_describe(node->kernel->vfs, node->kernel->ids, text);
     return 0;
 }
 
