@@ -2,6 +2,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 from e2e.case import ID, WAIT_FOREVER, descendants_of
@@ -90,12 +91,13 @@ class Limits:
             self.assertGreaterEqual(self.counter("memory.events", "oom_kill"), count)
 
         self.succeed("update", "--resources", "-", ID, input='{"cpu": {"quota": 30000, "period": 100000}}')
-        periods, used = self.counter("cpu.stat", "nr_periods"), self.counter("cpu.stat", "usage_usec")
-        spinner = self.spawn("exec", ID, "sh", "-c", "while :; do :; done")
-        self.wait_until(lambda: self.counter("cpu.stat", "nr_periods") >= periods + 20)
-        used = self.counter("cpu.stat", "usage_usec") - used
-        self.assertLess(used / (self.counter("cpu.stat", "nr_periods") - periods), 40000)
-        self.assertGreater(self.counter("cpu.stat", "nr_throttled"), 0)
+        spinner = self.spawn("exec", ID, "sh", "-c", "echo ready; while :; do :; done")
+        self.read_until(spinner.stdout.fileno(), "ready\n")
+        start, used = time.monotonic(), self.counter("cpu.stat", "usage_usec")
+        throttled = self.counter("cpu.stat", "nr_throttled")
+        self.wait_until(lambda: self.counter("cpu.stat", "nr_throttled") >= throttled + 20)
+        # A stall of the emulator counts as use, which later periods pay back.
+        self.wait_until(lambda: self.counter("cpu.stat", "usage_usec") - used < 400000 * (time.monotonic() - start))
         self.succeed("update", "--resources", "-", ID, input='{"cpu": {"quota": -1}}')
         spinner.terminate()
         self.finish(spinner)
