@@ -16,15 +16,20 @@ enum { SYMLINKS_MAX = 40, INERT = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
 #define NOTE_STEP(step, ...) (void)snprintf((char *)(step).data, (step).length, __VA_ARGS__)
 
 /* The image chooses its symlinks, so they are resolved as if `root` were the root. */
-static int open_in_root(int root, const char *path)
+static int resolve_in_root(int root, const char *path, uint64_t flags)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     int fd;
     do
         fd = FILE_CALL(SYS_openat2, root, *path ? path : "/", &how, sizeof(how));
     while (fd == -EAGAIN); /* a rename or mount anywhere on the host raced with ".." */
     return fd;
+}
+
+static int open_in_root(int root, const char *path)
+{
+    return resolve_in_root(root, path, 0);
 }
 
 struct path {
@@ -194,11 +199,34 @@ static int make_read_only(int place)
     return attach(tree, place);
 }
 
-/* The host refuses to rename a mount point. */
-static int pin(int place)
+/* The number of the export that holds a path, or -1 if the path is itself a mount point. */
+static ssize_t export_above(const struct file_gofer_config *config, const char *path)
 {
-    AUTO_CLOSE int tree = TRY(copy_tree(place, "", true, 0));
-    return attach(tree, place);
+    for (size_t number = config->mount_count; number > 0; number--) {
+        if (strcmp(path, config->mounts[number - 1].destination) == 0)
+            return -1;
+        if (is_below(path, config->mounts[number - 1].destination))
+            return (ssize_t)number;
+    }
+    return 0;
+}
+
+/*
+ * The host refuses to rename or remove a mount point, even a symlink. Pins go in before the mounts
+ * below them: a pin over an export would take the protections that were meant for the export.
+ */
+static int pin_paths(const struct file_gofer_config *config, int root, size_t export,
+                     struct span step)
+{
+    for (const char *const *path = config->pinned_paths; path && *path; path++) {
+        if (export_above(config, *path) != (ssize_t) export)
+            continue;
+        NOTE_STEP(step, "pin \"%s\"", *path);
+        AUTO_CLOSE int place = TRY(resolve_in_root(root, *path, O_NOFOLLOW));
+        AUTO_CLOSE int tree = TRY(copy_tree(place, "", true, 0));
+        TRY(attach(tree, place));
+    }
+    return 0;
 }
 
 /* A path that is missing here may be in a filesystem of the Sentry's. */
@@ -262,18 +290,19 @@ static int assemble_root(const struct file_gofer_config *config, struct span ste
 static int furnish(const struct file_gofer_config *config, int *exports, struct span step)
 {
     int root = exports[0];
+    TRY(pin_paths(config, root, 0, step));
     for (size_t index = 0; index < config->mount_count; index++) {
         const struct gofer_mount *mount = &config->mounts[index];
         NOTE_STEP(step, "make the mount point \"%s\"", mount->destination);
         exports[index + 1] = mount->source ? TRY(bind(mount, exports[index + 1], root, step)) : -1;
         if (!mount->source)
             TRY(make_mount_point(config, index, root, &exports[index + 1]));
+        TRY(pin_paths(config, root, index + 1, step));
     }
     if (config->working_directory) {
         NOTE_STEP(step, "make the working directory \"%s\"", config->working_directory);
         host_close(TRY(make_path(root, config->working_directory, S_IFDIR)));
     }
-    TRY(protect_paths(root, config->pinned_paths, pin, step));
     TRY(protect_paths(root, config->read_only_paths, make_read_only, step));
     TRY(protect_paths(root, config->masked_paths, mask, step));
     NOTE_STEP(step, "make the root read-only");

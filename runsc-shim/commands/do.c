@@ -42,8 +42,8 @@ static int run_and_report(struct plan *plan, const char *id)
     SCOPED_REVIEW(review);
     cJSON *survey = guarded_survey(&plan->view);
     int code = run_sandbox(plan, id, &review);
-    if (code >= 0)
-        guarded_report(&plan->view, survey);
+    failure_report(); /* a Sentry that says it could not start may have run all the same */
+    guarded_report(&plan->view, survey);
     cJSON_Delete(survey);
     if (code >= 0 && reports_denials)
         denials_report(&denials, &plan->settings, id);

@@ -3,7 +3,10 @@
 
 #include "runsc-shim/do/view.h"
 
-/* Makes those of each writable folder read-only, and pins the folders above them. */
+/*
+ * Makes those of each writable folder read-only. Pins the way to them, and to all else that is
+ * hidden or read-only, which the next sandbox would not find under another name.
+ */
 void guard_files(struct view *view);
 
 /* A note of each that there is now, guarded or not. Delete it with cJSON_Delete. */

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fts.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -47,7 +48,7 @@ static bool is_directory(const char *path)
     return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static bool paths_cover(const cJSON *paths, const char *path)
+bool paths_cover(const cJSON *paths, const char *path)
 {
     for (const cJSON *item = paths->child; item; item = item->next) {
         if (path_is_within(path, item->valuestring))
@@ -183,10 +184,12 @@ static int hide_private_settings(struct view *view)
                          FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     if (!walk)
         return fail_errno("cannot look for the secrets in /etc");
+    bool is_at_work = path_is_within(view->directory, "/etc") ||
+                      path_is_within(view->directory, "/usr/local/etc");
     for (FTSENT *entry; (entry = fts_read(walk));) {
         if ((entry->fts_info == FTS_F || entry->fts_info == FTS_D) &&
             !(entry->fts_statp->st_mode & S_IROTH)) {
-            if (!path_is_within(entry->fts_path, view->directory))
+            if (!is_at_work || !path_is_within(entry->fts_path, view->directory))
                 hide(view, entry->fts_path);
             fts_set(walk, entry, FTS_SKIP);
         }
@@ -195,18 +198,44 @@ static int hide_private_settings(struct view *view)
     return 0;
 }
 
+static int hide_in_home(struct view *view, const char *home)
+{
+    for (const char *const *name = home_secrets; *name; name++) {
+        char path[PATH_MAX];
+        TRY(join_path(SPAN_OF(path), home, *name));
+        if (view_access(view, path) != ACCESS_NONE)
+            hide(view, path);
+    }
+    return 0;
+}
+
+/* Under sudo, HOME is not the home that a flag names. */
+static int hide_in_homes(struct view *view)
+{
+    TRY(hide_in_home(view, view->home));
+    TRY(hide_in_home(view, "/root"));
+    bool is_any_shown = view_access(view, "/home") != ACCESS_NONE;
+    for (size_t index = 0; index < view->count; index++) {
+        const struct place *place = &view->places[index];
+        is_any_shown |= place->access != ACCESS_NONE && path_is_within(place->path, "/home") &&
+                        !path_is_within(place->path, view->home);
+    }
+    glob_t homes = {0};
+    if (is_any_shown)
+        glob("/home/*", GLOB_NOSORT, NULL, &homes);
+    for (size_t index = 0; index < homes.gl_pathc; index++)
+        hide_in_home(view, homes.gl_pathv[index]);
+    globfree(&homes);
+    return failure_status();
+}
+
 static int hide_secrets(struct view *view, const char *const *own_folders)
 {
     for (const char *const *path = home_folders; *path; path++)
         hide(view, *path);
     for (const char *const *path = host_secrets; *path; path++)
         hide(view, *path);
-    for (const char *const *name = home_secrets; *name; name++) {
-        char path[PATH_MAX];
-        TRY(join_path(SPAN_OF(path), view->home, *name));
-        if (view_access(view, path) != ACCESS_NONE)
-            hide(view, path);
-    }
+    TRY(hide_in_homes(view));
     for (; *own_folders; own_folders++)
         hide(view, *own_folders);
     return geteuid() == 0 && view_access(view, "/etc") ? hide_private_settings(view) : 0;

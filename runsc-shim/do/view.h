@@ -35,7 +35,7 @@ struct view {
     cJSON *shown; /* of the rootfs */
     cJSON *masked;
     cJSON *read_only;
-    cJSON *pinned; /* folders that cannot be renamed */
+    cJSON *pinned; /* folders and links that cannot be renamed */
 };
 
 /* `own_folders` are the runtime's, which no guest may see; it ends with NULL. Free it in any case.
@@ -51,6 +51,9 @@ const struct place *view_place_of(const struct view *view, const char *path);
 
 /* What a guest can do with the host's file at that path. */
 enum access view_access(const struct view *view, const char *path);
+
+/* Whether a path is, or is below, one in the array. */
+bool paths_cover(const cJSON *paths, const char *path);
 
 /* Adds a path to an array unless it is there. */
 void paths_add(cJSON *paths, const char *path);

@@ -70,6 +70,8 @@ static int make_file(const struct stage *stage, const struct change *change, con
         SCOPED_FD fd =
             TRY(or_errno(openat(stage->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0)));
         TRY(change_write_contents(change, fd));
+        if (change->old_mode) /* or a crash of the host could leave neither version */
+            TRY(or_errno(fsync(fd)));
     }
     return or_errno(fchmodat(stage->folder, name, change->mode & ACCESSPERMS, 0));
 }

@@ -28,13 +28,15 @@ static int check_entries(const struct change *change, int top)
     return count == change->old_entries ? 0 : fail_as_conflict(change->path, "changed");
 }
 
-/* A new .git, or a new file where none was guarded, is reported like any other that persists. */
+/*
+ * A new .git or rc file is reported like any other that persists. In a repository that exists, a
+ * new commondir or folder of hooks would get round the guards.
+ */
 static bool breaks_guard(const struct change *change)
 {
     if (!path_is_guarded(change->path))
         return false;
-    struct path_text folder = path_parent(change->path);
-    return change->old_mode || (strcmp(folder.text, ".git") != 0 && path_is_guarded(folder.text));
+    return change->old_mode || strncasecmp(change->path, ".git/", strlen(".git/")) == 0;
 }
 
 static int check_existing(const struct saved_review *review, const struct change *change,

@@ -81,15 +81,50 @@ class View(DoTest):
 class Guards(DoTest):
     def test_what_the_host_would_run_cannot_change(self):
         self.write(REPOSITORY)
-        before = tree_of(self.project)
         attempts = ["echo >>.git/config", "echo >.git/hooks/post-merge", "rm .git/hooks/pre-commit", "rm .bashrc",
                     "mv .git old", "mv .git/hooks .git/old", "mv .git/modules .git/old", "ln .git/config link",
                     "mv .git/modules/part .git/modules/old", "chmod 777 .bashrc", "mv .git/HEAD .git/config"]
-        self.assertEqual(self.shell("".join(f"({line}) 2>&- && echo '{line}';" for line in attempts) + "true"), "")
-        self.assertEqual(tree_of(self.project), before)
+        self.assert_all_fail(attempts)
         self.shell("echo next >.git/new && mv .git/new .git/HEAD")
         done = self.runsc("do", "--rw", ".git/config", "sh", "-c", "echo a >.git/new && mv .git/new .git/config")
         self.assertEqual((done.returncode, (self.project / ".git/config").read_text()), (0, "a\n"))
+
+    def assert_all_fail(self, attempts, *flags):
+        before = tree_of(self.project)
+        script = "".join(f"({line}) 2>&- && echo '{line}';" for line in attempts) + "true"
+        self.assertEqual((self.shell(script, *flags), tree_of(self.project)), ("", before))
+
+    def test_links_are_guarded_with_what_they_lead_to(self):
+        self.write({"repository/config": "", "repository/hooks": None, "tools/check": "", "dots/rc": ""})
+        for link, target in [(".git", "repository"), (".git/hooks/pre-commit", "../../tools/check"),
+                             (".bashrc", "step/rc"), ("step", "dots")]:
+            (self.project / link).symlink_to(target)
+        self.assert_all_fail(["rm .git", "echo >.git/config", "echo >tools/check", "mv tools old", "rm .bashrc",
+                              "ln -sfn tools step", "echo >dots/rc", "mv repository old"])
+        self.shell("cat .bashrc && echo main >.git/HEAD && touch tools/other")
+        (self.project / "tools/check").unlink()
+        self.fail_with(0, ["do", "touch", "tools/check"], "pre-commit has changed")
+
+    def test_the_repository_that_a_git_file_names_is_guarded(self):
+        self.write({".git": "gitdir: ./.bare\n", ".bare/config": "", ".bare/hooks": None})
+        self.assert_all_fail(["echo >.git", "echo >.bare/config", "touch .bare/hooks/pre-push", "mv .bare old"])
+        self.shell("echo main >.bare/HEAD")
+
+    def test_what_is_hidden_or_read_only_cannot_be_moved_away(self):
+        self.write({".config/gh/hosts.yml": "token", "project/data/fixed/file": ""}, self.home)
+        self.assert_all_fail(["mv ~/.config ~/old", "mv ~/.local ~/old", "mv data old"],
+                             "--rw", self.home, "--ro", "data/fixed")
+
+    def test_a_pin_does_not_take_the_guards_from_an_export(self):
+        self.write({"shelf/inner/.git/config": ""})
+        _, container = self.start("echo ready; read line", "--ro", "shelf", "--rw", "shelf/inner")
+        mounts = Path(f"/proc/{self.gofer_of(container)}/mountinfo").read_text().splitlines()
+        self.assertEqual([line.split()[4] for line in mounts].count(f"{self.project}/shelf/inner"), 1)
+
+    def gofer_of(self, container):
+        (gofer,) = [child for child in children_of(json.loads(self.succeed("state", container))["pid"])
+                    if process_status(child)["Name"] == "runsc-c-gofer"]
+        return gofer
 
     def test_new_ones_are_reported(self):
         script = "mkdir -p .git/hooks sub/.git; touch .git/hooks/pre-push .git/hooks/a.sample sub/.git/config .envrc x"
@@ -101,9 +136,7 @@ class Guards(DoTest):
     def test_the_gofer_itself_has_no_more(self):
         self.write({"project/.git/config": "", ".ssh/id_rsa": "key", ".netrc": "password", "other": ""}, self.home)
         _, container = self.start("echo ready; read line", "--ro", self.home)
-        (gofer,) = [child for child in children_of(json.loads(self.succeed("state", container))["pid"])
-                    if process_status(child)["Name"] == "runsc-c-gofer"]
-        root = Path(f"/proc/{gofer}/root")
+        root = Path(f"/proc/{self.gofer_of(container)}/root")
         home = root / self.home.relative_to("/")
         self.assertEqual((os.listdir(home.parent), os.listdir(home / ".ssh")), (["home"], []))
         self.assertTrue((home / ".netrc").is_char_device())
@@ -123,6 +156,15 @@ class AsRoot(DoTest):
             (settings / name).chmod(mode)
         self.prefix = ["unshare", "--mount", "sh", "-c", f'mount --bind {settings} /etc && exec "$@"', "-"]
         self.assertEqual(self.shell("cd /etc; cat shadow private.conf public.conf; ls vault"), "open\n")
+        self.directory = "/"
+        self.assertEqual(self.shell("cd /etc; cat private.conf public.conf; ls vault", "--ro", "/"), "open\n")
+
+    def test_the_secrets_of_another_users_home_are_hidden(self):
+        homes = self.bundle.path / "homes"
+        self.write({"other/.ssh/id_rsa": "key", "other/.netrc": "password", "other/note": "open\n"}, homes)
+        self.prefix = ["unshare", "--mount", "sh", "-c", f'mount --bind {homes} /home && exec "$@"', "-"]
+        for shown in ("/home", "/home/other"):
+            self.assertEqual(self.shell("cd /home/other; ls .ssh; cat .netrc note", "--ro", shown), "open\n")
 
     def test_limits_hold(self):
         self.assertEqual(self.shell("grep MemTotal /proc/meminfo", "--memory", "256m").split()[1], "262144")

@@ -100,6 +100,12 @@ class Saved(Review):
         self.fail_with(0, ["apply", "--force"], "git settings")
         self.assertEqual((self.project / ".git/config").read_text(), "evil\n")
 
+    def test_so_do_new_ones_in_a_repository_that_exists(self):
+        self.write({".git/config": "[core]\n"})
+        for script in ("echo ../mine >.git/commondir", "mkdir .git/hooks; touch .git/hooks/pre-push"):
+            self.review(script)
+            self.assert_refused(["apply"], "--force")
+
     def test_a_failure_half_way_is_undone(self):
         self.review("echo new >edited; rm gone; touch a old/inner z; echo new >old/inner; rm tool")
         self.prefix = ["unshare", "--mount", "sh", "-c", 'mount --bind old old && exec "$@"', "-"]
