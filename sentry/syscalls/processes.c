@@ -167,6 +167,8 @@ static int wait_by_pidfd(struct task *task, struct wait_request request, struct 
     int found = file ? pidfd_target(file, &target) : -EBADF;
     if (found < 0)
         return found == -ESRCH ? -ECHILD : found;
+    if (target->kernel->ids != task->kernel->ids)
+        return -ECHILD;
     bool impatient = file->flags & O_NONBLOCK && !(request.options & WNOHANG);
     request.type = P_PID;
     request.id = target->tid;

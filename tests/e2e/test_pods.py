@@ -153,20 +153,58 @@ class Sharing(PodTest):
     def test_a_pidfd_gives_no_way_into_another_view(self):
         server = self.start_member("server", python("""
             listener = create_server("\\0name", family=AF_UNIX)
+            child = os.spawnlp(os.P_NOWAIT, "sleep", "sleep", "1000")
             print("ready")
-            send_fds(listener.accept()[0], [b"self"], [os.pidfd_open(1)])
+            send_fds(listener.accept()[0], [b"child"], [os.pidfd_open(child)])
             print(input())
             """))
         self.assertEqual(self.member_output(python("""
             import signal
             client = socket(AF_UNIX)
             client.connect("\\0name")
-            try:
-                signal.pidfd_send_signal(recv_fds(client, 4, 1)[1][0], signal.SIGINT)
-            except OSError as error:
-                print(error.strerror)
-            """)), "Invalid argument\n")
+            handle = recv_fds(client, 4, 1)[1][0]
+            os.fork() or os._exit(0)  # it has the same pid here
+            for call, *arguments in (signal.pidfd_send_signal, handle, 9), (os.waitid, os.P_PIDFD, handle, os.WEXITED):
+                try:
+                    call(*arguments)
+                except OSError as error:
+                    print(error.strerror)
+            """)), "Invalid argument\nNo child processes\n")
         self.assert_answers(server)
+
+    def test_objects_outlast_the_member_that_made_them(self):
+        maker = self.start_member("maker", python("""
+            listener = create_server("/volume/socket", family=AF_UNIX)
+            os.mkfifo("/volume/fifo")
+            made = [os.open(path, os.O_RDWR | os.O_CREAT) for path in ("/volume/fifo", "/volume/file", "/tmp/file")]
+            for each in made:
+                os.write(each, b"kept")
+            made += [os.open(path, os.O_RDONLY) for path in ("/", "/proc/1", "/proc/meminfo")]
+            print("ready")
+            peer = listener.accept()[0]
+            send_fds(peer, [b"all"], made + [listener.fileno(), os.openpty()[0]])
+            input()
+            """))
+        heir = self.start_member("heir", python("""
+            import contextlib, mmap
+            client = socket(AF_UNIX)
+            client.connect("/volume/socket")
+            held = recv_fds(client, 3, 8)[1]
+            fifo = os.open("/volume/fifo", os.O_RDWR)
+            mappings = [mmap.mmap(each, 4) for each in held[1:3]]
+            print("ready")
+            input()
+            for each in held:
+                os.set_blocking(each, False)
+                for call in os.fstat, os.listdir, os.fsync, lambda fd: os.pread(fd, 9, 0), os.close:
+                    with contextlib.suppress(OSError):
+                        call(each)
+            print(os.read(fifo, 9), *[each[:] for each in mappings], client.recv(1))
+            """))
+        self.succeed("kill", "maker", "KILL")
+        self.assertEqual(self.finish(maker), 137)
+        self.assertEqual(heir.communicate(b"\n", TIMEOUT_SECONDS), (b"b'kept' b'kept' b'kept' b''\n", b""))
+        self.assertEqual(self.member_output("echo alive"), "alive\n")
 
     def test_fifos_and_locks(self):
         holder = self.start_member("holder", """
