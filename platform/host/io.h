@@ -24,6 +24,7 @@ struct host_file {
     struct refcount references;
     int fd;
     uint64_t id;           /* never reused, and never zero */
+    bool may_linger;       /* nobody would notice a stub keeping it open */
     int proven_protection; /* what the host has let private mappings of it have */
 };
 

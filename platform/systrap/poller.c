@@ -9,16 +9,17 @@
 
 enum {
     WATCHED_MAX = 16,
-    RING_TICKS = 15000,
-    CREDIT_TO_START = 4 * RING_TICKS,
-    MOVE_TICKS = 3 * RING_TICKS,
-    CREDIT_MAX = 200000,
-    SPARE_DISCOUNT = 4,       /* waiting on a processor that no guest wants costs only energy */
+    RING_TICKS = 28000,
+    CREDIT_TO_START = 8 * RING_TICKS,
+    MOVE_TICKS = 2 * RING_TICKS,
+    CREDIT_MAX = 2500000,
+    SPARE_DISCOUNT = 3,       /* waiting on a processor that no guest wants costs only energy */
     PAUSE_TICKS_MIN = 300000, /* before polling starts again after it did harm */
     PAUSE_TICKS_MAX = 30000000,
+    SILENCE_TICKS = 500000, /* after which it rests, whatever its credit */
     CALLS_TO_FORGIVE = 64,
     BYTES_PER_TICK = 2,
-    MISSED_COMMANDS_MAX = 4,
+    MISSED_COMMANDS_MAX = 16,
 };
 
 static struct {
@@ -27,6 +28,7 @@ static struct {
     bool scanning;
     bool crowded;
     uint64_t credit;
+    uint64_t busy_at;    /* the time of the last call or command */
     uint64_t settled_at; /* the credit allows for waiting up to then */
     uint64_t rung_at[POSTS_MAX];
     uint64_t paused_until;
@@ -65,7 +67,6 @@ static void settle(uint64_t now)
 
 static void stop(void)
 {
-    poller.credit = 0;
     poller.bells->polling_post = poller.post = POST_ANYWHERE;
     atomic_store(&poller.stale, true);
 }
@@ -77,6 +78,7 @@ static void back_off(uint64_t now)
     else
         poller.pause = MIN(2 * poller.pause + PAUSE_TICKS_MIN, (uint64_t)PAUSE_TICKS_MAX);
     poller.paused_until = now + poller.pause;
+    poller.credit = 0;
     stop();
 }
 
@@ -100,6 +102,7 @@ void poller_note_call(unsigned post)
 {
     uint64_t now = ticks_now();
     settle(now);
+    poller.busy_at = now;
     poller.credit = MIN(poller.credit + RING_TICKS, (uint64_t)CREDIT_MAX);
     if (post == POST_ANYWHERE)
         return;
@@ -135,7 +138,7 @@ void poller_note_copy(size_t length)
 
 void poller_note_command(uint64_t now)
 {
-    poller.settled_at = now;
+    poller.settled_at = poller.busy_at = now;
     announce_crowding();
     if (!poller.scanning)
         return;
@@ -168,7 +171,8 @@ static void scan_awake_threads(unsigned post)
         if (thread->commanded && !thread->notifying)
             mailboxes[count++] = thread->mailbox;
     }
-    uint64_t deadline = poller.settled_at + (poller.credit + 1) * discount();
+    uint64_t deadline =
+        MIN(poller.settled_at + (poller.credit + 1) * discount(), poller.busy_at + SILENCE_TICKS);
     poller.scanning = true;
     poller.commands_missed = 0;
     atomic_store_explicit(&poller.stale, false, memory_order_relaxed);
@@ -184,7 +188,8 @@ bool poller_poll(unsigned post)
     if (post != poller.post || post == POST_ANYWHERE)
         return false;
     /* Only one worker scans at a time, and another may not have noticed yet that it was stopped. */
-    if (poller.credit == 0 || !can_poll() || poller.scanning) {
+    if (poller.credit == 0 || ticks_now() - poller.busy_at >= SILENCE_TICKS || !can_poll() ||
+        poller.scanning) {
         stop();
         return false;
     }

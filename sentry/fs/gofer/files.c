@@ -15,6 +15,9 @@
 
 enum { APPEND_BYTES_WHOLE = 16 * 1024 * 1024 }; /* a longer append may be interleaved with others */
 
+/* A deleted file keeps its blocks while it is open. */
+enum { LINGERING_BYTES_MAX = 1024 * 1024 };
+
 static struct host_file *descriptor_of(const struct file *file)
 {
     const struct opening *opening = file->data;
@@ -178,6 +181,7 @@ static int map(struct file *file, bool shared, bool may_write, struct host_file 
     if (shared && may_write)
         TRY(quota_pay_mapping(node_of(file->inode)));
     *host = host_file_take(descriptor_of(file));
+    (*host)->may_linger = !file->writable && file->inode->attributes.size <= LINGERING_BYTES_MAX;
     return 0;
 }
 
