@@ -2,6 +2,7 @@
 compat_names = [
   'aio',
   'attributes',
+  'bulk_transfers',
   'clone',
   'clocks',
   'devices',
@@ -14,6 +15,7 @@ compat_names = [
   'identity',
   'inotify',
   'job_control',
+  'mapping_changes',
   'memfd',
   'memory',
   'mqueue',

@@ -50,7 +50,8 @@ static void hear_bell(unsigned post, uint32_t rung)
     if (rung & BELL_ARRIVAL)
         notification_expect_arrival(post);
     struct thread *thread = thread_by_tid(rung & BELL_TICKET_MASK);
-    if (thread)
+    /* Anyone can ring with the ticket of a thread that is starting, whose turn means nothing. */
+    if (thread && list_is_linked(&thread->awake))
         hear_thread(thread, post);
     if (rung && !(rung & BELL_SEVERAL))
         return;

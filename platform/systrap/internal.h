@@ -106,7 +106,7 @@ size_t stub_filter_build(struct sock_filter *program, size_t capacity);
 int zygote_fork(int time_page_fd, int bells_fd, uint64_t nonce, const char **step);
 
 /* notifications.c */
-int notifications_start(int listener);
+int notifications_start(int fd);
 void notification_expect(struct thread *thread, unsigned post); /* has that worker wait for it */
 void notification_expect_next(struct thread *thread);           /* has this one */
 void notification_expect_arrival(unsigned post);
@@ -115,7 +115,7 @@ void notification_answer(struct thread *thread, int error, bool proceed);
 int notification_put_file(struct thread *thread, int fd, bool answer);
 
 /* doorbell.c */
-void doorbell_start(struct bells *bells);
+void doorbell_start(struct bells *shared);
 void doorbell_summon(unsigned post);
 void doorbell_register(struct thread *thread, int tid);
 void doorbell_forget(struct thread *thread);

@@ -27,6 +27,7 @@ struct receiver {
     unsigned post;
     int host_thread;
     bool overdue;
+    bool interrupted;
 };
 
 static struct {
@@ -56,6 +57,7 @@ void notification_answer(struct thread *thread, int error, bool proceed)
     if (!thread->notifying)
         return;
     thread->notifying = false;
+    list_remove(&thread->expected); /* its fiber may have woken before the hand-over */
     answer(thread->notification, error, proceed);
 }
 
@@ -138,12 +140,13 @@ static void hear_while_idle(struct watch *watch, uint32_t events)
     receive_unexpected();
 }
 
-static void interrupt(const struct receiver *receiver)
+static void interrupt(struct receiver *receiver)
 {
+    receiver->interrupted = true;
     HOST_SYSCALL(SYS_tgkill, listener.own_pid, receiver->host_thread, GIVE_UP_SIGNAL);
 }
 
-static void give_up(const struct receiver *receiver)
+static void give_up(struct receiver *receiver)
 {
     listener.strangers = 0;
     while (list_pop(&listener.expected))
@@ -191,12 +194,13 @@ static void check(struct timer *timer)
     listener.active = false;
 }
 
-/* False if it was refused. */
+/* False if it was refused or came unannounced: more of its kind may be waiting. */
 static bool hear(const struct seccomp_notif *heard, unsigned post)
 {
     struct thread *thread = thread_by_tid(heard->pid);
     bool was_expected = thread && list_is_linked(&thread->expected);
-    if (listener.strangers && !was_expected && !(thread && thread->must_announce))
+    bool is_surprise = thread && !was_expected && !thread->must_announce;
+    if (listener.strangers && (!thread || is_surprise))
         listener.strangers--;
     if (!thread && heard->data.nr == CHECK_IN_CALL &&
         (thread = stub_check_in((int)heard->pid, heard->data.args[0])))
@@ -213,7 +217,7 @@ static bool hear(const struct seccomp_notif *heard, unsigned post)
     span_copy(SPAN_OF(thread->request.arguments), BYTES_OF(heard->data.args));
     if (!hand_over(thread, post))
         thread_wake_waiter(thread);
-    return true;
+    return !is_surprise;
 }
 
 bool notification_receive(unsigned post, int host_thread)
@@ -232,6 +236,9 @@ bool notification_receive(unsigned post, int host_thread)
     int64_t result = HOST_SYSCALL(SYS_ioctl, listener.fd, SECCOMP_IOCTL_NOTIF_RECV, &heard);
     kernel_lock();
     list_remove(&receiver.link);
+    /* A signal that is still on its way is taken here, rather than in a call that it would fail. */
+    if (receiver.interrupted)
+        HOST_SYSCALL(SYS_tgkill, listener.own_pid, host_thread, 0);
     if (result == 0 && !hear(&heard, post))
         receive_unexpected();
     return true;

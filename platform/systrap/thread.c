@@ -120,6 +120,11 @@ static void check_interrupt_was_heard(struct timer *timer)
     stub_kill(stub);
 }
 
+static bool awaits_grant(const struct thread *thread)
+{
+    return thread->must_announce || thread->notifying || list_is_linked(&thread->expected);
+}
+
 void thread_interrupt(struct context *context)
 {
     struct thread *thread = thread_of(context);
@@ -129,7 +134,9 @@ void thread_interrupt(struct context *context)
     if (thread->stub->state != STUB_READY || !thread->commanded)
         return;
     atomic_store(&thread->mailbox->interrupt, true);
-    HOST_SYSCALL(SYS_tgkill, thread->stub->pid, thread->by_tid.key, STUB_INTERRUPT_SIGNAL);
+    /* That one will see the flag, and a signal that crossed the answer could cost it the grant. */
+    if (!awaits_grant(thread))
+        HOST_SYSCALL(SYS_tgkill, thread->stub->pid, thread->by_tid.key, STUB_INTERRUPT_SIGNAL);
     thread->time_at_interrupt = 0;
     timer_start(&thread->interrupt_timer, clock_deadline_after(INTERRUPT_CHECK_PERIOD),
                 check_interrupt_was_heard);

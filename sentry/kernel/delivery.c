@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "sentry/core/usercopy.h"
 #include "sentry/kernel/core_dump.h"
 #include "sentry/kernel/lifecycle.h"
 
@@ -87,6 +88,8 @@ void signals_deliver(struct task *task)
     for (;;) {
         if (task->tracing.tracer)
             tracing_expose_memory(task);
+        else if (task->stop_pending)
+            copy_synchronize(); /* others can look at a stopped process's memory */
         if (task->killed)
             return;
         struct linux_siginfo info;

@@ -132,6 +132,7 @@ void prefault_forget(struct mm *mm, struct urange range);
 /* patch.c. The mutex is held, and the last two may block. */
 int patches_copy(const struct mm *from, struct mm *to);
 void patches_undo(struct mm *mm, struct context *context, struct urange range);
+bool patches_have_touched(const struct mm *mm, struct urange range); /* even if undone since */
 void patches_before_unmap(struct mm *mm, struct context *context, struct urange range);
 void patches_note_trap(struct mm *mm, struct context *context); /* takes the mutex itself */
 void patches_hide(const struct mm *mm, struct cpu_registers *registers);

@@ -79,7 +79,8 @@ static bool is_already_on_host(const struct mm *mm, const struct vma *vma)
            !vma_is_shared(vma) &&
            old->offset + (vma->range.start - old->range.start) == vma->offset &&
            bytes_equal(BYTES_OF(old->traits), BYTES_OF(vma->traits)) &&
-           old->traits.protection == PROT_READ && !old->traits.was_writable;
+           old->traits.protection == PROT_READ && !old->traits.was_writable &&
+           !patches_have_touched(mm, vma->range);
 }
 
 /* Takes `vma` on success. */

@@ -94,14 +94,27 @@ static void undo(struct mm *mm, struct context *context, struct patch *patch)
     patch->in_place = false;
 }
 
+static bool touches(const struct patch *patch, struct urange range)
+{
+    return urange_overlaps((struct urange){patch->site.start, patch->site.jump + JUMP_BYTES},
+                           range);
+}
+
+bool patches_have_touched(const struct mm *mm, struct urange range)
+{
+    for (size_t index = 0; mm->patches && index < mm->patches->count; index++) {
+        if (touches(&mm->patches->list[index], range))
+            return true;
+    }
+    return false;
+}
+
 void patches_undo(struct mm *mm, struct context *context, struct urange range)
 {
     /* Newest first, since two sites can share a word. */
     for (size_t left = mm->patches ? mm->patches->count : 0; left > 0; left--) {
         struct patch *patch = &mm->patches->list[left - 1];
-        struct urange touched = {patch->site.start, patch->site.jump + JUMP_BYTES};
-        if (patch->in_place &&
-            (urange_overlaps(touched, range) || is_within(patch->trampoline, range)))
+        if (patch->in_place && (touches(patch, range) || is_within(patch->trampoline, range)))
             undo(mm, context, patch);
     }
 }

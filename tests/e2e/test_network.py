@@ -53,6 +53,28 @@ class Connections(NetworkTest):
             """)
         self.assertEqual(peers, [GUEST] * 3)
 
+    def test_bulk_transfers_with_vectors_and_faults(self):
+        self.outside.serve(SERVER, 7, echo)
+        self.python("""
+            import mmap, threading
+            s = create_connection((SERVER, 7))
+            for length in [100_000] * 40 + [16_385, 131_072, 131_073, 147_457]:
+                data = os.urandom(length)
+                threading.Thread(target=s.sendall, args=(data,)).start()
+                parts = [bytearray(size) for size in [500] * 20 + [0, length - 10_000]]
+                assert s.recvmsg_into(parts, 0, MSG_WAITALL)[0] == length and b"".join(parts) == data
+
+            file = os.memfd_create("shrinking")
+            os.write(file, data)
+            mapped = mmap.mmap(file, 32_768)
+            assert s.sendmsg([b"<", mapped, b">"]) == 32_770
+            assert s.recv(32_770, MSG_WAITALL) == b"<" + data[:32_768] + b">"
+            os.ftruncate(file, 0)
+            assert error_of(s.send, mapped) == "EFAULT"
+            s.send(b"x")
+            assert error_of(s.recv_into, mapped) == "EFAULT"
+            """)
+
     def test_waiting(self):
         self.outside.serve(SERVER, 7, echo)
         self.outside.bound(SERVER, 9)

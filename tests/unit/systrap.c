@@ -1,9 +1,11 @@
 /* The real platform, driven without a kernel: a few instructions stand in for the guest. */
 #include <errno.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -220,6 +222,106 @@ SYSTRAP_TEST(a_jump_into_the_stub_gains_no_call)
     ck_assert_uint_eq(word_at(context, DATA), 0);
 }
 
+static bool wake_is_trapped(struct context *context, uint64_t address, uint64_t operation)
+{
+    context->registers = (struct cpu_registers){.rip = stub_syscall_instruction(context),
+                                                .cs = USER_CODE_SEGMENT,
+                                                .rax = SYS_futex,
+                                                .rdi = address,
+                                                .rsi = operation,
+                                                .rdx = 1};
+    struct stop stop;
+    context_run(context, &stop);
+    return stop.reason == STOP_SYSCALL;
+}
+
+SYSTRAP_TEST(a_stub_can_wake_only_the_bells)
+{
+    struct context *context = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
+    uint64_t last = STUB_FIXED_END - sizeof(uint32_t);
+    ck_assert(!wake_is_trapped(context, STUB_BELLS, FUTEX_WAKE));
+    ck_assert(!wake_is_trapped(context, last, FUTEX_WAKE));
+    const uint64_t others[] = {STUB_BELLS - sizeof(uint32_t), STUB_FIXED_END, SLOTS_BASE, DATA,
+                               STUB_BELLS & UINT32_MAX};
+    for (size_t index = 0; index < ARRAY_LENGTH(others); index++)
+        ck_assert(wake_is_trapped(context, others[index], FUTEX_WAKE));
+    for (uint64_t operation = FUTEX_WAKE + 1; operation <= UINT8_MAX; operation++)
+        ck_assert(wake_is_trapped(context, last, operation));
+}
+
+static void run_for_ever(void *context)
+{
+    run_until(context, STOP_KILLED);
+}
+
+SYSTRAP_TEST(spoiled_bells_lose_no_call_and_no_fork)
+{
+    enum { TICKET = 1 << 23 }; /* above any pid */
+    /* Fills the rsi words at rbx with eax, over and over. */
+    struct context *spoiler =
+        guest_running(INSTRUCTIONS("\x48\x89\xdf\x48\x89\xf1\xf3\xab\xeb\xf6"));
+    struct context *parent = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
+    struct stub *starting = NULL;
+    ck_assert_int_eq(stub_expect(platform, 0, &starting), 0);
+    doorbell_register(starting->first_thread, TICKET);
+    spoiler->registers.rax = TICKET;
+    spoiler->registers.rbx = STUB_BELLS;
+    spoiler->registers.rsi = sizeof(struct bells) / sizeof(uint32_t);
+    ck_assert_ptr_nonnull(fiber_spawn(run_for_ever, spoiler));
+    for (int round = 0; round < 8; round++) {
+        struct context *child = NULL;
+        ck_assert_int_eq(context_fork(parent, &child), 0);
+        run_until(child, STOP_SYSCALL);
+        run_until(parent, STOP_SYSCALL);
+    }
+    ck_assert_int_eq(starting->state, STUB_STARTING);
+}
+
+SYSTRAP_TEST(a_child_that_cannot_map_its_mailboxes_ends)
+{
+    struct context *parent = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
+    struct rlimit no_room = {0};
+    ck_assert_int_eq(prlimit(space_host_id(parent->space), RLIMIT_AS, &no_room, NULL), 0);
+    struct context *child = NULL;
+    ck_assert_int_eq(context_fork(parent, &child), 0);
+    run_until(child, STOP_KILLED);
+    run_until(parent, STOP_SYSCALL);
+}
+
+/* With the kernel lock held throughout, so that nobody takes the call. */
+static void stop_and_continue_during_call(struct timer *timer)
+{
+    if (!word_at(spinning, DATA)) {
+        timer_start(timer, clock_deadline_after(MILLISECOND), stop_and_continue_during_call);
+        return;
+    }
+    const struct mailbox *mailbox = thread_of(spinning)->mailbox;
+    int pid = space_host_id(spinning->space);
+    uint8_t go = 0;
+    ck_assert_int_eq(space_write(spinning->space, uaddr_make(DATA), BYTES_OF(go)), sizeof(go));
+    for (int round = 0; round < 10; round++) {
+        while (mailbox->turn != TURN_ASLEEP)
+            usleep(1000);
+        usleep(1000);
+        ck_assert_int_eq(kill(pid, SIGSTOP), 0);
+        ck_assert_int_eq(waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WSTOPPED), 0);
+        ck_assert_int_eq(kill(pid, SIGCONT), 0);
+    }
+}
+
+SYSTRAP_TEST(a_call_survives_being_paused)
+{
+    /* Sets *rdi, and makes a call once that has been cleared. */
+    spinning = guest_running(INSTRUCTIONS("\xfe\x07\x80\x3f\x00\x75\xfb\x0f\x05"));
+    spinning->registers.rdi = DATA;
+    spinning->registers.rax = SYS_getpid;
+    struct timer timer = {0};
+    timer_start(&timer, 0, stop_and_continue_during_call);
+    run_until(spinning, STOP_SYSCALL);
+    ck_assert_uint_eq(spinning->registers.orig_rax, SYS_getpid);
+    ck_assert_uint_eq(spinning->registers.rip, CODE + 9);
+}
+
 SYSTRAP_TEST(a_stub_that_the_host_kills_is_noticed)
 {
     struct context *context = guest_running(INSTRUCTIONS("\xeb\xfe"));
@@ -281,6 +383,8 @@ SYSTRAP_TEST(a_child_that_never_checks_in_is_swept_away)
 UNIT_MAIN("systrap", a_call_stops_with_its_registers, a_patched_call_does_not_trap,
           a_32_bit_call_does_not_reach_the_host, a_fault_gives_its_address,
           interrupts_keep_the_fpu_state, a_fork_copies_and_a_thread_shares,
-          a_jump_into_the_stub_gains_no_call, a_stub_that_the_host_kills_is_noticed,
+          a_jump_into_the_stub_gains_no_call, a_stub_can_wake_only_the_bells,
+          spoiled_bells_lose_no_call_and_no_fork, a_child_that_cannot_map_its_mailboxes_ends,
+          a_call_survives_being_paused, a_stub_that_the_host_kills_is_noticed,
           a_doomed_stub_that_does_not_answer_is_killed, a_stub_that_ignores_an_interrupt_is_killed,
           a_child_that_never_checks_in_is_swept_away)

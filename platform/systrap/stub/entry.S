@@ -91,9 +91,14 @@ check_in:
     mov $STUB_FILE_SLOT, %r8d
     xor %r9d, %r9d
     notifying_call $SYS_mmap
+    cmp %rax, %rdi
+    jne 2f
     mov %r13, %rsp
     mov %r13, %rdi
     call stub_process_start
+    /* It may not exit, but the host kills a process that has no room for a signal's frame. */
+2:  lea 256 - SLOT_STACK_BYTES(%r13), %rsp
+    ud2
 
 function stub_clone
     push %r12

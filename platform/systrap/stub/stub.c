@@ -177,9 +177,14 @@ void stub_signal(int signal, siginfo_t *information, void *context)
     greg_t place = registers[REG_RIP];
 
     if (!is_within(place, stub_leave_start, stub_leave_end)) {
-        if (signal == STUB_INTERRUPT_SIGNAL &&
-            is_within(place, (void *)STUB_BASE, (void *)STUB_VDSO))
+        bool in_stub = is_within(place, (void *)STUB_BASE, (void *)STUB_VDSO);
+        if (in_stub && signal == STUB_INTERRUPT_SIGNAL)
             return; /* stub_leave will see the mailbox's flag */
+        /* That is how the host resumes a timed sleep after the sandbox has been paused. */
+        if (in_stub && signal == SIGSYS && information->si_syscall == SYS_restart_syscall) {
+            registers[REG_RAX] = -EPERM;
+            return;
+        }
         if (is_within(place, stub_guarded_start, stub_guarded_fault)) {
             registers[REG_RIP] = (greg_t)stub_guarded_fault;
             return;
