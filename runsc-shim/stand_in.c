@@ -36,12 +36,14 @@ static int open_signals(void)
     return fd < 0 ? fail_errno("cannot watch for signals") : fd;
 }
 
-/* Gives one that is meant for the guest, or zero. */
-static int read_signal(int signals)
+/* Gives one that is meant for the guest, or zero. `sender` may be NULL. */
+static int read_signal(int signals, pid_t *sender)
 {
     struct signalfd_siginfo information;
     if (read(signals, &information, sizeof(information)) != sizeof(information))
         return 0;
+    if (sender)
+        *sender = (pid_t)information.ssi_pid;
     bool is_ours = information.ssi_signo == SIGCHLD ||
                    (information.ssi_signo == SIGPIPE && (pid_t)information.ssi_pid == getpid());
     return is_ours ? 0 : (int)information.ssi_signo;
@@ -94,6 +96,7 @@ pid_t stand_in_fork(struct stand_in *stand_in, const struct attachment *attachme
                     const struct process_config *process)
 {
     *stand_in = (struct stand_in){.attachment = attachment, .report = -1, .terminal = {-1, -1}};
+    stand_in->is_job = process->is_job;
     TRY(gather_streams(stand_in, process));
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -141,19 +144,44 @@ void stand_in_abandon(struct stand_in *stand_in)
         waitpid(stand_in->pid, NULL, 0);
 }
 
+/* The host ignores the stop if no shell could end it. Either way, SIGCONT is then passed on. */
+static void suspend(struct terminal_relay *relay)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    relay_suspend(relay);
+    (void)raise(SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    (void)raise(SIGCONT);
+}
+
+/* Without a terminal, a guest cannot stop the command unasked, and so outlast its timeout. */
 int stand_in_follow(struct stand_in *stand_in)
 {
     SCOPED_FD signals = TRY(open_signals());
     bool has_terminal = stand_in->terminal.master >= 0;
     struct terminal_relay relay;
     relay_begin(&relay, take_fd(&stand_in->terminal.master));
+    bool may_stop = has_terminal;
     int status = 0;
     while (waitpid(stand_in->pid, &status, WNOHANG) == 0) {
         struct pollfd polls[1 + RELAY_POLLS] = {{signals, POLLIN, 0}};
         relay_prepare_poll(&relay, &polls[1]);
         poll(polls, ARRAY_LENGTH(polls), -1);
         relay_step(&relay, &polls[1]);
-        int signal = polls[0].revents ? read_signal(signals) : 0;
+        pid_t sender = 0;
+        int signal = polls[0].revents ? read_signal(signals, &sender) : 0;
+        if (signal == SIGTSTP && sender == stand_in->pid) {
+            if (may_stop)
+                suspend(&relay);
+            may_stop = has_terminal;
+            continue;
+        }
+        may_stop |= signal == SIGTSTP;
+        if (signal == SIGCONT)
+            relay_resume(&relay);
         if (signal == SIGWINCH && has_terminal)
             relay_resize(&relay);
         else if (signal)
@@ -219,11 +247,6 @@ static void pass_connection_in(const struct stand_in_duties *duties)
                         &(struct descriptors){{accepted}, 1});
 }
 
-static int read_exit(int connection)
-{
-    return exit_code_of(TRY(connection_await_exit(connection)));
-}
-
 int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duties)
 {
     let_go(stand_in, duties);
@@ -247,12 +270,16 @@ int stand_in_serve(struct stand_in *stand_in, const struct stand_in_duties *duti
             polls[GOFER].revents || (polls[NETWORK].revents && !network_attend(duties->network));
         if (lost && poll(&polls[CONNECTION], 1, 0) != 1)
             return -1;
-        if (polls[CONNECTION].revents)
-            return read_exit(duties->connection);
+        if (polls[CONNECTION].revents) {
+            int status = TRY(connection_await_exit(duties->connection));
+            if (!stand_in->is_job || !WIFSTOPPED(status))
+                return exit_code_of(status);
+            kill(getppid(), SIGTSTP);
+        }
         if (polls[POLICY].revents)
             network_attend_policy(duties->network);
         if (polls[SIGNALS].revents)
-            forward_signal(stand_in, duties->connection, read_signal(signals));
+            forward_signal(stand_in, duties->connection, read_signal(signals, NULL));
         if (polls[LISTENER].revents)
             pass_connection_in(duties);
         if (polls[STUBS].revents)

@@ -34,8 +34,9 @@ struct attachment {
 struct stand_in {
     const struct attachment *attachment;
     pid_t pid;
-    int report; /* between the command and the stand-in */
-    int null;   /* the stand-in's own standard streams, later */
+    bool is_job; /* the command stops when the guest process does */
+    int report;  /* between the command and the stand-in */
+    int null;    /* the stand-in's own standard streams, later */
     struct terminal terminal;
     struct descriptors streams; /* for the guest process */
 };

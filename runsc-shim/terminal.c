@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -12,6 +13,8 @@
 #include "runsc-shim/files.h"
 
 #define MULTIPLEXER "/dev/ptmx"
+
+enum { LAST_READS_MAX = 32 }; /* more than a terminal holds */
 
 static bool read_callers_size(struct winsize *size)
 {
@@ -110,6 +113,10 @@ static bool copy_output(struct terminal_relay *relay)
 void relay_step(struct terminal_relay *relay, const struct pollfd *polls)
 {
     if (polls[0].revents)
+        relay_resume(relay);
+    if (polls[0].revents == POLLIN && relay->is_suspended)
+        (void)raise(SIGTTIN);
+    else if (polls[0].revents)
         read_input(relay);
     if (polls[1].revents & POLLOUT)
         write_input(relay);
@@ -122,6 +129,26 @@ void relay_resize(const struct terminal_relay *relay)
     struct winsize size;
     if (read_callers_size(&size))
         ioctl(relay->master, TIOCSWINSZ, &size);
+}
+
+void relay_suspend(struct terminal_relay *relay)
+{
+    if (!relay->restores_modes)
+        return;
+    for (size_t count = 0; count < LAST_READS_MAX && relay->master >= 0 && copy_output(relay);)
+        count++;
+    tcsetattr(STDIN_FILENO, TCSADRAIN, &relay->modes);
+    relay->restores_modes = false;
+    relay->is_suspended = true;
+}
+
+void relay_resume(struct terminal_relay *relay)
+{
+    if (!relay->is_suspended || tcgetpgrp(STDIN_FILENO) != getpgrp())
+        return;
+    relay->is_suspended = false;
+    relay->restores_modes = make_raw(STDIN_FILENO, &relay->modes) == 0;
+    relay_resize(relay);
 }
 
 void relay_end(struct terminal_relay *relay)

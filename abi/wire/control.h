@@ -79,8 +79,9 @@ enum {
     CONTROL_PROCESS_TERMINAL = 1,
     CONTROL_PROCESS_NO_NEW_PRIVILEGES = 2,
     CONTROL_PROCESS_PROGRAM_FIRST = 4, /* the first of the arguments only names the program */
-    CONTROL_PROCESS_JOB =
-        256, /* it has no shield as process 1, and its group gets a terminal's signals */
+    /* No shield as process 1; its group gets a terminal's signals; CONTROL_EXITED tells of stops.
+     */
+    CONTROL_PROCESS_JOB = 256,
 };
 
 enum {

@@ -220,6 +220,31 @@ void guard_files(struct view *view)
         pin(view, path_parent(file->valuestring).text);
 }
 
+static int check_named(const struct view *view, const char *flag, const char *given)
+{
+    struct path_text route, link;
+    char real[PATH_MAX];
+    TRY(join_path(SPAN_OF(route.text), view->directory, given));
+    for (size_t count = 0; count < SYMLINKS_MAX && follow_first_link(&route, &link); count++) {
+        bool is_at_work =
+            strcmp(view->directory, "/") != 0 && path_is_within(link.text, view->directory);
+        if (is_at_work || view_access(view, path_parent(link.text).text) >= ACCESS_WRITE)
+            return fail("--%s %s leads through the link %s, which a guest could have made; if you "
+                        "mean %s, name that",
+                        flag, given, link.text, realpath(given, real) ?: route.text);
+    }
+    return 0;
+}
+
+int guard_flags(const struct view *view, const struct view_flags *flags)
+{
+    for (size_t index = 0; index < flags->read_only.count; index++)
+        TRY(check_named(view, "ro", flags->read_only.values[index]));
+    for (size_t index = 0; index < flags->writable.count; index++)
+        TRY(check_named(view, "rw", flags->writable.values[index]));
+    return flags->rootfs ? check_named(view, "rootfs", flags->rootfs) : 0;
+}
+
 cJSON *guarded_survey(const struct view *view)
 {
     cJSON *notes = cJSON_CreateObject();

@@ -9,6 +9,9 @@
  */
 void guard_files(struct view *view);
 
+/* Refuses a flag whose path an earlier guest could have turned elsewhere with a symbolic link. */
+int guard_flags(const struct view *view, const struct view_flags *flags);
+
 /* A note of each that there is now, guarded or not. Delete it with cJSON_Delete. */
 cJSON *guarded_survey(const struct view *view);
 

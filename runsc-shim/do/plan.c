@@ -98,6 +98,7 @@ int plan_make(struct plan *plan, const struct settings *settings, const struct d
     struct path_text store = store_folder();
     TRY(view_make(&plan->view, &flags->view,
                   (const char *const[]){settings->root, store.text, NULL}));
+    TRY(guard_flags(&plan->view, &flags->view));
     guard_files(&plan->view);
     TRY(plan_network(plan, flags));
 

@@ -213,6 +213,13 @@ static void note_exit(void *argument, int status)
     fiber_wake(guest->owner);
 }
 
+static void note_stop(void *argument, int signal)
+{
+    struct guest *guest = argument;
+    guest->stop_signal = signal;
+    fiber_wake(guest->owner);
+}
+
 int guest_prepare(struct guest *guest, struct container *container, struct request *request)
 {
     __attribute__((cleanup(description_free))) struct description description = {
@@ -238,6 +245,7 @@ int guest_prepare(struct guest *guest, struct container *container, struct reque
     guest->process->oom_score_adj = description.oom_score_adj;
     guest->is_job = description.is_job;
     guest->process->unkillable &= !guest->is_job;
+    guest->process->on_stop = guest->is_job ? note_stop : NULL;
     if (guest->console)
         console_control(guest->console, guest->process);
     return 0;
@@ -251,8 +259,8 @@ void guest_start(struct guest *guest)
 
 void guest_signal(struct guest *guest, int signal)
 {
-    bool is_terminals =
-        signal == SIGINT || signal == SIGQUIT || signal == SIGHUP || signal == SIGWINCH;
+    bool is_terminals = signal == SIGINT || signal == SIGQUIT || signal == SIGHUP ||
+                        signal == SIGWINCH || signal == SIGTSTP || signal == SIGCONT;
     if (guest->is_job && is_terminals && guest->process->group)
         signal_group(guest->process->group, signal);
     else

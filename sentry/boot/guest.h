@@ -11,7 +11,8 @@ struct guest {
     bool is_job;
     bool started;
     bool exited;
-    int status; /* as wait gives it */
+    int stop_signal; /* of a job, until its stop is reported */
+    int status;      /* as wait gives it */
 };
 
 /* Loads a request's `process`, for the running fiber, whose caller must be root. May block. */

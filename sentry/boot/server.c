@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "platform/base/log.h"
 #include "platform/sched/watch.h"
@@ -224,6 +225,13 @@ static int serve_message(struct connection *connection)
     return result;
 }
 
+static int report_stop(struct connection *connection)
+{
+    int status = W_STOPCODE(connection->guest.stop_signal);
+    connection->guest.stop_signal = 0;
+    return send_message(connection, CONTROL_EXITED, BYTES_OF(status));
+}
+
 /* Returns once its process has exited, or with an error once the connection has ended. */
 static int serve_messages(struct connection *connection)
 {
@@ -234,7 +242,9 @@ static int serve_messages(struct connection *connection)
     TRY(watch_start(&connection->watch, connection->fd, POLLIN | POLLOUT, wake_connection));
     while (!connection->guest.exited) {
         int result = control_receive(connection->fd, &connection->incoming, CONTROL_BODY_MAX, 0);
-        if (result == -EAGAIN)
+        if (result == -EAGAIN && connection->guest.stop_signal)
+            TRY(report_stop(connection));
+        else if (result == -EAGAIN)
             fiber_park();
         else
             TRY(result < 0 ? result : serve_message(connection));

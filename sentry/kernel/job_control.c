@@ -28,6 +28,8 @@ void task_cancel_stop(struct task *task)
     process->stopped = true;
     process->stop_reportable = true;
     process->continue_reportable = false;
+    if (process->on_stop)
+        process->on_stop(process->on_exit_argument, process->stop_signal);
     const struct task *tracer = process->leader->tracing.tracer;
     if (!tracer || tracer->process != process->parent)
         notify_parent(process, CLD_STOPPED, process->stop_signal);

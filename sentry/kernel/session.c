@@ -67,8 +67,8 @@ bool group_is_orphaned(const struct process_group *group)
 {
     LIST_FOR_EACH (struct process, member, &group->members, group_link) {
         const struct process *parent = member->parent;
-        if (member->live_threads && parent && parent->group != group &&
-            parent->group->session == group->session)
+        bool is_held = parent && parent->group != group && parent->group->session == group->session;
+        if (member->live_threads && (is_held || member->on_stop))
             return false;
     }
     return true;

@@ -98,6 +98,8 @@ struct process {
     struct wait_queue child_changed; /* a child or tracee has something to report */
     process_exited *on_exit;
     void *on_exit_argument;
+    /* Set for the job of a shell outside, which keeps its group from being orphaned. */
+    void (*on_stop)(void *on_exit_argument, int signal);
 
     struct process_group *group; /* NULL once the process has been reaped */
     struct list_link group_link;

@@ -2,7 +2,9 @@
 import fcntl
 import json
 import os
+import shlex
 import signal
+import subprocess
 import termios
 from pathlib import Path
 
@@ -115,6 +117,14 @@ class Guards(DoTest):
         self.assert_all_fail(["mv ~/.config ~/old", "mv ~/.local ~/old", "mv data old"],
                              "--rw", self.home, "--ro", "data/fixed")
 
+    def test_a_flag_does_not_follow_a_link_that_a_guest_made(self):
+        self.write({".ssh/id_rsa": "key"}, self.home)
+        self.shell("ln -s ~/.ssh data")
+        for flag, path in [("--rw", "data"), ("--ro", self.project / "data/id_rsa"), ("--rootfs", "./data/")]:
+            self.fail_with(125, ["do", flag, path, "true"], f"the link {self.project}/data", f"{self.home}/.ssh")
+        (self.home / "keys").symlink_to(".ssh")
+        self.assertEqual(self.shell("cat ~/.ssh/id_rsa", "--ro", "../keys"), "key")
+
     def test_a_pin_does_not_take_the_guards_from_an_export(self):
         self.write({"shelf/inner/.git/config": ""})
         _, container = self.start("echo ready; read line", "--ro", "shelf", "--rw", "shelf/inner")
@@ -199,6 +209,30 @@ class Streams(DoTest):
         self.read_until(master, "got this")
         os.write(master, b"\x03")
         self.assertEqual(self.finish(command), -signal.SIGINT)
+
+    def test_a_shell_can_suspend_it(self):
+        master, slave = os.openpty()
+        self.addCleanup(os.close, master)
+        shell = self.enterContext(subprocess.Popen(
+            ["bash", "--norc", "--noediting", "+o", "history", "-i"], cwd=self.project, stdin=slave, stdout=slave,
+            stderr=slave, env=self.environment, start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)))
+        self.addCleanup(shell.kill)
+        os.close(slave)
+        script = "echo $((6 * 7))ready; while read line; do echo got $line; done"
+        command = shlex.join(map(str, self.bundle.command("do", "sh", "-c", script)))
+        for tail, ending in [("", [("fg\n", "done'"), ("this\n", "got this"), ("\x04", "")]),
+                             (" | cat", [("fg\n", "| cat"), ("this\n", "got this"), ("\x04", "")]),
+                             ("", [("kill %%\n", "")])]:
+            for keys, answer in [(f"{command}{tail}\n", "42ready"), ("\x1a", "Stopped"),
+                                 ("echo $((6 * 7))shell\n", "42shell"), *ending]:
+                os.write(master, keys.encode())
+                self.read_until(master, answer)
+            self.wait_until(lambda: not self.bundle.containers() and not children_of(shell.pid))
+
+    def test_a_guest_that_stops_itself_still_times_out(self):
+        done = self.runsc("do", "--timeout", "0.5s", "sh", "-c", "kill -TSTP $$", process_group=0)
+        self.assertEqual(done.returncode, 124)
 
 
 class Network(DoTest):
