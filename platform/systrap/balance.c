@@ -37,7 +37,8 @@ static bool keeps_another_waiting(const struct thread *thread, unsigned post, ui
         unsigned place = thread_place(other);
         if (other == thread || !other->commanded)
             continue;
-        if (other->was_made_room_for || (place == POST_ANYWHERE && now - other->sent_at < WAKING_TICKS))
+        if (other->was_made_room_for ||
+            (place == POST_ANYWHERE && now - other->sent_at < WAKING_TICKS))
             return false;
         if (place == post || place == POST_ANYWHERE)
             waiting = other;
@@ -57,7 +58,7 @@ unsigned thread_better_post(const struct thread *thread)
     size_t awake = awake_threads()->length;
     unsigned post = thread_place(thread);
     unsigned long polling = poller_post() == POST_ANYWHERE ? 0 : 1UL << poller_post();
-    if (post == POST_ANYWHERE || awake > SURVEYED_MAX)
+    if (post == POST_ANYWHERE || awake > SURVEYED_MAX || sched_affordable_processors() < 2)
         return POST_ANYWHERE;
     if (post == poller_post())
         return next_among((posts_without_guests() ?: sched_posts()) & ~polling, post);
@@ -68,5 +69,6 @@ unsigned thread_better_post(const struct thread *thread)
         return POST_ANYWHERE;
     surveyed_at = now;
     unsigned long vacant = posts_without_guests() & ~polling;
-    return vacant && keeps_another_waiting(thread, post, now) ? next_among(vacant, post) : POST_ANYWHERE;
+    return vacant && keeps_another_waiting(thread, post, now) ? next_among(vacant, post)
+                                                              : POST_ANYWHERE;
 }

@@ -41,7 +41,7 @@ static int decide(struct thread *thread, const struct grant *grant)
     struct stub *stub = thread->stub;
     int error = grant && bytes_equal(BYTES_OF(thread->request), BYTES_OF(grant->call)) ? 0 : -EPERM;
     if (!error && grant->file && grant->file->id != stub->file_in_slot) {
-        error = notification_put_file(thread, grant->file->fd, false);
+        error = notification_put_file(thread, grant->file->fd);
         if (!error)
             stub->file_in_slot = grant->file->id;
     }
@@ -151,7 +151,8 @@ static struct grant grant_for(const struct stub *stub, const struct memory_chang
     struct grant grant = {stub_call_for(stub->space.platform, change, STUB_FILE_SLOT), NULL};
     if (change->action == MEMORY_MAP)
         grant.file = change->file;
-    if (change->action == MEMORY_UNMAP && change->file && change->file->id == stub->file_in_slot)
+    if (change->action == MEMORY_UNMAP && change->file && change->file->id == stub->file_in_slot &&
+        !change->file->may_linger)
         grant.file = &blank_file;
     return grant;
 }
@@ -166,8 +167,8 @@ static bool cannot_fail(const struct memory_change *change)
     case MEMORY_MAP:
         return host_overcommits && urange_length(change->range) <= ASSURED_BYTES &&
                (change->flags & ~MAP_NORESERVE) == MAP_PRIVATE &&
-               (!change->file ||
-                !((change->protection | PROT_READ) & ~change->file->proven_protection));
+               !((change->protection | PROT_READ) &
+                 ~(change->file ? change->file->proven_protection : PROT_READ | PROT_WRITE));
     default:
         return false;
     }

@@ -112,7 +112,7 @@ void notification_expect_next(struct thread *thread);           /* has this one 
 void notification_expect_arrival(unsigned post);
 bool notification_receive(unsigned post, int host_thread); /* false if none is expected there */
 void notification_answer(struct thread *thread, int error, bool proceed);
-int notification_put_file(struct thread *thread, int fd, bool answer);
+int notification_put_file(struct thread *thread, int fd);
 
 /* doorbell.c */
 void doorbell_start(struct bells *shared);

@@ -61,15 +61,15 @@ void notification_answer(struct thread *thread, int error, bool proceed)
     answer(thread->notification, error, proceed);
 }
 
-int notification_put_file(struct thread *thread, int fd, bool answers)
+/* This never answers too: a freeze can interrupt the host between the two halves of that. */
+int notification_put_file(struct thread *thread, int fd)
 {
     struct seccomp_notif_addfd request = {
         .id = thread->notification,
-        .flags = SECCOMP_ADDFD_FLAG_SETFD | (answers ? SECCOMP_ADDFD_FLAG_SEND : 0),
+        .flags = SECCOMP_ADDFD_FLAG_SETFD,
         .srcfd = (uint32_t)fd,
         .newfd = STUB_FILE_SLOT,
     };
-    thread->notifying = !answers;
     /* It returns once the thread has run. */
     int64_t result = HOST_CALL(
         HOST_BRIEF, HOST_SYSCALL(SYS_ioctl, listener.fd, SECCOMP_IOCTL_NOTIF_ADDFD, &request));

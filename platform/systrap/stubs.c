@@ -208,7 +208,8 @@ static int give_mailboxes(struct thread *thread)
                                               {SLOTS_BASE, SLOTS_BYTES, PROT_READ | PROT_WRITE,
                                                MAP_SHARED | MAP_FIXED, STUB_FILE_SLOT}}};
     TRY(thread_wait(thread));
-    TRY(notification_put_file(thread, thread->stub->slots_fd, true));
+    TRY(notification_put_file(thread, thread->stub->slots_fd));
+    notification_answer(thread, 0, false);
     return grant_next_request(thread, &map);
 }
 
