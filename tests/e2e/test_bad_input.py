@@ -74,7 +74,8 @@ class BadInput(SandboxTest):
         self.assert_setting_refused("linux.intelRdt", {"closID": "a"})
         self.assert_setting_refused("linux.uidMappings", [{"containerID": 0, "hostID": 1000, "size": 1}])
         self.assert_setting_refused("linux.resources.rdma", {"card": {"hcaHandles": 1}})
-        self.assert_setting_refused("linux.namespaces", [{"type": "pid", "path": "/proc/self/ns/pid"}])
+        self.assert_setting_refused("linux.namespaces", [{"type": "pid", "path": "/proc/self/ns/pid"}],
+                                    "pid namespace /proc/self/ns/pid")
         self.assert_setting_refused("process.scheduler", {"policy": "SCHED_IDLE"})
 
     def test_bad_rootfs(self):

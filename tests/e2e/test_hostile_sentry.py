@@ -10,7 +10,7 @@ import subprocess
 
 from bundle import bind
 from e2e.case import ID
-from e2e.network import OTHER, SERVER, NetworkTest, echo, serve_names, use_resolver
+from e2e.network import OTHER, SERVER, NetworkTest, echo, serve_names
 
 # abi/wire/network.h
 DESCRIBE, ROUTE, BIND, CONNECT, LISTEN, ROOM, CONFIGURE, JOIN, SEND, CLOSE, UNIX_BIND, UNIX_CONNECT = range(1, 13)
@@ -120,7 +120,8 @@ class HostileSentry(NetworkTest):
     def start(self):
         self.runsc("delete", "--force", ID)
         self.log.write_text("")
-        command = self.spawn("--policy", self.policy, "--log", self.log, "create", ID)
+        # Its own resolv.conf would be read at `start`, which this Sentry does not answer.
+        command = self.spawn("--policy", self.policy, "--resolvers", SERVER, "--log", self.log, "create", ID)
         if self.finish(command) != 0:
             self.fail(command.stderr.read())
         return Puppet(command)
@@ -146,7 +147,6 @@ class HostileSentry(NetworkTest):
 
     def start_under_a_name_rule(self):
         self.queries = serve_names(self.outside, {"a.example": SERVER, "b.example": OTHER})
-        use_resolver(self.bundle)
         self.policy.write_text(json.dumps({"egress": {"allow": ["a.example"]}}))
         sentry = self.start()
         self.assertEqual(sentry.ask(BIND, 1, protocol=UDP), 0)
