@@ -10,13 +10,15 @@
 enum {
     WATCHED_MAX = 16,
     RING_TICKS = 28000,
-    CREDIT_TO_START = 8 * RING_TICKS,
+    CREDIT_TO_START = 4 * RING_TICKS,
+    CREDIT_TO_DISPLACE = 40 * RING_TICKS, /* to start while guests have wanted every processor */
+    WANTED_LATELY_TICKS = 5000000,
     MOVE_TICKS = 2 * RING_TICKS,
     CREDIT_MAX = 2500000,
     SPARE_DISCOUNT = 3,       /* waiting on a processor that no guest wants costs only energy */
     PAUSE_TICKS_MIN = 300000, /* before polling starts again after it did harm */
     PAUSE_TICKS_MAX = 30000000,
-    SILENCE_TICKS = 500000, /* after which it rests, whatever its credit */
+    SILENCE_TICKS = 300000, /* after which it rests, whatever its credit */
     CALLS_TO_FORGIVE = 64,
     BYTES_PER_TICK = 2,
     MISSED_COMMANDS_MAX = 16,
@@ -31,6 +33,7 @@ static struct {
     uint64_t busy_at;    /* the time of the last call or command */
     uint64_t settled_at; /* the credit allows for waiting up to then */
     uint64_t rung_at[POSTS_MAX];
+    uint64_t all_wanted_at;
     uint64_t paused_until;
     uint64_t pause;
     unsigned calls_served;
@@ -98,6 +101,13 @@ static bool can_poll(void)
     return sched_affordable_processors() > 1 && awake_threads()->length <= WATCHED_MAX;
 }
 
+static uint64_t credit_to_start(uint64_t now)
+{
+    if (discount() == 1)
+        poller.all_wanted_at = now;
+    return now - poller.all_wanted_at < WANTED_LATELY_TICKS ? CREDIT_TO_DISPLACE : CREDIT_TO_START;
+}
+
 void poller_note_call(unsigned post)
 {
     uint64_t now = ticks_now();
@@ -111,7 +121,7 @@ void poller_note_call(unsigned post)
         poller.credit -= MIN(poller.credit, (uint64_t)MOVE_TICKS);
     if (post == poller.post && !poller.credit)
         back_off(now);
-    if (poller.post != POST_ANYWHERE || poller.credit < CREDIT_TO_START ||
+    if (poller.post != POST_ANYWHERE || poller.credit < credit_to_start(now) ||
         now < poller.paused_until || host_is_busy(poller.bells, now) || !can_poll() ||
         quietest_post() == post)
         return;
