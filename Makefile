@@ -76,7 +76,7 @@ install: all
 	install -D -m 644 build/runsc-c.bash '$(SHARE)/bash-completion/completions/runsc-c'
 	install -D -m 644 build/runsc-c.zsh '$(SHARE)/zsh/site-functions/_runsc-c'
 	install -D -m 644 build/runsc-c.fish '$(SHARE)/fish/vendor_completions.d/runsc-c.fish'
-	find LICENSE README.md docs examples -type f -exec install -D -m 644 {} '$(SHARE)/doc/runsc-c/{}' ';'
+	find LICENSE README.md SECURITY.md docs examples -type f -exec install -D -m 644 {} '$(SHARE)/doc/runsc-c/{}' ';'
 
 uninstall:
 	rm -f '$(DESTDIR)$(PREFIX)/bin/runsc-c' '$(DESTDIR)$(PREFIX)/bin/runsc-c-proxy' \
