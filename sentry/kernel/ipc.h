@@ -15,17 +15,21 @@ enum {
     SEMAPHORES_MAX = SEMAPHORE_SETS_MAX * SEMAPHORES_PER_SET_MAX,
     SEMAPHORE_OPERATIONS_MAX = 500,
     SEMAPHORE_VALUE_MAX = 32767,
-    MESSAGE_QUEUES_MAX = 32000,
-    MESSAGE_BYTES_MAX = 8192,
-    MESSAGE_QUEUE_BYTES = 16384,
-    SEGMENTS_MAX = 4096,
     MQUEUES_MAX = 256,
     MQUEUE_MESSAGES_MAX = 10,        /* also the default */
     MQUEUE_MESSAGE_BYTES_MAX = 8192, /* also the default */
 };
 
-/* Both shmmax, in bytes, and shmall, in pages. */
-#define SEGMENT_SIZE_MAX (UINT64_MAX - (UINT64_C(1) << 24))
+/* Those that /proc/sys can change. */
+enum ipc_limit {
+    LIMIT_MESSAGE_BYTES,
+    LIMIT_QUEUE_BYTES,
+    LIMIT_QUEUES,
+    LIMIT_SEGMENT_BYTES,
+    LIMIT_SEGMENT_PAGES, /* of all together */
+    LIMIT_SEGMENTS,
+    IPC_LIMIT_COUNT,
+};
 
 /* The objects of one kind. Zeroed is empty. */
 struct ipc_registry {
@@ -37,6 +41,10 @@ struct ipc_registry {
 
 /* Zeroed is empty. */
 struct ipc {
+    struct {
+        bool is_set;
+        uint64_t value;
+    } limits[IPC_LIMIT_COUNT];
     struct list kernels; /* that use it, by `ipc_link` */
     struct ipc_registry semaphores;
     struct ipc_registry messages;
@@ -44,6 +52,16 @@ struct ipc {
     struct tree attachments;    /* of segments, by the address of the file that is mapped */
     struct fs_context *mqueues; /* rooted in their filesystem; NULL until it is first needed */
 };
+
+static inline uint64_t ipc_limit(const struct ipc *ipc, enum ipc_limit which)
+{
+    const uint64_t huge = UINT64_MAX - (UINT64_C(1) << 24);
+    const uint64_t defaults[] = {
+        [LIMIT_MESSAGE_BYTES] = 8192, [LIMIT_QUEUE_BYTES] = 16384,  [LIMIT_QUEUES] = 32000,
+        [LIMIT_SEGMENT_BYTES] = huge, [LIMIT_SEGMENT_PAGES] = huge, [LIMIT_SEGMENTS] = 4096,
+    };
+    return ipc->limits[which].is_set ? ipc->limits[which].value : defaults[which];
+}
 
 /* What a task's SEM_UNDO operations will give back; shared by CLONE_SYSVSEM. */
 struct semaphore_undo;

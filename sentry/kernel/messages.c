@@ -26,12 +26,12 @@ int message_queue_get(struct ipc *ipc, int key, uint32_t flags)
     TRY(ipc_find_key(&ipc->messages, key, flags, &found));
     if (found)
         return TRY(ipc_check_access(found, flags)) + found->id;
-    if (ipc->messages.by_index.length >= MESSAGE_QUEUES_MAX)
+    if (ipc->messages.by_index.length >= ipc_limit(ipc, LIMIT_QUEUES))
         return -ENOSPC;
     struct message_queue *queue = NEW(struct message_queue);
     if (!queue)
         return -ENOMEM;
-    queue->capacity = MESSAGE_QUEUE_BYTES;
+    queue->capacity = ipc_limit(ipc, LIMIT_QUEUE_BYTES);
     return ipc_add(&ipc->messages, &queue->object, key, flags);
 }
 

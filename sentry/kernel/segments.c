@@ -14,10 +14,21 @@ struct attachment {
     struct segment *segment;
 };
 
+static bool has_room_for(struct ipc *ipc, uint64_t size)
+{
+    uint64_t pages = page_ceil(size) / PAGE_BYTES;
+    if (ipc->limits[LIMIT_SEGMENT_PAGES].is_set) {
+        TREE_FOR_EACH (struct segment, segment, &ipc->segments.by_index, object.index_link)
+            pages += page_ceil(segment->size) / PAGE_BYTES;
+    }
+    return pages <= ipc_limit(ipc, LIMIT_SEGMENT_PAGES) &&
+           ipc->segments.by_index.length < ipc_limit(ipc, LIMIT_SEGMENTS);
+}
+
 int segment_create(struct task *task, int key, uint32_t flags, struct file *file)
 {
     struct ipc_registry *registry = &task->kernel->ipc->segments;
-    if (registry->by_index.length >= SEGMENTS_MAX)
+    if (!has_room_for(task->kernel->ipc, (uint64_t)file->inode->attributes.size))
         return -ENOSPC;
     struct segment *segment = NEW(struct segment);
     if (!segment)

@@ -7,7 +7,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/handlers.h"
 
-enum { REPORTED_SEGMENT_SIZE = 16 };
+enum { REPORTED_SEGMENT_SIZE = 16, REPORTED_POOL = 512000, REPORTED_HEADERS = 16384 };
 
 int64_t sys_msgget(struct task *task, int key, uint32_t flags)
 {
@@ -16,7 +16,7 @@ int64_t sys_msgget(struct task *task, int key, uint32_t flags)
 
 int64_t sys_msgsnd(struct task *task, int id, uaddr from, size_t length, uint32_t flags)
 {
-    if (id < 0 || length > MESSAGE_BYTES_MAX)
+    if (id < 0 || length > ipc_limit(task->kernel->ipc, LIMIT_MESSAGE_BYTES))
         return -EINVAL;
     AUTO_FREE struct typed_message *message = typed_message_create(length);
     if (!message)
@@ -38,6 +38,7 @@ int64_t sys_msgrcv(struct task *task, int id, uaddr to, size_t room, int64_t typ
 
 static int write_info(struct ipc_registry *registry, bool in_use, uaddr to)
 {
+    const struct ipc *ipc = CONTAINER_OF(registry, struct ipc, messages);
     uint64_t messages = 0;
     uint64_t bytes = 0;
     TREE_FOR_EACH (struct message_queue, queue, &registry->by_index, object.index_link) {
@@ -45,14 +46,13 @@ static int write_info(struct ipc_registry *registry, bool in_use, uaddr to)
         bytes += queue->bytes;
     }
     struct linux_message_info info = {
-        .pool = in_use ? (int32_t)registry->by_index.length
-                       : MESSAGE_QUEUES_MAX * (MESSAGE_QUEUE_BYTES / 1024),
-        .map = in_use ? (int32_t)MIN(messages, (uint64_t)INT32_MAX) : MESSAGE_QUEUE_BYTES,
-        .message_bytes_max = MESSAGE_BYTES_MAX,
-        .queue_bytes = MESSAGE_QUEUE_BYTES,
-        .queues_max = MESSAGE_QUEUES_MAX,
+        .pool = in_use ? (int32_t)registry->by_index.length : REPORTED_POOL,
+        .map = in_use ? (int32_t)MIN(messages, (uint64_t)INT32_MAX) : REPORTED_HEADERS,
+        .message_bytes_max = (int32_t)ipc_limit(ipc, LIMIT_MESSAGE_BYTES),
+        .queue_bytes = (int32_t)ipc_limit(ipc, LIMIT_QUEUE_BYTES),
+        .queues_max = (int32_t)ipc_limit(ipc, LIMIT_QUEUES),
         .segment_size = REPORTED_SEGMENT_SIZE,
-        .headers = in_use ? (int32_t)MIN(bytes, (uint64_t)INT32_MAX) : MESSAGE_QUEUE_BYTES,
+        .headers = in_use ? (int32_t)MIN(bytes, (uint64_t)INT32_MAX) : REPORTED_HEADERS,
         .segments = UINT16_MAX,
     };
     TRY(COPY_OUT(to, info));
@@ -82,7 +82,8 @@ static int set_status(struct ipc_registry *registry, int id, uaddr from)
     struct ipc_object *object = NULL;
     TRY(COPY_IN(status, from));
     TRY(ipc_find_owned(registry, id, &object));
-    if (status.capacity > MESSAGE_QUEUE_BYTES && !caller_capable(CAP_SYS_RESOURCE))
+    const struct ipc *ipc = CONTAINER_OF(registry, struct ipc, messages);
+    if (status.capacity > ipc_limit(ipc, LIMIT_QUEUE_BYTES) && !caller_capable(CAP_SYS_RESOURCE))
         return -EPERM;
     TRY(ipc_set_permissions(object, &status.permissions));
     message_queue_of(object)->capacity = status.capacity;

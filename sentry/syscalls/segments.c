@@ -26,6 +26,8 @@ int64_t sys_shmget(struct task *task, int key, size_t size, uint32_t flags)
     struct ipc_object *found = NULL;
     OWNED(file) file = NULL;
     TRY(ipc_find_key(registry, key, flags, &found));
+    if (!found && size > ipc_limit(task->kernel->ipc, LIMIT_SEGMENT_BYTES))
+        return -EINVAL;
     if (!found) {
         TRY(make_memory(task, key, size, flags, &file));
         TRY(ipc_find_key(registry, key, flags, &found)); /* it may have blocked */
@@ -48,8 +50,10 @@ int64_t sys_shmdt(struct task *task, uaddr address)
 
 static int write_limits(struct ipc_registry *registry, uaddr to)
 {
-    struct linux_segment_limits limits = {SEGMENT_SIZE_MAX, 1, SEGMENTS_MAX, SEGMENTS_MAX,
-                                          .pages_max = SEGMENT_SIZE_MAX};
+    const struct ipc *ipc = CONTAINER_OF(registry, struct ipc, segments);
+    uint64_t count = ipc_limit(ipc, LIMIT_SEGMENTS);
+    struct linux_segment_limits limits = {ipc_limit(ipc, LIMIT_SEGMENT_BYTES), 1, count, count,
+                                          .pages_max = ipc_limit(ipc, LIMIT_SEGMENT_PAGES)};
     TRY(COPY_OUT(to, limits));
     return ipc_highest_index(registry);
 }

@@ -1,8 +1,10 @@
 """What config.json asks for is what the guest gets."""
 import json
+import subprocess
 
 from bundle import bind, mount
 from e2e.case import ID, SandboxTest
+from e2e.network import lend_programs
 
 
 class Config(SandboxTest):
@@ -87,6 +89,26 @@ class Config(SandboxTest):
     def test_sysctls(self):
         self.config["linux"]["sysctl"] = {"net.core.somaxconn": "77"}
         self.assertEqual(self.output_of("cat /proc/sys/net/core/somaxconn"), "77\n")
+
+    def test_limits_on_system_v_objects(self):
+        limits = {"msgmni": 1, "msgmnb": 20000, "msgmax": 9000, "shmmax": 8192, "shmall": 3, "shmmni": 3}
+        source = """if True:
+            import ctypes, errno
+            c = ctypes.CDLL(None, use_errno=True)
+            def say(result): print("ok" if result >= 0 else errno.errorcode[ctypes.get_errno()], end=" "); return result
+            queue = say(c.msgget(0, 0o600)); say(c.msgget(0, 0o600))
+            for size in 9001, 9000, 9000, 9000: say(c.msgsnd(queue, b"\\1" + bytes(9100), size, 0o4000))
+            for size in 8193, 8192, 8192, 1, 1: say(c.shmget(0, size, 0o600))
+        """
+        expected = "ok ENOSPC EINVAL ok ok EAGAIN EINVAL ok ENOSPC ok ENOSPC "
+        writes = "".join(f"echo {value} >/proc/sys/kernel/{name}; " for name, value in limits.items())
+        on_linux = ["unshare", "--ipc", "sh", "-ec", writes + '/usr/bin/python3 -c "$0"', source]
+        self.assertEqual(subprocess.check_output(on_linux, text=True), expected)
+        lend_programs(self.bundle)
+        self.config["linux"]["sysctl"] = {f"kernel.{name}": str(value) for name, value in limits.items()}
+        self.process["args"] = ["/usr/bin/python3", "-c", source]
+        self.bundle.save()
+        self.assertEqual(self.succeed("run", ID), expected)
 
     def test_a_config_from_windows(self):
         self.process["args"] = ["echo", "read"]

@@ -8,7 +8,7 @@
 #include "sentry/mm/mm.h"
 #include "sentry/vfs/inotify.h"
 
-enum { PID_MAX_LOWEST = 301, ENTROPY_BITS = 256 };
+enum { PID_MAX_LOWEST = 301, ENTROPY_BITS = 256, IPC_OBJECTS_MAX = 32768 };
 
 static char *name_of(const struct synthetic_node *node)
 {
@@ -74,12 +74,37 @@ static int show_semaphore_limits(struct synthetic_node *node, struct text *text)
     return 0;
 }
 
-static int show_segment_limit(struct synthetic_node *node, struct text *text)
+static int show_ipc_limit(struct synthetic_node *node, struct text *text)
 {
-    (void)node;
-    text_printf(text, "%" PRIu64 "\n", SEGMENT_SIZE_MAX);
+    text_printf(text, "%" PRIu64 "\n", ipc_limit(node->kernel->ipc, node->entry->argument));
     return 0;
 }
+
+static int store_ipc_limit(struct synthetic_node *node, struct bytes value)
+{
+    enum ipc_limit which = node->entry->argument;
+    bool is_size = which == LIMIT_SEGMENT_BYTES || which == LIMIT_SEGMENT_PAGES;
+    bool is_count = which == LIMIT_QUEUES || which == LIMIT_SEGMENTS;
+    /* The default of a size is the one number above INT64_MAX that is ever written back. */
+    bool restores =
+        is_size && bytes_equal_string(synthetic_first_line(value), "18446744073692774399");
+    int64_t limit = 0;
+    if (!restores)
+        TRY(synthetic_parse_number(value, 0,
+                                   is_size    ? INT64_MAX
+                                   : is_count ? IPC_OBJECTS_MAX
+                                              : INT32_MAX,
+                                   &limit));
+    node->kernel->ipc->limits[which].is_set = !restores;
+    node->kernel->ipc->limits[which].value = (uint64_t)limit;
+    return 0;
+}
+
+#define IPC_LIMIT(name_, which)                                                                  \
+    {                                                                                            \
+        .name = name_, .mode = S_IFREG | 0644, .show = show_ipc_limit, .store = store_ipc_limit, \
+        .argument = which                                                                        \
+    }
 
 static const struct synthetic_entry random_entries[] = {
     SYNTHETIC_FILE("boot_id", show_boot_id),
@@ -107,9 +132,9 @@ static const struct synthetic_entry kernel_entries[] = {
         .argument = true,
     },
     SYNTHETIC_SETTING("hostname", show_name, store_name),
-    SYNTHETIC_NUMBER("msgmax", MESSAGE_BYTES_MAX),
-    SYNTHETIC_NUMBER("msgmnb", MESSAGE_QUEUE_BYTES),
-    SYNTHETIC_NUMBER("msgmni", MESSAGE_QUEUES_MAX),
+    IPC_LIMIT("msgmax", LIMIT_MESSAGE_BYTES),
+    IPC_LIMIT("msgmnb", LIMIT_QUEUE_BYTES),
+    IPC_LIMIT("msgmni", LIMIT_QUEUES),
     SYNTHETIC_NUMBER("ngroups_max", GROUPS_MAX),
     SYNTHETIC_TEXT("osrelease", SYSTEM_RELEASE "\n"),
     SYNTHETIC_TEXT("ostype", SYSTEM_NAME "\n"),
@@ -120,9 +145,9 @@ static const struct synthetic_entry kernel_entries[] = {
     SYNTHETIC_DIRECTORY("random", random_entries),
     SYNTHETIC_NUMBER("randomize_va_space", 2),
     SYNTHETIC_FILE("sem", show_semaphore_limits),
-    SYNTHETIC_FILE("shmall", show_segment_limit),
-    SYNTHETIC_FILE("shmmax", show_segment_limit),
-    SYNTHETIC_NUMBER("shmmni", SEGMENTS_MAX),
+    IPC_LIMIT("shmall", LIMIT_SEGMENT_PAGES),
+    IPC_LIMIT("shmmax", LIMIT_SEGMENT_BYTES),
+    IPC_LIMIT("shmmni", LIMIT_SEGMENTS),
     SYNTHETIC_NUMBER("tainted", 0),
     SYNTHETIC_FILE("threads-max", show_pid_max),
     SYNTHETIC_TEXT("version", SYSTEM_VERSION "\n"),
