@@ -138,7 +138,7 @@ unsigned thread_better_post(const struct thread *thread); /* POST_ANYWHERE if it
 /* poller.c */
 void poller_start(struct bells *bells);
 bool poller_poll(unsigned post); /* false, at once, unless that post is to poll */
-void poller_note_call(unsigned place);
+void poller_note_call(unsigned post);
 void poller_note_copy(size_t length);
 void poller_note_command(uint64_t now);
 unsigned poller_post(void);    /* POST_ANYWHERE if there is none */
