@@ -17,7 +17,7 @@ MEBIBYTE = 1 << 20
 CONTAINERD = ("io.kubernetes.cri.container-type", "io.kubernetes.cri.sandbox-id")
 CRI_O = ("io.kubernetes.cri-o.ContainerType", "io.kubernetes.cri-o.SandboxID")
 FILE_NAMES = {"network": "net"}
-COMMANDS = "echo $$ $(ps -o comm | sort -u)"
+COMMANDS = 'echo $$ $(ps -o comm >/dev/listed; sort -u /dev/listed)'
 
 
 class PodTest(SandboxTest):
@@ -78,7 +78,7 @@ class Views(PodTest):
     def test_each_container_has_its_own_processes_and_mounts(self):
         self.start_pod()
         self.start_member("web", "touch /tmp/mine; sleep 1000 & echo ready; wait")
-        self.assertEqual(self.member_output(f"{COMMANDS}; ls /tmp; hostname"), "1 COMMAND ps sh sort\nbox\n")
+        self.assertEqual(self.member_output(f"{COMMANDS}; ls /tmp; hostname"), "1 COMMAND ps sh\nbox\n")
         self.assertEqual(self.succeed("exec", "web", "ls", "/tmp"), "mine\n")
         self.assertNotIn("cat", self.succeed("ps", "web"))
         self.assertNotIn("sh", self.succeed("ps", ID))
