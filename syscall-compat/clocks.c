@@ -130,9 +130,17 @@ static void time_goes_to_the_thread_that_works(void)
     EXPECT(used_by(RUSAGE_THREAD) < 40 * MILLISECOND);
 }
 
+/* Linux counts resident pages in batches, so a tiny process can have a peak of zero. */
+static void touch_memory(void)
+{
+    static volatile char pages[1024][4096];
+    for (size_t index = 0; index < sizeof(pages) / sizeof(pages[0]); index++)
+        pages[index][0] = 1;
+}
+
 static void children_count_once_reaped(void)
 {
-    pid_t child = IN_CHILD(EXPECT_EXIT(IN_CHILD(compute_for(30 * MILLISECOND)), 0);
+    pid_t child = IN_CHILD(EXPECT_EXIT(IN_CHILD(compute_for(30 * MILLISECOND)), 0); touch_memory();
                            compute_for(30 * MILLISECOND));
     MUST(waitid(P_PID, child, &(siginfo_t){0}, WEXITED | WNOWAIT));
     clockid_t clock = 0;
@@ -142,7 +150,8 @@ static void children_count_once_reaped(void)
 
     struct rusage usage;
     MUST(wait4(child, NULL, 0, &usage));
-    EXPECT(total_of(usage) >= 59 * MILLISECOND && usage.ru_maxrss > 0);
+    EXPECT(total_of(usage) >= 59 * MILLISECOND);
+    EXPECT(usage.ru_maxrss > 0);
     EXPECT(used_by(RUSAGE_CHILDREN) >= 59 * MILLISECOND);
     struct tms ticks;
     MUST(times(&ticks));
