@@ -8,7 +8,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # Each may include itself and those before it.
 SHARED = ["abi", "platform"]
-SENTRY = ["sentry/" + layer for layer in "core vfs mm loader kernel fs net syscalls boot".split()]
+SENTRY = ["sentry/" + layer for layer in "core vfs mm loader kernel fs net syscalls checkpoint boot".split()]
 CHAINS = [SHARED + SENTRY, SHARED + ["gofer"], SHARED + ["runsc-shim"], ["abi", "syscall-compat"]]
 
 # The formats in abi/ are built from the base types; the command starts the Gofer, and reads for it.

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "sentry/core/image.h"
+
 struct credentials *credentials_create(void)
 {
     static const struct credentials root = {
@@ -85,3 +87,36 @@ bool credentials_in_group(const struct credentials *credentials, uint32_t group)
             bsearch(&group, credentials->groups, credentials->group_count, sizeof(group),
                     compare_groups));
 }
+
+static void visit_identity(struct image *image, struct identity *identity)
+{
+    VISIT(image, identity->real);
+    VISIT(image, identity->effective);
+    VISIT(image, identity->saved);
+    VISIT(image, identity->filesystem);
+}
+
+static int describe_credentials(struct image *image, struct credentials **described)
+{
+    if (image->loading && !(*described = credentials_create()))
+        return -ENOMEM;
+    struct credentials *credentials = *described;
+    visit_identity(image, &credentials->user);
+    visit_identity(image, &credentials->group);
+    struct capability_sets *sets = &credentials->capabilities;
+    uint64_t *const masks[] = {&sets->effective, &sets->permitted, &sets->inheritable,
+                               &sets->bounding, &sets->ambient};
+    for (size_t index = 0; index < ARRAY_LENGTH(masks); index++)
+        VISIT(image, *masks[index]);
+    VISIT(image, credentials->secure_bits);
+    size_t count = image_count(image, credentials->group_count, GROUPS_MAX);
+    if (image->loading && count && !(credentials->groups = NEW_ARRAY(uint32_t, count)))
+        return -ENOMEM;
+    credentials->group_count = count;
+    for (size_t index = 0; index < count; index++)
+        VISIT(image, credentials->groups[index]);
+    sort_groups(credentials->groups, count);
+    return image->error;
+}
+
+DEFINE_VISIT(credentials, describe_credentials, credentials_take, credentials_put);

@@ -5,6 +5,8 @@
 
 #include "sentry/core/caller.h"
 
+struct image;
+
 struct identity {
     uint32_t real, effective, saved, filesystem;
 };
@@ -36,6 +38,9 @@ int credentials_set_groups(struct credentials *credentials, const uint32_t *grou
 struct credentials *credentials_take(struct credentials *credentials);
 void credentials_put(struct credentials *credentials);
 DEFINE_OWNED(credentials, credentials_put);
+
+/* As image_object. */
+int credentials_visit(struct image *image, struct credentials **credentials);
 
 /* Whether `group` is the filesystem group or a supplementary one. */
 bool credentials_in_group(const struct credentials *credentials, uint32_t group);

@@ -47,6 +47,9 @@ struct file_ops {
      */
     bool seekable;
 
+    /* How a checkpoint holds it: see file_image.h. */
+    const struct file_kind *kind;
+
     /*
      * These wait by themselves unless `flags` has IO_NONBLOCK, and advance `*offset`, which is
      * `&file->position` unless the call named an offset. IO_APPEND first moves it to the end.

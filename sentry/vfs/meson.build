@@ -5,6 +5,7 @@ sentry_sources += files(
   'dnotify.c',
   'fdtable.c',
   'file.c',
+  'file_image.c',
   'filesystem.c',
   'inode.c',
   'inotify.c',
