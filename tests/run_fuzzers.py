@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 FUZZ = Path(__file__).resolve().parent / "fuzz"
@@ -26,6 +27,7 @@ class Fuzzer:
         self.program = build / "tests/fuzz" / f"fuzz-{name}"
         self.name = name
         self.scratch = scratch
+        self.cpu_seconds = 0
         self.seeds = importlib.import_module(f"fuzz.seeds.{name}")
         for folder in "corpus", "findings", "seeds", "work":
             (scratch / folder).mkdir(parents=True, exist_ok=True)
@@ -33,13 +35,16 @@ class Fuzzer:
     def execute(self, *arguments):
         """Gives whether it ended well, and what it printed."""
         patience = getattr(self.seeds, "HANG_SECONDS", HANG_SECONDS)
-        done = subprocess.run(
-            [self.program, f"-timeout={patience}", f"-artifact_prefix={self.scratch}/findings/", *arguments],
-            env={"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "handle_sigill=1:handle_abort=1",
-                 **os.environ, "FUZZ_SCRATCH": str(self.scratch)},
-            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-            errors="replace", check=False)
-        return done.returncode == 0, done.stdout
+        with open(self.scratch / "log", "w+", errors="replace") as log:
+            process = subprocess.Popen(
+                [self.program, f"-timeout={patience}", f"-artifact_prefix={self.scratch}/findings/", *arguments],
+                env={"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "handle_sigill=1:handle_abort=1",
+                     **os.environ, "FUZZ_SCRATCH": str(self.scratch)},
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+            self.cpu_seconds += usage.ru_utime + usage.ru_stime
+            log.seek(0)
+            return process.returncode == 0, log.read()
 
     def search(self, seconds):
         for number, seed in enumerate(self.seeds.SEEDS):
@@ -56,6 +61,7 @@ class Fuzzer:
 
     def run(self, seconds):
         """Gives whether nothing was found, and a report."""
+        began = time.monotonic()
         past = sorted((FUZZ / "findings" / self.name).glob("*"))
         is_clean, output = self.execute(*past) if past else (True, "")
         if is_clean:
@@ -63,6 +69,7 @@ class Fuzzer:
         executions, edges = (int((re.findall(pattern, output) or [0])[-1])
                              for pattern in (r"number_of_executed_units: (\d+)", r" cov: (\d+)"))
         report = (f"{'ok    ' if is_clean else 'FAILED'} {self.name:16} {len(past):3} replayed "
+                  f"{time.monotonic() - began:5.0f} s {self.cpu_seconds:5.0f} s of CPU "
                   f"{executions:10} executions {edges:6} edges {int(not is_clean)} found")
         if not is_clean:
             lines = [line for line in output.splitlines() if not re.match(r"#\d+\t|\tNEW_FUNC|INFO: ", line)]

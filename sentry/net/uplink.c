@@ -152,8 +152,6 @@ static void dispatch(struct uplink *uplink, struct notice *notice)
                     &(struct network_message){
                         .type = NETWORK_CLOSE, .socket = message->accepted, .number = true},
                     (struct bytes){0});
-    if (notice->fd >= 0)
-        host_close(notice->fd);
 }
 
 /* Gives whether there was a message. */
@@ -169,13 +167,15 @@ static bool receive(struct uplink *uplink, struct span room)
     int64_t length = HOST_SYSCALL(SYS_recvmsg, uplink->fd, &header, MSG_CMSG_CLOEXEC);
     if (length == -EAGAIN)
         return false;
+    notice.fd = rights.fd;
     if (length < (int64_t)sizeof(notice.message)) {
         lose(uplink);
-        return true;
+    } else {
+        notice.payload = bytes_make(room.data, (size_t)length - sizeof(notice.message));
+        dispatch(uplink, &notice);
     }
-    notice.payload = bytes_make(room.data, (size_t)length - sizeof(notice.message));
-    notice.fd = rights.fd;
-    dispatch(uplink, &notice);
+    if (notice.fd >= 0)
+        host_close(notice.fd);
     return true;
 }
 

@@ -1,41 +1,43 @@
 /*
- * The Sentry's side of systrap against a hostile stub, which writes its mailboxes and the bells and
- * asks for host calls as the input says. There is no such process: the host's part is played here.
+ * The Sentry's side of systrap against hostile stubs, which write their mailboxes and the bells,
+ * ask for host calls, check in and die as the input says. There are no such processes.
  */
-#include <errno.h>
-#include <linux/seccomp.h>
-#include <sys/eventfd.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include "platform/systrap/internal.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/sentry/simulation.h"
+#include "tests/fuzz/sentry/stub_host.h"
 
-enum { STUB_PID = 100, THREADS = 2, GRANTS_MAX = 256, SWITCHES_MAX = 1000, TIMERS_MAX = 1000 };
-enum { SOME_ADDRESS = 0x100000 };
+enum { SWITCHES_MAX = 1000, TIMERS_MAX = 1000, SOME_ADDRESS = 0x100000 };
 
-enum move { MOVE_OPERATE, MOVE_WRITE, MOVE_POST, MOVE_ASK, MOVE_RING, MOVE_WAIT, MOVES };
+/* The first stub's two threads, and the first threads of two children. */
+enum { FIRST, SECOND_THREAD, CHILD, OTHER_CHILD, THREADS };
+
+enum move {
+    MOVE_OPERATE,
+    MOVE_WRITE,
+    MOVE_POST,
+    MOVE_ASK,
+    MOVE_RING,
+    MOVE_WAIT,
+    MOVE_CHECK_IN,
+    MOVE_MAP_MAILBOXES,
+    MOVE_DIE,
+    MOVES
+};
 
 static struct platform platform = {
     .guest_range = {PAGE_BYTES, STUB_BASE}, .fpu_features = 3, .fpu_bytes = 576};
 static struct bells bells;
 static call_listener *listener;
-static int listener_fd;
 
 static struct trial {
     struct reader input;
-    struct stub stub;
     struct thread *threads[THREADS];
     bool busy[THREADS];
     struct host_file *file;
-    struct seccomp_notif asked;                   /* its pid is zero once it has been received */
-    struct seccomp_notif received[UINT8_MAX + 1]; /* by id */
-    uint8_t last_id;
-    struct host_call grants[GRANTS_MAX]; /* all that is still allowed */
-    size_t grant_count;
 } trial;
 
 WRAPPER(void, sched_set_listener, call_listener *listen)
@@ -50,49 +52,9 @@ WRAPPER(unsigned, sched_current_post, void)
 
 void fuzz_set_up(void)
 {
-    listener_fd = eventfd(0, 0);
+    stub_host_set_up();
     CHECK(grants_start() == 0);
     doorbell_start(&bells);
-}
-
-/* The promise: a call goes ahead only if the Sentry wanted it, and only once. */
-static void check_was_granted(const struct seccomp_data *call)
-{
-    if (call->nr == SYS_clone && call->args[0] == THREAD_FLAGS)
-        return;
-    for (struct host_call *grant = trial.grants; grant < &trial.grants[trial.grant_count];
-         grant++) {
-        if (grant->number == (uint64_t)call->nr &&
-            bytes_equal(BYTES_OF(grant->arguments), BYTES_OF(call->args))) {
-            *grant = trial.grants[--trial.grant_count];
-            return;
-        }
-    }
-    simulation_report("a call that was not granted went ahead");
-}
-
-static int64_t answer_as_listener(uint32_t request, void *argument)
-{
-    const struct seccomp_notif_resp *response = argument;
-    if (request == SECCOMP_IOCTL_NOTIF_SEND && response->flags)
-        check_was_granted(&trial.received[response->id].data);
-    if (request != SECCOMP_IOCTL_NOTIF_RECV)
-        return 0;
-    if (!trial.asked.pid)
-        return -EINTR;
-    *(struct seccomp_notif *)argument = trial.received[trial.asked.id] = trial.asked;
-    trial.asked.pid = 0;
-    return 0;
-}
-
-static int64_t answer_as_host(int64_t number, const uint64_t *arguments)
-{
-    if (number == SYS_ioctl)
-        return answer_as_listener((uint32_t)arguments[1], (void *)arguments[2]);
-    if (number == SYS_process_vm_readv || number == SYS_process_vm_writev)
-        return (int64_t)((const struct iovec *)arguments[1])->iov_len;
-    CHECK(number != SYS_kill || arguments[0] == STUB_PID);
-    return number == SYS_waitid ? -ECHILD : 0;
 }
 
 static void use_pieces(struct context *context)
@@ -115,16 +77,36 @@ static void change_memory(struct context *context, uint8_t choice)
                                                 .flags = MAP_PRIVATE,
                                                 .file = trial.file,
                                                 .may_lag = choice & 2};
-        if (trial.grant_count == GRANTS_MAX)
+        if (!stub_host_allow(stub_call_for(&platform, &changes[index], STUB_FILE_SLOT)))
             return;
-        trial.grants[trial.grant_count++] =
-            stub_call_for(&platform, &changes[index], STUB_FILE_SLOT);
     }
     int result = thread_change_memory(context, changes, count, &done);
     CHECK(done <= count && (result < 0 || done == count));
 }
 
-/* The argument is a thread's index, and above its lowest bit what to do with it. */
+static void release(size_t index)
+{
+    struct thread *thread = MOVE(trial.threads[index]);
+    if (!thread)
+        return;
+    thread_release(&thread->context);
+    if (index != SECOND_THREAD)
+        stub_release(thread->context.space);
+}
+
+static void fork_into(size_t index, struct thread *parent)
+{
+    struct stub *child = NULL;
+    if (trial.threads[index] || trial.busy[index])
+        return;
+    trial.busy[index] = true;
+    stub_host_allow_fork();
+    if (stub_fork(parent, &child) == 0)
+        trial.threads[index] = child->first_thread;
+    trial.busy[index] = false;
+}
+
+/* The argument is a thread's index, and above its lowest bits what to do with it. */
 static void operate(void *argument)
 {
     size_t index = (uintptr_t)argument % THREADS, choice = (uintptr_t)argument / THREADS;
@@ -145,11 +127,18 @@ static void operate(void *argument)
         change_memory(context, (uint8_t)(choice / 8));
         break;
     case 3:
-        if (!trial.threads[1] && thread_add(context, &added) == 0)
-            trial.threads[1] = thread_of(added);
+        if (index == FIRST && !trial.threads[SECOND_THREAD] && thread_add(context, &added) == 0)
+            trial.threads[SECOND_THREAD] = thread_of(added);
         break;
     case 4:
         thread_flush(context);
+        break;
+    case 6:
+        fork_into(CHILD + choice / 8 % 2, trial.threads[index]);
+        break;
+    case 7:
+        if (index != FIRST)
+            release(index);
         break;
     default:
         thread_run(context, &stop);
@@ -165,22 +154,24 @@ static void ring(unsigned post, uint32_t ticket)
     listener(post, 0);
 }
 
-static void ask(struct thread *thread)
+static void ask(uint32_t id, struct host_call call)
 {
-    struct host_call call = thread->mailbox->calls[read_u8(&trial.input) % MAILBOX_CALLS_MAX];
-    trial.asked = (struct seccomp_notif){
-        .id = ++trial.last_id, .pid = (uint32_t)thread->by_tid.key, .data.nr = (int)call.number};
-    span_copy(SPAN_OF(trial.asked.data.args), BYTES_OF(call.arguments));
-    ring(0, trial.asked.pid | BELL_ARRIVAL);
+    if (stub_host_ask(id, call))
+        ring(0, id | BELL_ARRIVAL);
+}
+
+static void check_in(uint32_t id, uint64_t nonce)
+{
+    ask(id, (struct host_call){CHECK_IN_CALL, {nonce}});
 }
 
 static void make_move(uint8_t choice)
 {
     struct reader *input = &trial.input;
-    size_t index = choice & 0x80 && trial.threads[1];
+    size_t index = trial.threads[choice >> 6] ? choice >> 6 : FIRST;
     struct thread *thread = trial.threads[index];
     struct span mailbox = SPAN_OF(*thread->mailbox);
-    switch ((choice & 0x7f) % MOVES) {
+    switch ((choice & 0x3f) % MOVES) {
     case MOVE_OPERATE:
         choice = read_u8(input);
         if (trial.busy[index])
@@ -198,7 +189,17 @@ static void make_move(uint8_t choice)
         ring(0, (uint32_t)thread->by_tid.key);
         break;
     case MOVE_ASK:
-        ask(thread);
+        ask((uint32_t)thread->by_tid.key,
+            thread->mailbox->calls[read_u8(input) % MAILBOX_CALLS_MAX]);
+        break;
+    case MOVE_CHECK_IN:
+        check_in(FIRST_HOST_ID + read_u8(input) % HOST_TASKS, thread->mailbox->operands[0]);
+        break;
+    case MOVE_MAP_MAILBOXES:
+        ask(FIRST_HOST_ID + read_u8(input) % HOST_TASKS, stub_host_mailbox_call);
+        break;
+    case MOVE_DIE:
+        stub_host_kill(FIRST_HOST_ID + read_u8(input) % HOST_TASKS);
         break;
     case MOVE_RING:
         choice = read_u8(input);
@@ -209,31 +210,52 @@ static void make_move(uint8_t choice)
     }
 }
 
+static void settle(void)
+{
+    CHECK(simulation_settle(SWITCHES_MAX));
+}
+
+static void start_first_stub(void)
+{
+    struct stub *stub = NULL;
+    CHECK(stub_expect(&platform, 0, &stub) == 0);
+    check_in(FIRST_HOST_ID, stub->by_key.key);
+    settle();
+    ask(FIRST_HOST_ID, stub_host_mailbox_call);
+    settle();
+    CHECK(stub->state == STUB_READY);
+    trial.threads[FIRST] = stub->first_thread;
+}
+
+static void end_stubs(void)
+{
+    for (size_t index = 0; index < THREADS; index++) {
+        if (trial.threads[index])
+            stub_kill(trial.threads[index]->stub);
+    }
+    settle();
+    for (size_t index = THREADS; index-- > 0;) {
+        CHECK(!trial.busy[index]);
+        release(index);
+    }
+    unsigned timers = 0;
+    do
+        settle();
+    while (timers++ < TIMERS_MAX && simulation_skip_to_timer());
+}
+
 static void play(void *argument)
 {
     (void)argument;
-    struct stub *stub = &trial.stub;
-    simulation_set_stubs(answer_as_host);
-    *stub = (struct stub){.space = {&platform},
-                          .state = STUB_READY,
-                          .pid = STUB_PID,
-                          .slots_fd = host_memory_file("mailboxes", SLOTS_BYTES)};
+    stub_host_start();
     trial.file = host_file_adopt(host_memory_file("file", 0));
-    trial.threads[0] = stub->first_thread = thread_create(stub, 0);
-    doorbell_register(stub->first_thread, STUB_PID);
-    CHECK(notifications_start(listener_fd) == 0);
-    while (trial.input.rest.length && !trial.input.failed && stub->state == STUB_READY) {
+    start_first_stub();
+    while (trial.input.rest.length && !trial.input.failed) {
         make_move(read_u8(&trial.input));
-        CHECK(simulation_settle(SWITCHES_MAX));
+        settle();
     }
-    stub_kill(stub);
-    CHECK(simulation_settle(SWITCHES_MAX) && !trial.busy[0] && !trial.busy[1]);
-    stub_drop_lagging(stub);
-    LIST_FOR_EACH (struct thread, thread, &stub->threads, in_stub)
-        thread_destroy(thread);
-    for (unsigned timers = 0; timers < TIMERS_MAX && simulation_skip_to_timer(); timers++)
-        continue;
-    host_close(stub->slots_fd);
+    end_stubs();
+    stub_host_finish();
     host_file_put(trial.file);
 }
 

@@ -172,7 +172,7 @@ int machine_launch(struct machine *machine, const char *path, unsigned processes
     return 0;
 }
 
-static void settle_for_good(void)
+void machine_settle_for_good(void)
 {
     unsigned timers = 0;
     do {
@@ -185,7 +185,7 @@ void machine_halt(struct machine *machine)
 {
     struct kernel *kernel = &machine->kernel;
     launch_signal_all(kernel, SIGKILL);
-    settle_for_good();
+    machine_settle_for_good();
     if (kernel->running_fibers)
         log_fatal("a killed task is still blocked");
     CHECK(kernel->task_count + kernel->users.length + kernel->queued_signals == 0);
@@ -201,7 +201,7 @@ void machine_halt(struct machine *machine)
         gofer_put(gofer);
     if (kernel->platform)
         fake_platform_destroy(kernel->platform);
-    settle_for_good();
+    machine_settle_for_good();
     close(machine->host_ends[0]);
     close(machine->host_ends[1]);
     budget_select(NULL);

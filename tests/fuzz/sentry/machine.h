@@ -36,3 +36,6 @@ int machine_launch(struct machine *machine, const char *path, unsigned processes
 
 /* Kills every process and takes the kernel apart. */
 void machine_halt(struct machine *machine);
+
+/* Lets timers expire until nothing runs. For when every task has been killed. */
+void machine_settle_for_good(void);

@@ -14,16 +14,18 @@ simulation = declare_dependency(dependencies: sentry, link_args: wrapping,
     'peers.c', 'script.c', 'simulation.c', dependencies: harness, build_by_default: false))
 scripted = declare_dependency(dependencies: simulation,
   link_whole: static_library('mutator', 'mutator.c', dependencies: harness, build_by_default: false))
-wrapped_exit = declare_dependency(link_args: '-Wl,--wrap=sandbox_exit')
-wrapped_posts = declare_dependency(
-  link_args: ['-Wl,--wrap=sched_current_post', '-Wl,--wrap=sched_set_listener'])
+wrapped_life = declare_dependency(link_args: ['-Wl,--wrap=container_init', '-Wl,--wrap=sandbox_exit'])
+stub_host = declare_dependency(dependencies: simulation,
+  link_whole: static_library('stub_host', 'stub_host.c', dependencies: harness, build_by_default: false),
+  link_args: ['-Wl,--wrap=sched_current_post', '-Wl,--wrap=sched_set_listener',
+    '-Wl,--wrap=stubs_listen_for_children'])
 
 fuzzers += {
-  'control_server': {'dependencies': [simulation, wrapped_exit]},
+  'control_server': {'dependencies': [simulation, wrapped_life]},
   'faults': {'dependencies': scripted},
   'gofer_client': {'dependencies': scripted},
   'loader': {'dependencies': simulation},
-  'mailbox': {'dependencies': [simulation, wrapped_posts]},
+  'mailbox': {'dependencies': stub_host},
   'syscalls': {'dependencies': scripted},
   'uplink': {'dependencies': scripted},
 }
