@@ -7,6 +7,7 @@ subdir('kernel')
 subdir('fs')
 subdir('net')
 subdir('syscalls')
+subdir('checkpoint')
 subdir('boot')
 
 sentry = declare_dependency(

@@ -33,6 +33,10 @@ struct image {
     struct kernel *kernel;   /* when loading, made by the restoring command and without tasks */
     struct fs_context *root; /* the container's mounts */
     const struct file_kind *const *file_kinds; /* all that can be loaded, up to a NULL */
+    struct console *console; /* the container's own terminal, or NULL; when loading, a new one */
+    /* When loading: what the command passed to the first process, by descriptor number. */
+    struct file *const *inherited;
+    size_t inherited_count;
 
     int error;          /* the first failure, a negative errno */
     struct text reason; /* for it, as the end of a sentence */

@@ -1,0 +1,4 @@
+sentry_sources += files(
+  'checkpoint.c',
+  'kinds.c',
+)
