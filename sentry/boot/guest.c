@@ -199,8 +199,11 @@ static int inherit_descriptor(struct container *container, int host_fd, const st
     struct caller *caller = caller_current();
     struct credentials *own = caller->credentials;
     OWNED(file) file = NULL;
+    int number = container->first ? NOT_FIRST_PROCESS : 0;
+    while (number >= 0 && fdtable_peek(launch->fds, number))
+        number++;
     caller->credentials = launch->credentials;
-    int result = inherited_file_create(&container->sandbox->vfs, host_fd, &file);
+    int result = inherited_file_create(&container->sandbox->vfs, host_fd, number, &file);
     caller->credentials = own;
     return result < 0 ? result : fdtable_install(launch->fds, file, false);
 }

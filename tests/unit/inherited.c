@@ -16,7 +16,7 @@ static int far_end;
 static struct file *inherit(int fd)
 {
     struct file *file = NULL;
-    ck_assert_int_eq(inherited_file_create(&vfs, fd, &file), 0);
+    ck_assert_int_eq(inherited_file_create(&vfs, fd, 0, &file), 0);
     return file;
 }
 
@@ -152,7 +152,7 @@ FIBER_TEST(reopening_gains_no_access)
     file_put(file);
     ck_assert_int_eq(put(again, "x", NULL), 1);
     file_put(again);
-    ck_assert_int_eq(inherited_file_create(&vfs, open(".", O_RDONLY), &file), -EISDIR);
+    ck_assert_int_eq(inherited_file_create(&vfs, open(".", O_RDONLY), 0, &file), -EISDIR);
     vfs_destroy(&vfs);
 }
 

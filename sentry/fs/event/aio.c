@@ -6,6 +6,7 @@
 #include "sentry/fs/bounce.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/event/eventfd.h"
+#include "sentry/kernel/task.h"
 
 /* Linux rounds a context's capacity up to this at least, and programs rely on it. */
 enum { CAPACITY_MIN = 127 };
@@ -51,6 +52,16 @@ static void complete(struct operation *operation, int64_t result)
     wait_queue_wake(&operation->aio->changed, POLLIN);
     if (operation->counter)
         eventfd_signal(operation->counter);
+}
+
+static struct operation *operation_create(struct aio *aio)
+{
+    struct operation *operation = aio->outstanding < aio->capacity ? NEW(struct operation) : NULL;
+    if (operation) {
+        operation->aio = aio;
+        aio->outstanding++;
+    }
+    return operation;
 }
 
 static int perform_transfer(struct operation *operation, struct file *file,
@@ -148,11 +159,9 @@ int aio_submit(struct file *context, const struct fdtable *table, uaddr address,
     struct aio *aio = context->data;
     if (request->reserved || request->length > INT64_MAX)
         return -EINVAL;
-    OWNED(operation) operation = aio->outstanding < aio->capacity ? NEW(struct operation) : NULL;
+    OWNED(operation) operation = operation_create(aio);
     if (!operation)
         return -EAGAIN;
-    aio->outstanding++;
-    operation->aio = aio;
     operation->event = (struct linux_io_event){.data = request->data, .request = address};
     OWNED(file) file = fdtable_get(table, (int)request->fd);
     if (!file)
@@ -226,7 +235,11 @@ static void aio_release(struct file *file)
     heap_free(file->data);
 }
 
-static const struct file_ops aio_ops = {.map = map_anonymously, .release = aio_release};
+static const struct file_ops aio_ops = {
+    .kind = &aio_kind,
+    .map = map_anonymously,
+    .release = aio_release,
+};
 
 int aio_create(struct vfs *vfs, const void *owner, uint32_t capacity, struct file **context)
 {
@@ -244,3 +257,102 @@ bool aio_is_context_of(const struct file *file, const void *owner)
 {
     return file->ops == &aio_ops && ((const struct aio *)file->data)->owner == owner;
 }
+
+/* An operation as an image has it. One that is complete needs no files. */
+struct record {
+    struct linux_io_event event;
+    uint32_t events;
+    struct file *polled, *counter;
+};
+
+static int visit_record(struct image *image, struct record *record)
+{
+    VISIT_ABI(image, record->event);
+    VISIT(image, record->events);
+    file_visit(image, &record->polled);
+    return file_visit(image, &record->counter);
+}
+
+/* A poll can complete while a write blocks, so the lists are copied first. */
+static int save_operations(struct image *image, struct aio *aio)
+{
+    AUTO_FREE struct record *records = NEW_ARRAY(struct record, aio->outstanding);
+    if (!records)
+        return -ENOMEM;
+    size_t count = 0;
+    LIST_FOR_EACH (struct operation, done, &aio->completed, link)
+        records[count++].event = done->event;
+    LIST_FOR_EACH (struct operation, poll, &aio->pending, link)
+        records[count++] =
+            (struct record){poll->event, poll->waiter.events, poll->polled, poll->counter};
+    image_count(image, count, aio->capacity);
+    for (size_t index = 0; index < count; index++)
+        visit_record(image, &records[index]);
+    return image->error;
+}
+
+static int load_operation(struct image *image, struct aio *aio)
+{
+    OWNED(operation) operation = operation_create(aio);
+    if (!operation)
+        return -ENOMEM;
+    struct record record = {0};
+    visit_record(image, &record);
+    operation->event = record.event;
+    operation->waiter.events = record.events;
+    operation->polled = record.polled;
+    operation->counter = record.counter;
+    TRY(image_require(image,
+                      (!record.polled || file_queue(record.polled)) &&
+                          (!record.counter || file_is_eventfd(record.counter)),
+                      "asynchronous poll"));
+    list_append(record.polled ? &aio->pending : &aio->completed, &MOVE(operation)->link);
+    return 0;
+}
+
+static int resume_polls(struct image *image, void *object)
+{
+    struct aio *aio = object;
+    if (!image->loading)
+        return 0;
+    LIST_FOR_EACH (struct operation, poll, &aio->pending, link) {
+        wait_queue_add(file_queue(poll->polled), &poll->waiter, poll->waiter.events, note_event);
+        note_event(&poll->waiter, 0);
+    }
+    return 0;
+}
+
+/* The owner is named by a thread that has it. It may have gone, and left a child the mapping. */
+static void visit_owner(struct image *image, struct aio *aio)
+{
+    const struct task *task = aio->owner ? kernel_next_task(image->kernel, 0) : NULL;
+    while (task && task->mm != aio->owner)
+        task = kernel_next_task(image->kernel, task->tid + 1);
+    int tid = (int)image_unsigned(image, task ? (uint64_t)task->tid : 0, PID_LIMIT);
+    task = kernel_find_task(image->kernel, tid);
+    if (image->loading && task)
+        aio->owner = task->mm;
+}
+
+static int visit_content(struct image *image, void *object)
+{
+    struct aio *aio = object;
+    visit_owner(image, aio);
+    if (!image->loading)
+        TRY(save_operations(image, aio));
+    for (size_t left = image->loading ? image_count(image, 0, aio->capacity) : 0; left > 0; left--)
+        TRY(load_operation(image, aio));
+    return image_defer_to_end(image, resume_polls, aio);
+}
+
+static int describe_context(struct image *image, uint32_t flags, struct file **file)
+{
+    (void)flags;
+    if (image->loading)
+        TRY(aio_create(image->kernel->vfs, NULL, 0, file));
+    struct aio *aio = (*file)->data;
+    VISIT_WITHIN(image, aio->capacity, CAPACITY_MIN, 2 * AIO_EVENTS_MAX);
+    return image_defer(image, visit_content, aio);
+}
+
+const struct file_kind aio_kind = {"aio", describe_context};

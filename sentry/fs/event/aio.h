@@ -7,10 +7,13 @@
 
 #include "abi/linux/aio.h"
 #include "sentry/vfs/fdtable.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 /* How many events one context can be asked to hold: fs.aio-max-nr. */
 enum { AIO_EVENTS_MAX = 65536 };
+
+extern const struct file_kind aio_kind;
 
 /* `owner` only tells address spaces apart: a child inherits the mapping, but not the context. */
 int aio_create(struct vfs *vfs, const void *owner, uint32_t capacity, struct file **context);

@@ -3,40 +3,14 @@
 #include <inttypes.h>
 #include <sys/epoll.h>
 
-#include "platform/base/tree.h"
 #include "sentry/fs/bounce.h"
+#include "sentry/fs/event/interest.h"
 
 #define MODE_BITS (EPOLLET | EPOLLONESHOT | EPOLLEXCLUSIVE | EPOLLWAKEUP)
 #define ALWAYS_WANTED (EPOLLERR | EPOLLHUP)
 #define EXCLUSIVE_ALLOWS (EPOLLIN | EPOLLOUT | ALWAYS_WANTED | (MODE_BITS & ~EPOLLONESHOT))
 
 enum { BATCH_MAX = 128 };
-
-/* Between nested instances: to those that one watches, and to those that watch it. */
-enum direction { INWARD, OUTWARD, DIRECTIONS };
-
-struct epoll {
-    struct tree interests; /* by descriptor */
-    struct list ready;     /* those that may be; each is tested before it is reported */
-    struct wait_queue changed;
-    struct list wait_line;
-    bool announced; /* `changed` was woken and nobody has looked since, so it need not be again */
-    struct list nesting[DIRECTIONS]; /* of interests */
-    uint64_t measured_in;            /* the search that `depth` is from */
-    int depth;
-};
-
-struct interest {
-    struct epoll *epoll;
-    struct file *file; /* not referenced */
-    uint32_t events;
-    bool spent; /* a one-shot that has fired */
-    uint64_t data;
-    struct tree_link link;
-    struct list_link ready_link;
-    struct list_link inward_link, outward_link;
-    struct waiter on_event, on_release;
-};
 
 static const struct file_ops epoll_ops;
 
@@ -45,7 +19,7 @@ static struct epoll *epoll_of(const struct file *file)
     return file->ops == &epoll_ops ? file->data : NULL;
 }
 
-static struct interest *find_interest(struct epoll *epoll, uint64_t fd, const struct file *file)
+struct interest *interest_find(struct epoll *epoll, uint64_t fd, const struct file *file)
 {
     for (struct tree_link *link = tree_at_or_above(&epoll->interests, fd); link && link->key == fd;
          link = tree_next(link)) {
@@ -56,14 +30,14 @@ static struct interest *find_interest(struct epoll *epoll, uint64_t fd, const st
     return NULL;
 }
 
-/* This and make_ready recurse through nested instances, EPOLL_CHAIN_MAX deep at most. */
-static uint32_t pending_events(const struct interest *interest)
+/* This and the next recurse through nested instances, EPOLL_CHAIN_MAX deep at most. */
+uint32_t interest_pending_events(const struct interest *interest)
 {
     uint32_t wanted = interest->events & ~MODE_BITS;
     return interest->spent ? 0 : file_poll(interest->file, wanted) & wanted;
 }
 
-static void make_ready(struct interest *interest)
+void interest_make_ready(struct interest *interest)
 {
     struct epoll *epoll = interest->epoll;
     if (!list_is_linked(&interest->ready_link))
@@ -79,7 +53,7 @@ static void note_event(struct waiter *waiter, uint32_t events)
     (void)events;
     struct interest *interest = CONTAINER_OF(waiter, struct interest, on_event);
     if (!interest->spent)
-        make_ready(interest);
+        interest_make_ready(interest);
 }
 
 static void interest_free(struct interest *interest)
@@ -99,7 +73,7 @@ static void note_release(struct waiter *waiter, uint32_t events)
     interest_free(CONTAINER_OF(waiter, struct interest, on_release));
 }
 
-static void arm(struct interest *interest, struct linux_epoll_event event)
+void interest_listen(struct interest *interest, struct linux_epoll_event event)
 {
     interest->events = event.events | ALWAYS_WANTED;
     interest->data = event.data;
@@ -108,8 +82,13 @@ static void arm(struct interest *interest, struct linux_epoll_event event)
     wait_queue_remove(&interest->on_event);
     if (queue)
         wait_queue_add(queue, &interest->on_event, interest->events & ~MODE_BITS, note_event);
-    if (pending_events(interest))
-        make_ready(interest);
+}
+
+static void arm(struct interest *interest, struct linux_epoll_event event)
+{
+    interest_listen(interest, event);
+    if (interest_pending_events(interest))
+        interest_make_ready(interest);
 }
 
 static struct epoll *neighbour(const struct list_link *link, enum direction direction)
@@ -141,8 +120,7 @@ static int check_nesting(struct epoll *outer, struct epoll *inner)
     return length > EPOLL_CHAIN_MAX ? -ELOOP : 0;
 }
 
-static int add_interest(struct epoll *epoll, int fd, struct file *target,
-                        struct linux_epoll_event event)
+int interest_create(struct epoll *epoll, int fd, struct file *target, struct interest **created)
 {
     struct epoll *inner = epoll_of(target);
     if (inner)
@@ -160,6 +138,15 @@ static int add_interest(struct epoll *epoll, int fd, struct file *target,
         list_append(&epoll->nesting[INWARD], &interest->inward_link);
         list_append(&inner->nesting[OUTWARD], &interest->outward_link);
     }
+    *created = interest;
+    return 0;
+}
+
+static int add_interest(struct epoll *epoll, int fd, struct file *target,
+                        struct linux_epoll_event event)
+{
+    struct interest *interest = NULL;
+    TRY(interest_create(epoll, fd, target, &interest));
     arm(interest, event);
     return 0;
 }
@@ -176,7 +163,7 @@ int epoll_control(struct file *instance, int operation, int fd, struct file *tar
     if (event.events & EPOLLEXCLUSIVE &&
         (operation != EPOLL_CTL_ADD || epoll_of(target) || event.events & ~EXCLUSIVE_ALLOWS))
         return -EINVAL;
-    struct interest *interest = find_interest(epoll, (uint64_t)fd, target);
+    struct interest *interest = interest_find(epoll, (uint64_t)fd, target);
     if (operation == EPOLL_CTL_ADD)
         return interest ? -EEXIST : add_interest(epoll, fd, target, event);
     if (operation != EPOLL_CTL_MOD && operation != EPOLL_CTL_DEL)
@@ -209,7 +196,7 @@ static void fill_batch(struct epoll *epoll, struct batch *batch, size_t limit, s
     *unseen = MIN(*unseen, epoll->ready.length);
     for (batch->count = 0; batch->count < limit && *unseen; --*unseen) {
         struct interest *interest = LIST_POP(&epoll->ready, struct interest, ready_link);
-        uint32_t events = pending_events(interest);
+        uint32_t events = interest_pending_events(interest);
         if (!events)
             continue;
         batch->keys[batch->count].fd = interest->link.key;
@@ -226,10 +213,10 @@ static void take_back(struct epoll *epoll, const struct batch *batch, size_t fir
 {
     for (size_t index = first; index < batch->count; index++) {
         struct interest *interest =
-            find_interest(epoll, batch->keys[index].fd, batch->keys[index].file);
+            interest_find(epoll, batch->keys[index].fd, batch->keys[index].file);
         if (interest) {
             interest->spent = false;
-            make_ready(interest);
+            interest_make_ready(interest);
         }
     }
 }
@@ -278,7 +265,7 @@ static uint32_t epoll_poll(struct file *file, uint32_t events)
     struct epoll *epoll = file->data;
     epoll->announced = false;
     LIST_FOR_EACH (struct interest, interest, &epoll->ready, ready_link) {
-        if (pending_events(interest))
+        if (interest_pending_events(interest))
             return POLLIN | POLLRDNORM;
         list_remove(&interest->ready_link);
     }
@@ -312,6 +299,7 @@ static void epoll_release(struct file *file)
 }
 
 static const struct file_ops epoll_ops = {
+    .kind = &epoll_kind,
     .poll = epoll_poll,
     .queue = epoll_queue,
     .describe = epoll_describe,

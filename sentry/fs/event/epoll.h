@@ -5,12 +5,15 @@
 #pragma once
 
 #include "abi/linux/poll.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 enum {
     EPOLL_CHAIN_MAX = 5,           /* the longest chain of instances that watch one another */
     EPOLL_INTERESTS_MAX = 1 << 20, /* in one instance: fs.epoll.max_user_watches */
 };
+
+extern const struct file_kind epoll_kind;
 
 int epoll_instance_create(struct vfs *vfs, struct file **file);
 

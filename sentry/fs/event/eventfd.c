@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <sys/eventfd.h>
 
+#include "sentry/kernel/kernel.h"
+
 struct eventfd {
     uint64_t count; /* only eventfd_signal can make it UINT64_MAX */
     bool is_semaphore;
@@ -71,6 +73,7 @@ static void eventfd_release(struct file *file)
 }
 
 static const struct file_ops eventfd_ops = {
+    .kind = &eventfd_kind,
     .read = read_count,
     .write = add_to_count,
     .poll = eventfd_poll,
@@ -103,3 +106,15 @@ void eventfd_signal(struct file *file)
     counter->count += counter->count < UINT64_MAX;
     wait_queue_wake(&counter->changed, POLLIN);
 }
+
+static int describe_counter(struct image *image, uint32_t flags, struct file **file)
+{
+    if (image->loading)
+        TRY(eventfd_create(image->kernel->vfs, 0, flags, file));
+    struct eventfd *counter = (*file)->data;
+    VISIT(image, counter->count);
+    VISIT(image, counter->is_semaphore);
+    return image->error;
+}
+
+const struct file_kind eventfd_kind = {"eventfd", describe_counter};

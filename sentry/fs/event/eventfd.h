@@ -1,7 +1,10 @@
 /* Event counters. */
 #pragma once
 
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
+
+extern const struct file_kind eventfd_kind;
 
 /* `flags` may have EFD_SEMAPHORE and EFD_NONBLOCK. */
 int eventfd_create(struct vfs *vfs, uint64_t count, uint32_t flags, struct file **file);

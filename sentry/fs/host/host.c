@@ -123,6 +123,7 @@ static int stored_map(struct file *file, bool shared, bool may_write, struct hos
 
 static const struct file_ops stored_ops = {
     .seekable = true,
+    .kind = &inherited_kind,
     .read = stored_read,
     .write = stored_write,
     .seek = stored_seek,
@@ -219,7 +220,7 @@ static int create_inode(struct filesystem *filesystem, struct host_file *host,
     return 0;
 }
 
-int inherited_file_create(struct vfs *vfs, int fd, struct file **file)
+int inherited_file_create(struct vfs *vfs, int fd, int number, struct file **file)
 {
     OWNED(host_file) host = host_file_adopt(fd);
     if (!host)
@@ -232,6 +233,7 @@ int inherited_file_create(struct vfs *vfs, int fd, struct file **file)
     struct mount *mount = is_pipe ? vfs->pipes : vfs->anonymous;
     OWNED(inode) inode = NULL;
     TRY(create_inode(mount->filesystem, host, &status, &inode));
+    inherited_of(inode)->number = number;
     uint32_t flags = inherited_of(inode)->host_flags & (O_ACCMODE | O_APPEND | O_NONBLOCK);
     if (is_pipe)
         return file_create_pathless(mount, inode, &inherited_stream_ops, NULL, flags, file);

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "platform/sched/watch.h"
-#include "sentry/vfs/vfs.h"
+#include "sentry/fs/host/host.h"
 
 struct inherited {
     struct inode inode;
     struct host_file *host;
     uint32_t host_flags; /* as F_GETFL gave them */
+    int number;          /* as inherited_file_create was given it */
 
     /* For a stream, which is whatever the host can watch. */
     bool is_stream;

@@ -131,6 +131,7 @@ static struct wait_queue *stream_queue(struct file *file)
 }
 
 const struct file_ops inherited_stream_ops = {
+    .kind = &inherited_kind,
     .read = stream_read,
     .write = stream_write,
     .poll = stream_poll,

@@ -122,3 +122,33 @@ void byte_queue_free(struct byte_queue *queue)
     queue->removed += queue->length;
     queue->length = 0;
 }
+
+static int load_chunks(struct image *image, struct byte_queue *queue, size_t length)
+{
+    while (queue->length < length && !image->error) {
+        struct chunk *chunk = chunk_with_room(queue, length - queue->length);
+        if (!chunk)
+            return image_check(image, -ENOMEM, "cannot load %zu queued bytes", length);
+        struct span room =
+            span_up_to(span_after(chunk_storage(chunk), chunk->end), length - queue->length);
+        image_span(image, room);
+        chunk->end += room.length;
+        queue->length += room.length;
+    }
+    return image->error;
+}
+
+int byte_queue_visit(struct image *image, struct byte_queue *queue, size_t highest)
+{
+    VISIT_WITHIN(image, queue->removed, 0, INT64_MAX / 2);
+    size_t length = image_count(image, queue->length, highest);
+    if (image->loading)
+        return load_chunks(image, queue, length);
+    size_t left = length;
+    LIST_FOR_EACH (struct chunk, chunk, &queue->chunks, link) {
+        size_t part = MIN(left, chunk->end - chunk->start);
+        image_span(image, span_slice(chunk_storage(chunk), chunk->start, part));
+        left -= part;
+    }
+    return image->error;
+}

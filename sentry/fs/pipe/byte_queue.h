@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "sentry/core/image.h"
 #include "sentry/core/uio.h"
 #include "sentry/core/wait.h"
 
@@ -36,6 +37,9 @@ void byte_queue_drop(struct byte_queue *queue, size_t length);
 
 /* Empties the queue and frees its memory. Nobody may be using it. */
 void byte_queue_free(struct byte_queue *queue);
+
+/* Visits `removed`, which is under 2^62, and at most `highest` bytes. It loads an empty queue. */
+int byte_queue_visit(struct image *image, struct byte_queue *queue, size_t highest);
 
 /* For the Sentry's own bytes; never blocks. */
 static inline int64_t byte_queue_append(struct byte_queue *queue, struct bytes bytes)

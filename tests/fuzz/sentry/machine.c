@@ -126,21 +126,21 @@ int machine_boot(struct machine *machine, fake_guest *guest, void *argument)
     return machine_write_file(machine, "/program", BYTES_OF(program_file));
 }
 
-static int inherit(struct machine *machine, struct fdtable *fds, int host_fd)
+static int inherit(struct machine *machine, struct fdtable *fds, int number, int host_fd)
 {
     OWNED(file) file = NULL;
-    TRY(inherited_file_create(&machine->vfs, host_fd, &file));
+    TRY(inherited_file_create(&machine->vfs, host_fd, number, &file));
     return fdtable_install(fds, file, false);
 }
 
 static int inherit_streams(struct machine *machine, struct fdtable *fds)
 {
-    TRY(inherit(machine, fds, peer_make_stream(&machine->host_ends[0])));
+    TRY(inherit(machine, fds, STDIN_FILENO, peer_make_stream(&machine->host_ends[0])));
     int ends[2];
     CHECK(pipe2(ends, O_NONBLOCK) == 0);
     machine->host_ends[1] = ends[0];
-    TRY(inherit(machine, fds, ends[1]));
-    return inherit(machine, fds, peer_make_file(BYTES_OF(program_file)));
+    TRY(inherit(machine, fds, STDOUT_FILENO, ends[1]));
+    return inherit(machine, fds, STDERR_FILENO, peer_make_file(BYTES_OF(program_file)));
 }
 
 static void ignore_exit(void *argument, int status)
