@@ -262,7 +262,8 @@ static int start_connecting(struct socket *socket, const struct socket_address *
 {
     struct inet_socket *inet = inet_of(socket);
     SCOPED_LOCK(&inet->changing);
-    if (socket->state != TCP_CLOSE)
+    /* Another call's connection may have come, and even ended, during the wait for the lock. */
+    if (socket->state != TCP_CLOSE || tcp_of(socket)->attempt != NO_ATTEMPT)
         return -EISCONN;
     struct endpoint to;
     struct ip_address from;

@@ -83,10 +83,14 @@ FIBER_TEST(chains_deeper_than_the_stack_unwind)
     finish();
 }
 
+static struct socket_address loopback_port(uint16_t port)
+{
+    return inet_format_address(AF_INET, (struct endpoint){ip_loopback(AF_INET), port});
+}
+
 static int64_t talk_over_loopback(int type)
 {
-    struct socket_address address =
-        inet_format_address(AF_INET, (struct endpoint){ip_loopback(AF_INET), 7});
+    struct socket_address address = loopback_port(7);
     OWNED(file) server = NULL;
     OWNED(file) client = NULL;
     TRY(open_socket(AF_INET, type, &server));
@@ -129,4 +133,46 @@ FIBER_TEST(running_out_of_memory_is_an_error)
     finish();
 }
 
-UNIT_MAIN("network", chains_deeper_than_the_stack_unwind, running_out_of_memory_is_an_error)
+static struct file *listen_on(uint16_t port)
+{
+    struct socket_address address = loopback_port(port);
+    struct file *file = NULL;
+    ck_assert(open_socket(AF_INET, SOCK_STREAM, &file) == 0 &&
+              SOCKET_CALL(socket_of(file), bind, &address) == 0 &&
+              socket_start_listening(socket_of(file), 1) == 0);
+    return file;
+}
+
+static int late_result;
+
+static void connect_late(void *socket)
+{
+    struct socket_address address = loopback_port(8);
+    late_result = socket_connect_to(socket, &address);
+}
+
+/* A second pair of streams would leave the first pointing at a socket that has forgotten them. */
+FIBER_TEST(a_connect_that_was_overtaken_makes_no_second_connection)
+{
+    start();
+    struct file *first = listen_on(7);
+    struct file *second = listen_on(8);
+    struct file *client = NULL;
+    ck_assert_int_eq(open_socket(AF_INET, SOCK_STREAM, &client), 0);
+    struct mutex *changing = mutex_lock(&inet_of(socket_of(client))->changing);
+    ck_assert_ptr_nonnull(fiber_spawn(connect_late, socket_of(client)));
+    while (list_is_empty(&changing->released.waiters))
+        fiber_yield();
+    mutex_unlock(changing);
+    struct socket_address address = loopback_port(7);
+    ck_assert_int_eq(socket_connect_to(socket_of(client), &address), -EINPROGRESS);
+    file_put(first);
+    while (!late_result)
+        fiber_yield();
+    ck_assert_int_eq(late_result, -EISCONN);
+    file_put(second);
+    file_put(client);
+    finish();
+}
+
+UNIT_MAIN("network", a_connect_that_was_overtaken_makes_no_second_connection, chains_deeper_than_the_stack_unwind, running_out_of_memory_is_an_error)
