@@ -149,8 +149,9 @@ struct twin {
     struct {
         uint64_t device, number;
     } host; /* the filesystem sets it, if other mounts may show the file too */
-    struct inode *original;
+    struct inode *original; /* once chosen, for good */
     struct table_link link;
+    bool is_listed; /* among the originals that a later twin can find */
 };
 
 struct inode {

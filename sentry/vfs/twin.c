@@ -14,7 +14,7 @@ struct inode *inode_original(struct inode *inode)
 {
     struct twin *twin = &inode->twin;
     if (twin->original || !twin->host.device)
-        return twin->original ?: inode;
+        return twin->original = twin->original ?: inode;
     struct table *originals = &inode->filesystem->vfs->originals;
     uint64_t hash = table_hash(0, BYTES_OF(twin->host));
     TABLE_FOR_EACH_MATCH (struct inode, other, originals, hash, twin.link) {
@@ -22,21 +22,21 @@ struct inode *inode_original(struct inode *inode)
             return twin->original = inode_take(other);
     }
     table_insert(originals, &twin->link, hash);
+    twin->is_listed = true;
     return twin->original = inode;
 }
 
 void twin_forget_host(struct inode *inode)
 {
-    if (inode->twin.original == inode) {
+    if (inode->twin.is_listed)
         table_remove(&inode->filesystem->vfs->originals, &inode->twin.link);
-        inode->twin.original = NULL;
-    }
+    inode->twin.is_listed = false;
     inode->twin.host.device = 0;
 }
 
 void twin_release(struct inode *inode)
 {
     twin_forget_host(inode);
-    if (inode->twin.original)
+    if (inode->twin.original && inode->twin.original != inode)
         inode_put(MOVE(inode->twin.original));
 }

@@ -6,6 +6,7 @@
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/notify.h"
 #include "sentry/vfs/open.h"
+#include "sentry/vfs/twin.h"
 #include "tests/unit/unit.h"
 
 enum { ROOT, DIRECTORY, INNER, OTHER, NODE_COUNT };
@@ -242,7 +243,23 @@ SCENARIO(a_full_event_queue_says_so_once)
     ck_assert_uint_eq(event.mask, IN_Q_OVERFLOW);
 }
 
+/* Its pipe, its socket and its locks are kept there. */
+SCENARIO(an_inode_keeps_its_original_when_the_host_renumbers_it)
+{
+    struct inode *renumbered = nodes[DIRECTORY].inode;
+    struct inode *other = nodes[INNER].inode;
+    other->attributes = renumbered->attributes;
+    renumbered->twin.host.device = 1;
+    other->twin.host.device = 2;
+    ck_assert(inode_original(renumbered) == renumbered && inode_original(other) == other);
+    twin_forget_host(renumbered);
+    renumbered->twin.host = other->twin.host;
+    ck_assert(inode_original(renumbered) == renumbered);
+    twin_release(renumbered);
+    twin_release(other);
+}
+
 UNIT_MAIN("vfs", names_and_misses_are_cached, a_racing_lookup_is_not_trusted,
           unused_names_are_bounded, a_directory_that_the_host_moves_keeps_its_users,
           bind_mounts_have_their_own_flags, binding_copies_the_mounts_below,
-          the_host_holds_the_union_of_locks, a_full_event_queue_says_so_once)
+          the_host_holds_the_union_of_locks, a_full_event_queue_says_so_once, an_inode_keeps_its_original_when_the_host_renumbers_it)
