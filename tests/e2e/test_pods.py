@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import textwrap
@@ -305,6 +306,13 @@ class Failures(PodTest):
         self.assertEqual(self.succeed("exec", "bystander", "sh", "-c", "head -c 20000000 /dev/zero > /tmp/zeros"), "")
         self.succeed("kill", "full", "KILL")
         self.assertEqual(self.finish(full), 137)
+
+    def test_a_memory_file_is_charged_to_the_container_that_made_it(self):
+        shutil.copy(self.runtime.parent / "tests/guests/hog", self.bundle.rootfs / "bin")
+        small = self.limited(memory={"limit": 32 * MEBIBYTE})
+        for _ in range(2):
+            self.assertEqual(self.member_output("hog memory-file-bytes 640", **small).split()[0], "ENOSPC")
+            self.assertEqual(self.succeed("exec", "bystander", "hog", "memory-file-bytes", "640"), "unlimited 640\n")
 
     def test_pausing_one_container(self):
         sleeper = self.start_member("sleeper")

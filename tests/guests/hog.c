@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -113,6 +114,29 @@ static int take_scattered_byte(void)
     return (int)pwrite(file, piece, 1, count * 2 * PAGE);
 }
 
+static int take_byte_after_hole(void)
+{
+    TRY(ftruncate(file, count * PAGE));
+    TRY(fcntl(file, F_SETFL, O_APPEND));
+    return (int)write(file, piece, 1);
+}
+
+static int take_memory_file_bytes(void)
+{
+    if (count == 0)
+        file = TRY(memfd_create("hoard", 0));
+    return take_bytes();
+}
+
+static int take_socket_name(void)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof(address.sun_path), "%s", new_name());
+    int fd = TRY(socket(AF_UNIX, SOCK_STREAM, 0));
+    TRY(bind(fd, (struct sockaddr *)&address, sizeof(address)));
+    return close(fd);
+}
+
 static int take_allocation(void)
 {
     return fallocate(file, FALLOC_FL_KEEP_SIZE, count * PIECE, PIECE);
@@ -160,6 +184,9 @@ static const struct {
     {"levels", take_level},
     {"bytes", take_bytes},
     {"scattered-bytes", take_scattered_byte},
+    {"bytes-after-holes", take_byte_after_hole},
+    {"memory-file-bytes", take_memory_file_bytes},
+    {"socket-names", take_socket_name},
     {"allocations", take_allocation},
     {"mapped-files", take_mapped_file},
     {"mapped-growth", take_mapped_growth},

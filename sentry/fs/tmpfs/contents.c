@@ -30,22 +30,29 @@ struct page {
     uint8_t data[PAGE_BYTES];
 };
 
+static struct budget *budget_of(const struct contents *contents)
+{
+    return contents->payer ?: contents->quota->budget;
+}
+
 /* The caller has seen to the limits, or cannot: a mapping takes its pages without asking. */
 static void set_page_count(struct contents *contents, uint64_t count)
 {
     struct page_quota *quota = contents->quota;
     quota->used = quota->used - contents->page_count + count;
-    if (contents->host && quota->budget) {
-        budget_refund(quota->budget, contents->page_count * PAGE_BYTES);
-        quota->budget->used += count * PAGE_BYTES;
+    struct budget *budget = budget_of(contents);
+    if (contents->host && budget) {
+        budget_refund(budget, contents->page_count * PAGE_BYTES);
+        budget->used += count * PAGE_BYTES;
     }
     contents->page_count = count;
 }
 
-static uint64_t free_pages(const struct page_quota *quota)
+static uint64_t free_pages(const struct contents *contents)
 {
+    const struct page_quota *quota = contents->quota;
     uint64_t count = quota->limit - MIN(quota->used, quota->limit);
-    const struct budget *budget = quota->budget;
+    const struct budget *budget = budget_of(contents);
     if (!budget)
         return count;
     uint64_t room = budget_room(budget);
@@ -71,7 +78,7 @@ static struct span page_from(struct page *page, uint64_t offset)
 static struct page *ensure_page(struct contents *contents, uint64_t offset)
 {
     struct page *page = page_at(contents, offset);
-    if (page || free_pages(contents->quota) == 0)
+    if (page || free_pages(contents) == 0)
         return page;
     page = NEW_ARRAY(struct page, 1);
     if (page) {
@@ -207,7 +214,7 @@ static int check_page_exists(struct contents *contents, uint64_t offset)
 
 static int64_t write_on_host(struct contents *contents, struct bytes from, uint64_t offset)
 {
-    uint64_t room = free_pages(contents->quota);
+    uint64_t room = free_pages(contents);
     if (room == 0)
         TRY(check_page_exists(contents, offset));
     if (room < pages_spanned(offset, from.length))
@@ -249,7 +256,7 @@ int contents_resize(struct contents *contents, int64_t size)
 static int reserve_on_host(struct contents *contents, uint64_t start, uint64_t end)
 {
     while (start < end) {
-        uint64_t room = MIN(free_pages(contents->quota), (uint64_t)RESERVE_STEP_PAGES);
+        uint64_t room = MIN(free_pages(contents), (uint64_t)RESERVE_STEP_PAGES);
         uint64_t pages = MIN(MAX(room, UINT64_C(1)), pages_spanned(start, end - start));
         uint64_t next = MIN(end, page_floor(start) + pages * PAGE_BYTES);
         TRY(room ? allocate_on_host(contents->host->fd, FALLOC_FL_KEEP_SIZE, start, next - start)
@@ -269,7 +276,7 @@ int contents_reserve(struct contents *contents, int64_t offset, int64_t length)
     uint64_t count = pages_spanned(start, end - start);
     contents_recount(contents);
     uint64_t reusable = start < page_ceil((uint64_t)contents->size) ? contents->page_count : 0;
-    if (count - MIN(count, reusable) > free_pages(contents->quota))
+    if (count - MIN(count, reusable) > free_pages(contents))
         return -ENOSPC;
     expect_pages(contents, count);
     if (contents->host)

@@ -26,6 +26,7 @@ struct page_quota {
 /* Zeroed, with a quota, is empty. */
 struct contents {
     struct page_quota *quota;
+    struct budget *payer; /* in place of the quota's, where containers share the filesystem */
     int64_t size;
     uint64_t page_count;
     struct tree pages;           /* by offset, until there is a host file */

@@ -182,6 +182,7 @@ static int create_unlinked(struct vfs *vfs, const char *name, int64_t size, uint
     OWNED(inode) inode = NULL;
     if (node_create(vfs->memory->filesystem, &creation, &inode) < 0)
         return -ENOMEM;
+    node_of(inode)->contents.payer = budget_current();
     TRY(tmpfs_resize(node_of(inode), size));
     node_of(inode)->contents.seals = seals;
     return file_open_unlinked(vfs->memory, inode, bytes_of_string(name), O_RDWR, file);
