@@ -81,7 +81,8 @@ int unix_create_outside(struct socket *socket, const char *text, struct path *cr
         return 0;
     struct creation creation =
         creation_make(path_inode(&parent), socket->file->inode->attributes.mode, fs->umask);
-    if (ask(socket, NETWORK_UNIX_BIND, &parent, last, creation.mode) < 0)
+    if (gofer_pay_for_name(parent.dentry->filesystem) < 0 ||
+        ask(socket, NETWORK_UNIX_BIND, &parent, last, creation.mode) < 0)
         return 0;
     name = (struct pathname){fs, parent, last, 0};
     TRY(path_resolve(&name, 0, created));

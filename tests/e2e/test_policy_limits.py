@@ -88,7 +88,8 @@ class DiskQuota(LimitsTest):
 
     def test_no_other_way_of_writing_is_free(self):
         shutil.copy(self.runtime.parent / "tests/guests/hog", self.bundle.rootfs / "bin")
-        for way in "scattered-bytes", "allocations", "mapped-files", "mapped-growth", "folders":
+        for way in ("scattered-bytes", "bytes-after-holes", "allocations", "mapped-files", "mapped-growth", "folders",
+                    "socket-names"):
             with self.subTest(way):
                 self.assertEqual(self.output_of(f"cd /volume; hog {way} 2000").split()[0], "EDQUOT")
                 self.assertIn(self.space_taken(), range(self.QUOTA * 11 // 10))

@@ -141,7 +141,7 @@ int gofer_change(struct inode *inode, const struct attribute_change *change)
     if (changes_nothing(node_of(inode), change))
         return 0;
     if (change->fields & CHANGE_SIZE)
-        TRY(quota_pay_size(node_of(inode), (uint64_t)change->size));
+        TRY(quota_pay_resize(node_of(inode), (uint64_t)change->size));
     if (change->fields == CHANGE_SIZE && change->file && change->file->writable)
         return gofer_truncate(change->file, change->size);
     struct ninep_change wire = {

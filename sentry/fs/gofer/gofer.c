@@ -6,6 +6,7 @@
 #include "sentry/fs/gofer/call.h"
 #include "sentry/fs/gofer/events.h"
 #include "sentry/fs/gofer/operations.h"
+#include "sentry/fs/gofer/quota.h"
 
 enum {
     IDLE_LEAST = 2 * NINEP_DONATIONS,
@@ -268,6 +269,11 @@ uint32_t gofer_export_number(const struct gofer *gofer, struct filesystem *files
     return filesystem->ops == &share_ops && share_of(filesystem)->gofer == gofer
                ? share_of(filesystem)->export_number
                : 0;
+}
+
+int gofer_pay_for_name(struct filesystem *filesystem)
+{
+    return quota_pay(share_of(filesystem)->gofer, NINEP_QUOTA_BLOCK);
 }
 
 int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t export_number,

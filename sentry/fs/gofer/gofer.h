@@ -35,6 +35,9 @@ int gofer_filesystem_create(struct gofer *gofer, struct vfs *vfs, uint32_t expor
 /* Zero for the root, and for a filesystem that is not this Gofer's. */
 uint32_t gofer_export_number(const struct gofer *gofer, struct filesystem *filesystem);
 
+/* Charges the quota for a name that something else will make in an export. May block. */
+int gofer_pay_for_name(struct filesystem *filesystem);
+
 extern const struct residence_source gofer_residence_source;
 
 /* Two descriptors of a new, empty memfd that can be sealed. The second cannot write. May block. */

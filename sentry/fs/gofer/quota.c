@@ -2,6 +2,9 @@
 
 #include "sentry/fs/gofer/operations.h"
 
+/* In place of a position: the last write was an append, and the size has not been set since. */
+#define AT_END UINT64_MAX
+
 static bool has_quota(const struct gofer *gofer)
 {
     return gofer->allowance != NINEP_NO_QUOTA;
@@ -39,12 +42,18 @@ int quota_pay_write(struct node *node, int64_t position, size_t length, bool app
     uint64_t start = (uint64_t)position;
     uint64_t end = start + length;
     uint64_t blocks = (end - 1) / NINEP_QUOTA_BLOCK - start / NINEP_QUOTA_BLOCK + 1;
-    bool continues = appends || start == node->written_to;
-    TRY(quota_pay(node_gofer(node), continues ? length : blocks * NINEP_QUOTA_BLOCK));
-    if (appends)
-        return 0;
-    node->written_to = end;
-    return quota_pay_size(node, end);
+    uint64_t apart = appends ? length + NINEP_QUOTA_BLOCK : blocks * NINEP_QUOTA_BLOCK;
+    bool continues = node->written_to == (appends ? AT_END : start);
+    TRY(quota_pay(node_gofer(node), continues ? length : apart));
+    node->written_to = appends ? AT_END : end;
+    return appends ? 0 : quota_pay_size(node, end);
+}
+
+/* An append after a hole begins a block, however short it is. */
+int quota_pay_resize(struct node *node, uint64_t size)
+{
+    node->written_to = 0;
+    return quota_pay_size(node, size);
 }
 
 int quota_pay_mapping(struct node *node)

@@ -8,6 +8,7 @@
 
 int quota_pay(struct gofer *gofer, uint64_t bytes);
 int quota_pay_write(struct node *node, int64_t position, size_t length, bool appends);
+int quota_pay_resize(struct node *node, uint64_t size);
 
 /* No call marks a write through a mapping, so all that one could fill is paid for, once. */
 int quota_pay_mapping(struct node *node);
