@@ -133,9 +133,9 @@ static uint64_t visit_number(struct image *image, uint64_t value)
         uint64_t rest = value >> shift;
         digit = rest % MORE_DIGITS | (rest >= MORE_DIGITS ? MORE_DIGITS : 0);
         image_span(image, SPAN_OF(digit));
+        image_require(image, digit <= UINT64_MAX >> shift, "number");
         visited |= (uint64_t)(digit % MORE_DIGITS) << shift;
     }
-    image_require(image, !(digit & MORE_DIGITS), "number");
     return visited;
 }
 

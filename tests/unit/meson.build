@@ -5,6 +5,7 @@ unit_names = [
   'byte_queue',
   'file_models',
   'hardening',
+  'image',
   'inherited',
   'ipc',
   'jail',
@@ -20,7 +21,7 @@ unit_names = [
   'vfs',
 ]
 
-unit_support = static_library('unit', 'unit.c', dependencies: [sentry, check])
+unit_support = static_library('unit', 'memory_store.c', 'unit.c', dependencies: [sentry, check])
 foreach name : unit_names
   test(name, executable(name, name + '.c', link_with: unit_support, dependencies: [sentry, check]),
     suite: 'unit')
