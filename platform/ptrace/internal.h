@@ -9,6 +9,7 @@
 #include "platform/ptrace/ptrace.h"
 #include "platform/sched/sched.h"
 #include "platform/stubs/common.h"
+#include "platform/stubs/waiting.h"
 #include "platform/systrap/layout.h"
 
 /* A stub's only code. Each piece ends in a breakpoint, and its calls are the only real ones. */
@@ -29,8 +30,8 @@ struct tracee {
     bool dead;
     struct list threads;
     struct list parked;  /* host threads never exit singly; these wait to be used again */
-    struct list waiters; /* for a change of the next two */
-    size_t owing_barrier;
+    struct barrier barrier;
+    struct list frame_waiters;
     bool frame_in_use;
     uint64_t file_in_slot; /* the id of a host_file; zero for none */
     unsigned copies;       /* in flight; its pid must not be reused until they end */
@@ -60,7 +61,8 @@ struct traced_thread {
     struct traced_thread *offspring; /* stands for what the order's clone makes */
     struct stop stop;                /* how the order ended */
 
-    bool in_run, interrupted, owes_barrier;
+    struct run run;
+    bool interrupted;
     int64_t running_time, resumed_at;
     bool fpu_is_newer; /* than the host's */
     struct fpu_state fpu;
@@ -95,8 +97,6 @@ int tracer_order(struct traced_thread *thread, enum order order);
 /* ptrace.c */
 void tracee_kill(struct tracee *tracee);
 void tracee_put(struct tracee *tracee);
-void tracee_sleep(struct tracee *tracee); /* may block */
-void tracee_wake_waiters(struct tracee *tracee);
 
 /* threads.c */
 int64_t traced_call(struct traced_thread *thread, struct host_call call); /* may block */

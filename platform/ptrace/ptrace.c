@@ -6,27 +6,8 @@
 #include "platform/nursery.h"
 #include "platform/ptrace/internal.h"
 
-struct tracee_waiter {
-    struct list_link link;
-    struct fiber *fiber;
-};
-
 static struct platform traced_platform;
 static struct nursery first_nursery;
-
-void tracee_sleep(struct tracee *tracee)
-{
-    struct tracee_waiter waiter = {.fiber = fiber_current()};
-    list_append(&tracee->waiters, &waiter.link);
-    fiber_park();
-    list_remove(&waiter.link);
-}
-
-void tracee_wake_waiters(struct tracee *tracee)
-{
-    LIST_FOR_EACH (struct tracee_waiter, waiter, &tracee->waiters, link)
-        fiber_wake(waiter->fiber);
-}
 
 static int host_id(struct space *space)
 {

@@ -36,14 +36,14 @@ static int complete_fault(struct traced_thread *thread, struct stop *stop)
     struct tracee *tracee = thread->tracee;
     TRY(tracer_order(thread, ORDER_READ_FPU));
     while (tracee->frame_in_use)
-        tracee_sleep(tracee);
+        waiters_sleep(&tracee->frame_waiters);
     tracee->frame_in_use = true;
     struct cpu_registers registers = registers_for_call((struct host_call){0});
     registers.rip = PIECE_ADDRESS(PIECE_STOP);
     thread->signal = stop->fault.signal;
     int result = run_piece(thread, registers);
     tracee->frame_in_use = false;
-    tracee_wake_waiters(tracee);
+    waiters_wake(&tracee->frame_waiters);
     thread->fpu_is_newer = true;
     stop->fault.error_code = thread->registers.rax;
     stop->fault.trap_number = thread->registers.rbx;
@@ -77,19 +77,18 @@ static int run_guest(struct traced_thread *thread, struct stop *stop)
 void traced_run(struct context *context, struct stop *stop)
 {
     struct traced_thread *thread = traced_thread_of(context);
-    thread->in_run = true;
+    run_begin(&thread->run, &thread->tracee->barrier, context);
     if (run_guest(thread, stop) < 0)
         *stop = (struct stop){.reason = STOP_KILLED};
-    if (thread->owes_barrier && --thread->tracee->owing_barrier == 0)
-        tracee_wake_waiters(thread->tracee);
-    thread->in_run = thread->interrupted = thread->owes_barrier = false;
+    run_end(&thread->run, &thread->tracee->barrier);
+    thread->interrupted = false;
 }
 
 /* A guest cannot block the signal, as it makes no host call. */
 void traced_interrupt(struct context *context)
 {
     struct traced_thread *thread = traced_thread_of(context);
-    if (!thread->in_run || thread->interrupted)
+    if (!run_is_under_way(&thread->run) || thread->interrupted)
         return;
     thread->interrupted = true;
     if (thread->order == ORDER_RUN && thread->state == HOST_RUNNING && !thread->tracee->dead)
@@ -98,16 +97,7 @@ void traced_interrupt(struct context *context)
 
 void traced_barrier(struct space *space)
 {
-    struct tracee *tracee = tracee_of(space);
-    LIST_FOR_EACH (struct traced_thread, thread, &tracee->threads, in_tracee) {
-        if (thread->in_run && !thread->owes_barrier) {
-            thread->owes_barrier = true;
-            tracee->owing_barrier++;
-            traced_interrupt(&thread->context);
-        }
-    }
-    while (tracee->owing_barrier)
-        tracee_sleep(tracee);
+    barrier_pass(&tracee_of(space)->barrier);
 }
 
 int64_t traced_running_time(struct context *context)

@@ -1,1 +1,1 @@
-platform_sources += files('common.c')
+platform_sources += files('common.c', 'waiting.c')

@@ -88,7 +88,7 @@ bool thread_write_behind(struct context *context, uaddr to, struct bytes from)
 {
     struct thread *thread = thread_of(context);
     struct urange range;
-    if (thread->in_run || thread->stub->lagging.thread ||
+    if (run_is_under_way(&thread->run) || thread->stub->lagging.thread ||
         from.length > thread_room_behind(context).length || !urange_make(to, from.length, &range) ||
         range.end > STUB_BASE)
         return false;

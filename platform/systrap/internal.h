@@ -7,6 +7,7 @@
 #include "platform/sched/sched.h"
 #include "platform/sched/timer.h"
 #include "platform/stubs/common.h"
+#include "platform/stubs/waiting.h"
 #include "platform/systrap/mailbox.h"
 
 enum stub_state { STUB_STARTING, STUB_READY, STUB_DEAD };
@@ -25,8 +26,8 @@ struct stub {
     int pid;                 /* zero until it has checked in */
     int announced_pid;       /* before that, its parent's word for it */
     struct tree_link by_key; /* by nonce while it has no pid, then by pid */
-    struct list waiters;     /* for a change of `state` or `owing_barrier` */
-    size_t owing_barrier;
+    struct list waiters;     /* for a change of `state` */
+    struct barrier barrier;
     struct list_link link; /* in the warm pool, or waiting to be freed */
 
     int slots_fd;
@@ -68,9 +69,8 @@ struct thread {
     uint64_t notification;
     struct host_call request; /* what it asked for by that */
 
-    bool in_run;
+    struct run run;
     bool interrupted;
-    bool owes_barrier;
     struct timer interrupt_timer;
     int64_t time_at_interrupt;
     struct timer patience_timer;
@@ -160,8 +160,6 @@ int stubs_start(void);
 int stub_expect(struct platform *platform, uint32_t slot, struct stub **expectation);
 struct thread *stub_check_in(int pid, uint64_t nonce);
 int stub_await(struct stub *stub); /* may block */
-void stub_sleep(struct stub *stub);
-void stub_wake_waiters(struct stub *stub);
 int stub_fork(struct thread *parent, struct stub **child);
 void stub_kill(struct stub *stub);
 void stub_release(struct space *space);

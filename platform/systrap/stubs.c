@@ -16,11 +16,6 @@ enum { CHECK_IN_PATIENCE_SECONDS = 60 };
 
 enum { FEW_STUBS = 256, SWEEP_DELAY = 10 * MILLISECOND };
 
-struct stub_waiter {
-    struct list_link link;
-    struct fiber *fiber;
-};
-
 static struct tree expected; /* by nonce */
 static struct tree living;   /* by pid */
 static struct list unused;
@@ -49,24 +44,10 @@ static void stub_put(struct stub *stub)
     stubs_free_unused();
 }
 
-void stub_sleep(struct stub *stub)
-{
-    struct stub_waiter waiter = {.fiber = fiber_current()};
-    list_append(&stub->waiters, &waiter.link);
-    fiber_park();
-    list_remove(&waiter.link);
-}
-
-void stub_wake_waiters(struct stub *stub)
-{
-    LIST_FOR_EACH (struct stub_waiter, waiter, &stub->waiters, link)
-        fiber_wake(waiter->fiber);
-}
-
 static void set_state(struct stub *stub, enum stub_state state)
 {
     stub->state = state;
-    stub_wake_waiters(stub);
+    waiters_wake(&stub->waiters);
 }
 
 static void mark_dead(struct stub *stub)
@@ -260,7 +241,7 @@ int stub_expect(struct platform *platform, uint32_t slot, struct stub **expectat
 int stub_await(struct stub *stub)
 {
     while (stub->state == STUB_STARTING)
-        stub_sleep(stub);
+        waiters_sleep(&stub->waiters);
     return stub->state == STUB_READY ? 0 : -ESRCH;
 }
 

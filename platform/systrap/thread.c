@@ -128,7 +128,7 @@ static bool awaits_grant(const struct thread *thread)
 void thread_interrupt(struct context *context)
 {
     struct thread *thread = thread_of(context);
-    if (!thread->in_run || thread->interrupted)
+    if (!run_is_under_way(&thread->run) || thread->interrupted)
         return;
     thread->interrupted = true;
     if (thread->stub->state != STUB_READY || !thread->commanded)
@@ -167,25 +167,14 @@ void thread_doom(struct context *context)
 
 void stub_barrier(struct space *space)
 {
-    struct stub *stub = stub_of(space);
-    LIST_FOR_EACH (struct thread, thread, &stub->threads, in_stub) {
-        if (thread->in_run && !thread->owes_barrier) {
-            thread->owes_barrier = true;
-            stub->owing_barrier++;
-            thread_interrupt(&thread->context);
-        }
-    }
-    while (stub->owing_barrier)
-        stub_sleep(stub);
+    barrier_pass(&stub_of(space)->barrier);
 }
 
 static void end_interrupt(struct thread *thread)
 {
     atomic_store(&thread->mailbox->interrupt, false);
     timer_stop(&thread->interrupt_timer);
-    if (thread->owes_barrier && --thread->stub->owing_barrier == 0)
-        stub_wake_waiters(thread->stub);
-    thread->interrupted = thread->owes_barrier = false;
+    thread->interrupted = false;
 }
 
 static enum command prepare_resume(struct thread *thread)
@@ -247,7 +236,7 @@ void thread_run(struct context *context, struct stop *stop)
 {
     struct thread *thread = thread_of(context);
     *stop = (struct stop){.reason = STOP_INTERRUPT};
-    thread->in_run = true;
+    run_begin(&thread->run, &thread->stub->barrier, context);
     int event = stub_await(thread->stub);
     if (event == 0 && !thread->interrupted) {
         thread->resumed_at = ticks_now();
@@ -261,7 +250,7 @@ void thread_run(struct context *context, struct stop *stop)
         stop->reason = STOP_KILLED;
     if (thread->interrupted)
         end_interrupt(thread);
-    thread->in_run = false;
+    run_end(&thread->run, &thread->stub->barrier);
 }
 
 int64_t thread_running_time(struct context *context)
