@@ -92,6 +92,10 @@ struct remap_request {
 
 int64_t mm_remap(struct mm *mm, struct context *context, const struct remap_request *request);
 
+/* remap_file_pages(2): has part of a shared mapping show its file from `first_page` on. */
+int mm_remap_file(struct mm *mm, struct context *context, uaddr start, uint64_t length,
+                  uint64_t first_page);
+
 /* Locked memory is counted and made present, but only the host can keep it so. */
 enum memory_lock { UNLOCKED, LOCKED_ON_FAULT, LOCKED };
 

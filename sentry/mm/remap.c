@@ -1,4 +1,4 @@
-/* mremap: resizing and moving a mapping. */
+/* mremap and remap_file_pages: resizing and moving a mapping, and rearranging its file. */
 #include "sentry/mm/internal.h"
 
 static int check_request(const struct remap_request *request)
@@ -86,4 +86,31 @@ int64_t mm_remap(struct mm *mm, struct context *context, const struct remap_requ
     vmas_merge(mm, old);
     vmas_merge(mm, target);
     return result < 0 ? result : (int64_t)target.start;
+}
+
+static bool maps_file_like(const struct vma *vma, const struct vma *first)
+{
+    return vma_is_shared(vma) && vma->backing->host && vma->backing->file == first->backing->file &&
+           bytes_equal(BYTES_OF(vma->traits), BYTES_OF(first->traits));
+}
+
+int mm_remap_file(struct mm *mm, struct context *context, uaddr start, uint64_t length,
+                  uint64_t first_page)
+{
+    struct urange range;
+    uint64_t end_page = first_page + length / PAGE_BYTES;
+    SCOPED_LOCK(&mm->lock);
+    if (end_page <= first_page ||
+        !urange_make(uaddr_make(page_floor(start.va)), page_floor(length), &range) ||
+        !mm_is_mapped(mm, range))
+        return -EINVAL;
+    struct vma like = *vma_at(mm, range.start);
+    FOR_EACH_VMA (vma, mm, range) {
+        if (!maps_file_like(vma, &like))
+            return -EINVAL;
+    }
+    if (end_page > INT64_MAX / PAGE_BYTES)
+        return -EOVERFLOW;
+    like.offset = first_page * PAGE_BYTES;
+    return map_like(mm, context, &like, range);
 }

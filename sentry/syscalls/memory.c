@@ -42,6 +42,15 @@ int64_t sys_mremap(struct task *task, uaddr address, size_t length, size_t new_l
     return mm_remap(task->mm, task->caller.context, &request);
 }
 
+/* The one flag only says whether to fault the pages in. */
+int64_t sys_remap_file_pages(struct task *task, uaddr start, size_t length, uint64_t protection,
+                             uint64_t first_page, uint64_t flags)
+{
+    (void)flags;
+    return protection ? -EINVAL
+                      : mm_remap_file(task->mm, task->caller.context, start, length, first_page);
+}
+
 int64_t sys_msync(struct task *task, uaddr start, size_t length, uint32_t flags)
 {
     return mm_sync(task->mm, start, length, flags);
