@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -122,6 +123,35 @@ static void code_mapped_again_is_as_in_its_file(void)
     EXPECT(memcmp(mapped, code, PAGE) == 0);
 }
 
+enum { CALL_BYTES = 5 };
+
+/* Maps a busy call at the end of one page, whose return and padding are in the next. */
+static char *map_call_across_pages(int fd)
+{
+    static const char code[] = "\x48\x89\xf8\x0f\x05"      /* mov %rdi, %rax; syscall */
+                               "\x89\xc0\xc3"              /* mov %eax, %eax; ret */
+                               "\x0f\x1f\x44\0\0\x0f\x0b"; /* padding; ud2 */
+    EXPECT_EQUAL(pwrite(fd, code, sizeof(code), PAGE - CALL_BYTES), sizeof(code));
+    char *mapped = MUST(mmap(NULL, 2 * PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0));
+    for (int round = 0; round < 5 * ROUNDS; round++)
+        EXPECT_EQUAL(((long (*)(long))(mapped + PAGE - CALL_BYTES))(SYS_getpid), getpid());
+    return mapped;
+}
+
+static void code_runs_after_one_of_its_pages_is_read_again(void)
+{
+    int fd = MUST(open("code", O_RDWR | O_CREAT, 0700));
+    for (int discards = 0; discards < 2; discards++) {
+        char *second = map_call_across_pages(fd) + PAGE;
+        if (discards)
+            MUST(madvise(second, PAGE, MADV_DONTNEED));
+        else
+            MUST(mmap(second, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, fd, PAGE));
+        EXPECT_EQUAL(((long (*)(long))(second - CALL_BYTES))(SYS_getpid), getpid());
+    }
+}
+
 TEST_MAIN(CASE(signals_lose_no_change), CASE(a_child_has_the_last_change),
           CASE(a_stopped_process_has_made_its_changes), CASE(a_traced_process_has_made_its_changes),
-          CASE(code_mapped_again_is_as_in_its_file))
+          CASE(code_mapped_again_is_as_in_its_file),
+          CASE(code_runs_after_one_of_its_pages_is_read_again))

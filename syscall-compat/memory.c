@@ -267,10 +267,64 @@ static void a_signal_frame_is_whole_or_refused(void)
     }
 }
 
+enum { GROWERS = 4, GROWTH_ROUNDS = 100 };
+
+#define GROWING_TOP ((char *)0x70000000)
+
+static void *touch_below_the_stack(void *barrier)
+{
+    for (int round = 0; round < GROWTH_ROUNDS; round++) {
+        pthread_barrier_wait(barrier);
+        *(volatile char *)(GROWING_TOP - PAGE) = 1;
+        if (pthread_barrier_wait(barrier) == PTHREAD_BARRIER_SERIAL_THREAD)
+            MUST(munmap(GROWING_TOP - 256 * PAGE, 256 * PAGE));
+    }
+    return NULL;
+}
+
+static void threads_grow_a_stack_together(void)
+{
+    MUST(mmap(GROWING_TOP, PAGE, READ_WRITE, ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1,
+              0));
+    pthread_barrier_t barrier;
+    pthread_t threads[GROWERS];
+    EXPECT_EQUAL(pthread_barrier_init(&barrier, NULL, GROWERS), 0);
+    for (int index = 0; index < GROWERS; index++)
+        EXPECT_EQUAL(pthread_create(&threads[index], NULL, touch_below_the_stack, &barrier), 0);
+    for (int index = 0; index < GROWERS; index++)
+        EXPECT_EQUAL(pthread_join(threads[index], NULL), 0);
+}
+
+static void a_files_pages_can_be_rearranged(void)
+{
+    int fd = MUST(open("file", O_RDWR | O_CREAT, 0600));
+    MUST(ftruncate(fd, 3 * PAGE));
+    char *pages = MUST(mmap(NULL, 3 * PAGE, READ_WRITE, MAP_SHARED, fd, 0));
+    MUST(close(fd));
+    pages[0] = 'a';
+    pages[2 * PAGE] = 'c';
+    MUST(remap_file_pages(pages, PAGE, 0, 2, 0));
+    MUST(remap_file_pages(pages + 2 * PAGE + 1, PAGE + 1, 0, 0, MAP_NONBLOCK));
+    EXPECT(pages[0] == 'c' && pages[2 * PAGE] == 'a');
+    MUST(remap_file_pages(pages, 3 * PAGE, 0, 0, 0));
+    EXPECT(pages[0] == 'a' && pages[2 * PAGE] == 'c');
+
+    EXPECT_ERROR(remap_file_pages(pages, PAGE, PROT_READ, 0, 0), EINVAL);
+    EXPECT_ERROR(remap_file_pages(pages, PAGE - 1, 0, 0, 0), EINVAL);
+    EXPECT_ERROR(remap_file_pages(pages, PAGE, 0, -1, 0), EINVAL);
+    EXPECT_ERROR(remap_file_pages(pages, PAGE, 0, 1L << 52, 0), EOVERFLOW);
+    EXPECT_ERROR(remap_file_pages(map_pages(1), PAGE, 0, 0, 0), EINVAL);
+    MUST(mprotect(pages + 2 * PAGE, PAGE, PROT_READ));
+    EXPECT_ERROR(remap_file_pages(pages + PAGE, 2 * PAGE, 0, 0, 0), EINVAL);
+    MUST(munmap(pages + PAGE, PAGE));
+    EXPECT_ERROR(remap_file_pages(pages, 2 * PAGE, 0, 0, 0), EINVAL);
+}
+
 TEST_MAIN(CASE(mmap_checks_its_arguments), CASE(a_fixed_mapping_replaces_part_of_another),
           CASE(fork_shares_only_shared_memory), CASE(files_map_shared_and_private),
           CASE(a_mapping_has_no_more_rights_than_its_file), CASE(mremap_resizes_and_moves),
           CASE(the_break_grows_and_shrinks), CASE(terabytes_can_be_reserved),
           CASE(generated_code_runs), CASE(the_stack_grows_to_its_limit),
           CASE(limits_bound_mappings_and_locks), CASE(a_call_stops_at_a_bad_page),
-          CASE(membarrier_needs_registration), CASE(a_signal_frame_is_whole_or_refused))
+          CASE(membarrier_needs_registration), CASE(a_signal_frame_is_whole_or_refused),
+          CASE(threads_grow_a_stack_together), CASE(a_files_pages_can_be_rearranged))

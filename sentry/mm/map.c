@@ -297,10 +297,11 @@ uint64_t mm_set_break(struct mm *mm, struct context *context, uaddr end)
     return mm->layout.heap_end;
 }
 
+/* The stack that holds the address, or would by growing. */
 static const struct vma *stack_above(const struct mm *mm, uint64_t address)
 {
     const struct vma *vma = vma_above(mm, address);
-    return vma && vma->traits.grows_down && address < vma->range.start ? vma : NULL;
+    return vma && vma->traits.grows_down ? vma : NULL;
 }
 
 bool grow_stack(struct mm *mm, struct context *context, uint64_t address)
@@ -309,7 +310,7 @@ bool grow_stack(struct mm *mm, struct context *context, uint64_t address)
         return false;
     SCOPED_LOCK(&mm->lock);
     const struct vma *stack = stack_above(mm, address);
-    if (!stack)
+    if (!stack || stack->range.start <= address) /* another thread got there first */
         return vma_at(mm, address);
     uint64_t limit = page_floor(MIN(caller_limit(RLIMIT_STACK), stack->range.end));
     uint64_t lowest = MAX(stack->range.end - limit, guest_range(mm).start);

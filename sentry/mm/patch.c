@@ -100,6 +100,11 @@ static bool touches(const struct patch *patch, struct urange range)
                            range);
 }
 
+static bool needs(const struct patch *patch, struct urange range)
+{
+    return touches(patch, range) || is_within(patch->trampoline, range);
+}
+
 bool patches_have_touched(const struct mm *mm, struct urange range)
 {
     for (size_t index = 0; mm->patches && index < mm->patches->count; index++) {
@@ -114,7 +119,7 @@ void patches_undo(struct mm *mm, struct context *context, struct urange range)
     /* Newest first, since two sites can share a word. */
     for (size_t left = mm->patches ? mm->patches->count : 0; left > 0; left--) {
         struct patch *patch = &mm->patches->list[left - 1];
-        if (patch->in_place && (touches(patch, range) || is_within(patch->trampoline, range)))
+        if (patch->in_place && needs(patch, range))
             undo(mm, context, patch);
     }
 }
@@ -128,11 +133,10 @@ void patches_before_unmap(struct mm *mm, struct context *context, struct urange 
         struct patch *patch = &patches->list[index];
         if (is_within(patch->site.start, range))
             patch->in_place = false;
-        if (!is_within(patch->trampoline, range))
-            continue;
-        if (patch->in_place)
+        if (patch->in_place && needs(patch, range))
             undo(mm, context, patch);
-        patch->trampoline = USER_ADDRESS_END;
+        if (is_within(patch->trampoline, range))
+            patch->trampoline = USER_ADDRESS_END;
     }
     for (size_t index = patches->page_count; index-- > 0;) {
         if (is_within(patches->next_trampolines[index], range))

@@ -142,11 +142,11 @@ static int advise_part(struct mm *mm, struct context *context, struct urange par
         TRY(vmas_split(mm, part));
     if (discards)
         prefault_forget(mm, part);
+    int for_host = advice == MADV_DONTNEED_LOCKED ? MADV_DONTNEED : advice;
+    if (for_host == MADV_DONTNEED && vma->backing) /* a patch can lie in two pages */
+        patches_undo(mm, context, part);
     if (kind_of(advice) == ADVICE_FOR_HOST)
-        TRY(change_one(context, (struct memory_change){MEMORY_ADVISE, part,
-                                                       .flags = advice == MADV_DONTNEED_LOCKED
-                                                                    ? MADV_DONTNEED
-                                                                    : advice}));
+        TRY(change_one(context, (struct memory_change){MEMORY_ADVISE, part, .flags = for_host}));
     if (changes_traits)
         vma_set_traits(mm, vma_at(mm, part.start), traits);
     return 0;
