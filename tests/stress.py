@@ -2,7 +2,9 @@
 """Runs stress-ng's stressors with --verify, one after another, in one memory-limited sandbox."""
 import argparse
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -47,14 +49,15 @@ def start_sandbox(bundle):
     (bundle.rootfs / "etc").mkdir()
     (bundle.rootfs / "etc/mtab").symlink_to("/proc/self/mounts")
     bundle.config["mounts"] += [bind("/usr", "/usr", "ro"), bind(volume, "/volume")]
-    bundle.config["process"].update(args=["perl", "-e", "$SIG{CHLD} = 'IGNORE'; sleep while 1"],
+    bundle.config["process"].update(args=["perl", "-e", "$SIG{CHLD} = 'IGNORE'; <STDIN>"],
                                     user={"uid": 1000, "gid": 1000},
                                     rlimits=[{"type": "RLIMIT_NOFILE", "soft": 4096, "hard": 4096}])
     bundle.config["linux"].update(cgroupsPath=bundle.path.name, resources={
         "memory": {"limit": MEMORY_LIMIT, "swap": MEMORY_LIMIT}, "pids": {"limit": 512}})
     bundle.save()
+    lifeline, _ = os.pipe()  # the container ends with this process, however that does
     subprocess.run(bundle.command("--log", bundle.path / "log", "run", "--detach", ID), cwd=bundle.path,
-                   stdin=subprocess.DEVNULL, check=True)
+                   stdin=lifeline, check=True)
     stand_in = json.loads(subprocess.check_output(bundle.command("state", ID)))["pid"]
     return next(pid for pid in children_of(stand_in) if process_status(pid)["Name"] == "runsc-c-sentry")
 
@@ -88,13 +91,16 @@ def main():
     arguments = parser.parse_args()
     runs = [run for run in RUNS if re.search(arguments.only, " ".join(run))]
     failures = 0
+    for number in signal.SIGHUP, signal.SIGTERM:  # so that the bundle is closed
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
     with Bundle(arguments.runtime.resolve()) as bundle:
         sentry = start_sandbox(bundle)
         began = memory_of(sentry)
         for name, place in runs:
             problem = stress(bundle, name, place, max(-(-arguments.time // len(runs)), 1))
             failures += bool(problem)
-            print(f"FAILED {name} {place}: {problem}" if problem else f"ok     {name} {place}", flush=True)
+            print(f"FAILED {name} {place}: {problem}" if problem else f"ok     {name:12} {place:7} {memory_of(sentry) >> 10:6} KiB",
+                  flush=True)
             if not Path(f"/proc/{sentry}").exists():
                 sys.exit(f"the sandbox died\n{(bundle.path / 'log').read_text()}")
         deadline = time.monotonic() + SETTLING_SECONDS

@@ -19,11 +19,18 @@ static size_t live_bytes;
 static size_t peak_bytes; /* since the last trim */
 static void (*notify_of_surplus)(void);
 
+static bool fits_in_spare(const struct budget *budget, uint64_t amount)
+{
+    uint64_t usable = budget->limit - budget->reserve + budget_spare(budget);
+    return budget->may_use_spare && budget->may_use_spare() &&
+           amount <= usable - MIN(budget->used, usable);
+}
+
 bool budget_charge(struct budget *budget, uint64_t amount)
 {
     if (!budget)
         return true;
-    if (amount > budget_room(budget))
+    if (amount > budget_room(budget) && !fits_in_spare(budget, amount))
         return false;
     budget->used += amount;
     return true;

@@ -12,7 +12,15 @@ struct budget {
     uint64_t used;
     uint64_t limit;
     uint64_t reserve; /* the part of the limit that is left to memory which nobody charges */
+    /* Optional: whether the running fiber may have some of that, once there is no other room. */
+    bool (*may_use_spare)(void);
 };
+
+/* That part of the reserve. */
+static inline uint64_t budget_spare(const struct budget *budget)
+{
+    return budget->reserve / 4;
+}
 
 /* How much more can be charged. */
 static inline uint64_t budget_room(const struct budget *budget)

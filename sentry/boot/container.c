@@ -67,6 +67,7 @@ void container_init(struct container *container, struct sandbox *sandbox, struct
 {
     container->sandbox = sandbox;
     container->budget.limit = sandbox->host_memory;
+    container->budget.may_use_spare = caller_may_use_spare;
     container->network_link = sandbox->network_link;
     kernel_init(&container->kernel, platform);
     *container->kernel.names = (struct system_names){"sandbox", "(none)"};

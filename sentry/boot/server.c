@@ -117,6 +117,9 @@ static int execute(struct connection *connection, struct request *request)
     TRY(check_running(connection->container, request));
     if (connection->guest.owner)
         return -EALREADY;
+    /* Only what starts in a full container, so that whatever filled it cannot take this too. */
+    const struct budget *budget = &connection->container->budget;
+    connection->caller.may_use_spare = budget_room(budget) < budget_spare(budget);
     TRY(guest_prepare(&connection->guest, connection->container, request));
     guest_start(&connection->guest);
     return 0;

@@ -24,8 +24,9 @@ struct caller {
     struct credentials *credentials;
     struct context *context;
     struct user_memory *memory;
-    bool interrupted; /* a signal or stop is pending, so interruptible waits end */
-    bool sleeping;    /* in wait_sleep */
+    bool interrupted;   /* a signal or stop is pending, so interruptible waits end */
+    bool sleeping;      /* in wait_sleep */
+    bool may_use_spare; /* of its budget; tasks that it makes inherit this */
 
     /* Optional: raises a signal that the current call caused, such as SIGPIPE or SIGXFSZ. */
     void (*raise)(struct caller *caller, int signal);
@@ -41,6 +42,11 @@ void caller_enter(struct caller *caller);
 static inline struct caller *caller_current(void)
 {
     return fiber_local();
+}
+
+static inline bool caller_may_use_spare(void)
+{
+    return caller_current() && caller_current()->may_use_spare;
 }
 
 /* Sets `interrupted`, and gets the caller out of its wait or out of guest code. Never blocks. */

@@ -83,6 +83,7 @@ struct task *task_create(struct process *process, struct credentials *credential
         return NULL;
     task->references = REFCOUNT_ONE;
     task->caller = (struct caller){.credentials = credentials_take(credentials),
+                                   .may_use_spare = caller_may_use_spare(),
                                    .raise = raise_for_call,
                                    .limit = soft_limit,
                                    .has_memory_limit = has_memory_limit};

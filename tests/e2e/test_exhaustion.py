@@ -39,7 +39,7 @@ class Hogs(ExhaustionTest):
                 if folder.endswith(self.bundle.path.name):
                     Path(folder, name).write_text(str(2048 * MEBIBYTE))
 
-    def assert_refused(self, what, *errors, leaves_room=True):
+    def assert_refused(self, what, *errors, script="echo answered | cat"):
         """Gives how many the hog got. The sandbox must answer while it holds them."""
         command = self.run_in_background(f"trap 'exit 9' TERM; echo ready; read line; exec 3<&0; hog {what} <&3 & wait")
         if self.is_instrumented():
@@ -48,15 +48,14 @@ class Hogs(ExhaustionTest):
         error, count = self.read_until(command.stdout.fileno(), "\n").split()
         self.assertIn(error, errors)
         self.assertIn("hog", self.succeed("ps", ID))
-        if leaves_room:
-            self.assertEqual(self.succeed("exec", ID, "echo", "answered"), "answered\n")
+        self.assertEqual(self.succeed("exec", ID, "sh", "-c", script), "answered\n")
         self.succeed("kill", ID, "TERM")
         self.assertEqual(self.finish(command), 9)
         return int(count)
 
     def test_a_fork_bomb(self):
         self.resources["pids"] = {"limit": 20}
-        self.assertEqual(self.assert_refused("processes", "EAGAIN"), 18)
+        self.assertEqual(self.assert_refused("processes", "EAGAIN", script="echo answered"), 18)
 
     def test_a_descriptor_flood(self):
         self.limit("NOFILE", 1000)
@@ -81,7 +80,7 @@ class Hogs(ExhaustionTest):
 
     def test_socket_buffers(self):
         self.limit("NOFILE", 20000)
-        self.assert_refused("sockets", "ENOMEM", "ENOBUFS", leaves_room=False)
+        self.assert_refused("sockets", "ENOMEM", "ENOBUFS")
 
 
 class Bursts(ExhaustionTest):

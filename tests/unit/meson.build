@@ -3,6 +3,7 @@ check = dependency('check')
 unit_names = [
   'base',
   'byte_queue',
+  'debug_log',
   'file_models',
   'hardening',
   'image',
@@ -31,6 +32,10 @@ foreach name : ['gofer_client', 'gofer_server']
   test(name, executable(name, name + '.c', 'gofer_host.c', link_with: unit_support,
     dependencies: [sentry, gofer, check]), suite: 'unit')
 endforeach
+
+test('network_gofer_jail', executable('network_gofer_jail', 'network_gofer_jail.c', 'gofer_host.c',
+  link_with: unit_support, link_args: '-Wl,--wrap=filter_install',
+  dependencies: [sentry, gofer, check]), suite: 'unit')
 
 test('policy', executable('policy', 'policy.c', link_with: unit_support,
   dependencies: [sentry, gofer, check]), suite: 'unit')

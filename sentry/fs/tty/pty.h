@@ -12,6 +12,7 @@ struct pty {
     struct controlling_terminal control;
     struct linux_winsize window;
     uint32_t input_speed, output_speed; /* if the modes say BOTHER */
+    struct linux_termios locked_modes;  /* the flags and characters that no request changes */
 
     /* Until the hang-up. */
     struct path directory; /* the root of its devpts */

@@ -67,6 +67,36 @@ static int copy_old_settings_in(struct linux_termios *modes, uaddr from)
     return 0;
 }
 
+static uint32_t merge(uint32_t wanted, uint32_t old, uint32_t locked)
+{
+    return (wanted & ~locked) | (old & locked);
+}
+
+static void keep_locked_modes(const struct pty *pty, struct linux_termios *modes)
+{
+    const struct linux_termios *old = &pty->line.modes, *locked = &pty->locked_modes;
+    modes->input = merge(modes->input, old->input, locked->input);
+    modes->output = merge(modes->output, old->output, locked->output);
+    modes->control = merge(modes->control, old->control, locked->control);
+    modes->local = merge(modes->local, old->local, locked->local);
+    if (locked->discipline)
+        modes->discipline = old->discipline;
+    for (size_t index = 0; index < ARRAY_LENGTH(modes->characters); index++) {
+        if (locked->characters[index])
+            modes->characters[index] = old->characters[index];
+    }
+}
+
+static int lock_modes(struct pty *pty, uaddr from)
+{
+    if (!caller_capable(CAP_SYS_ADMIN) && !caller_capable(CAP_CHECKPOINT_RESTORE))
+        return -EPERM;
+    struct linux_termios locked;
+    TRY(COPY_IN(locked, from));
+    pty->locked_modes = locked;
+    return 0;
+}
+
 /* `size` tells the three structures apart. Output never has to drain first. */
 static int set_settings(struct pty *pty, uaddr from, size_t size, bool flush)
 {
@@ -78,6 +108,7 @@ static int set_settings(struct pty *pty, uaddr from, size_t size, bool flush)
         discipline_flush_input(&pty->line);
     pty->input_speed = settings.input_speed;
     pty->output_speed = settings.output_speed;
+    keep_locked_modes(pty, &settings.modes);
     discipline_set_modes(&pty->line, &settings.modes);
     return 0;
 }
@@ -120,6 +151,10 @@ static int shared_request(struct file *file, bool is_master, uint32_t command, u
     case TCSETSW2:
     case TCSETSF2:
         return set_settings(pty, argument, sizeof(settings), command == TCSETSF2);
+    case TIOCGLCKTRMIOS:
+        return COPY_OUT(argument, pty->locked_modes);
+    case TIOCSLCKTRMIOS:
+        return lock_modes(pty, argument);
     case TIOCGWINSZ:
         return COPY_OUT(argument, pty->window);
     case TIOCSWINSZ:
