@@ -83,7 +83,15 @@ int failure_log_fd(void)
     return log_fd;
 }
 
-/* The length of the UTF-8 for a character from U+00A0 on, or zero if `text` starts otherwise. */
+/* Unicode's bidirectional controls, and its separators of lines and paragraphs. */
+static bool rearranges_text(uint32_t character)
+{
+    return character == 0x61c || character == 0x200e || character == 0x200f ||
+           (character >= 0x2028 && character <= 0x202e) ||
+           (character >= 0x2066 && character <= 0x2069);
+}
+
+/* The length of the UTF-8 for a harmless character from U+00A0 on, or zero for anything else. */
 static size_t wide_character_length(const uint8_t *text)
 {
     static const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
@@ -97,7 +105,8 @@ static size_t wide_character_length(const uint8_t *text)
         character = character << 6 | (text[index] & 0x3f);
     }
     bool is_surrogate = character >= 0xd800 && character <= 0xdfff;
-    return character >= least[length] && character <= 0x10ffff && !is_surrogate ? length : 0;
+    bool is_valid = character >= least[length] && character <= 0x10ffff && !is_surrogate;
+    return is_valid && !rearranges_text(character) ? length : 0;
 }
 
 void append_escaped(struct text *escaped, const char *text)

@@ -93,6 +93,12 @@ class Saved(Review):
         self.succeed("apply")
         self.assertFalse((self.project / "gone").exists())
 
+    def test_a_name_cannot_turn_the_text_round(self):
+        controls = "\u061c\u200e\u200f\u2028\u2029\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+        self.review(f"touch '\u05d0{controls}\u202f'")
+        escaped = "".join(f"\\x{byte:02x}" for byte in controls.encode())
+        self.assertEqual(self.succeed("diff"), f"added   \u05d0{escaped}\u202f\n")
+
     def test_guarded_files_need_force(self):
         self.write({".git/config": "[core]\n"})
         self.review("! echo 2>&- >>.git/config && mv .git aside && mkdir .git && echo evil >.git/config")
