@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/xattr.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -261,6 +262,9 @@ int fid_get_xattr(struct fid *fid, const struct name *name, struct span to)
 
 int fid_set_xattr(struct fid *fid, const struct name *name, struct bytes value, int flags)
 {
+    /* An access control list sets the mode, and could make another's set-ID file executable. */
+    if (strncmp(name->text, XATTR_SYSTEM_PREFIX, XATTR_SYSTEM_PREFIX_LEN) == 0)
+        return -EOPNOTSUPP;
     struct descriptor_path path = descriptor_path(fid->fd);
     return FILE_CALL(SYS_setxattr, path.text, name->text, value.data, value.length, flags);
 }

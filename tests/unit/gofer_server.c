@@ -261,6 +261,11 @@ START_TEST(privileged_files_need_a_privileged_container)
     GIVES(stat_of("volume/own").st_mode, S_IFREG | 06755);
     GIVES(stat_of("volume/own").st_uid, 1000);
 
+    /* The value is a version, and then leave to execute for the owner, the group and others. */
+    GIVES(chmod("volume/roots", 02644), 0);
+    GIVES(ASK(NINEP_X_SETXATTR, "4s444444444", FILE_FID, "system.posix_acl_access", 0, 28, 2, 0x70001, -1, 0x50004, -1, 0x50020, -1), -EOPNOTSUPP);
+    GIVES(stat_of("volume/roots").st_mode, S_IFREG | 02644);
+
     struct file_gofer_config config = scratch_config();
     config.capabilities = UINT64_MAX;
     connect_to(config);
