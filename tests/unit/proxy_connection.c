@@ -1,4 +1,4 @@
-/* The proxy's care of a connection that the guest has closed, on a loopback of the test's own. */
+/* The proxy's care of connections that the guest or a policy ends, on a loopback of its own. */
 #include <errno.h>
 #include <net/if.h>
 #include <poll.h>
@@ -85,5 +85,32 @@ START_TEST(a_server_that_does_not_is_reset)
     ck_assert_int_eq(read_to_end(server), -ECONNRESET);
 }
 
-UNIT_MAIN("proxy_connection", what_is_left_reaches_a_server_that_reads_in_time,
+static void allow_only(const char *pattern)
+{
+    policy_free(proxy.policy);
+    proxy.policy = policy_decode((struct bytes){0});
+    policy_add_layer(proxy.policy, false)->has[RULES_ALLOW] = true;
+    ck_assert_ptr_null(policy_add(proxy.policy, RULES_ALLOW, (struct rule_words){.text = pattern}));
+    connections_review(&proxy);
+}
+
+START_TEST(what_passed_unread_by_its_address_ends_under_a_name_rule)
+{
+    int ends[2];
+    int server = -1;
+    struct flow flow = {.protocol = IPPROTO_TCP, .peer = {IPV4(192, 0, 2, 1), 443}};
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    ck_assert_int_eq(loop_init(&proxy.loop), 0);
+    audit_init(&proxy.audit, &proxy.loop, -1);
+    resolved_add(&proxy.resolved, &(struct host_name){"a.example"}, flow.peer.address, 0);
+    allow_only("192.0.2.1");
+    ck_assert_int_eq(write(ends[0], "\1", 1), 1);
+    connection_open(&proxy, &flow, ends[1], connect_to_server(&server));
+    allow_only("192.0.2.0/24");
+    ck_assert_uint_eq(proxy.connections.length, 1);
+    allow_only("a.example");
+    ck_assert_uint_eq(proxy.connections.length, 0);
+}
+
+UNIT_MAIN("proxy_connection", what_passed_unread_by_its_address_ends_under_a_name_rule, what_is_left_reaches_a_server_that_reads_in_time,
           a_server_that_does_not_is_reset)

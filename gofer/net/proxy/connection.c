@@ -97,6 +97,7 @@ static bool pass_input(struct side *from, struct side *to)
 static void begin_opaque(struct connection *connection)
 {
     side_consume(&connection->guest, connection->examined);
+    connection->needs_address_rule = is_allowed_by_address(connection);
     connection->stage = STAGE_OPAQUE;
 }
 
@@ -156,6 +157,7 @@ static void judge_hello(struct connection *connection)
         refuse(connection, "an encrypted ClientHello hides the name; list the host under inspect");
     } else {
         SSL_free(MOVE(connection->greeter));
+        connection->needs_address_rule = connection->hello.is_encrypted || !connection->hello.name.text[0];
         connection->stage = STAGE_OPAQUE;
     }
 }
@@ -340,7 +342,8 @@ void connections_review(struct proxy *proxy)
     LIST_FOR_EACH (struct connection, connection, &proxy->connections, link) {
         struct decision decision = decide_again(connection);
         bool is_unseen_tls = connection->hello.is_complete && !connection->server.tls;
-        if (decision.allowed && !(decision.intercepted && is_unseen_tls))
+        bool is_unchecked = connection->needs_address_rule && !is_allowed_by_address(connection);
+        if (decision.allowed && !is_unchecked && !(decision.intercepted && is_unseen_tls))
             continue;
         connection_note_refusal(connection, "the new policy does not let it continue");
         connection_close(connection);

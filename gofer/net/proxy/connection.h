@@ -22,6 +22,7 @@ struct connection {
     enum stage stage;
     struct side guest;
     struct side server;
+    bool needs_address_rule; /* it was let through without a name that a name rule could trust */
     bool guest_is_gone;
     struct list_link orphan_link;
     int64_t deadline; /* of an orphan */
