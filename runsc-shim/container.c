@@ -233,9 +233,9 @@ void container_close(struct container *container)
 
 int container_forget(struct container *container)
 {
-    static const char *const entries[] = {CONTROL_SOCKET,      POLICY_SOCKET, IDLE_POLICY_SOCKET,
-                                          (TRUST_FILE ".new"), TRUST_FILE,    (STATE_FILE ".new"),
-                                          STATE_FILE};
+    static const char *const entries[] = {
+        CONTROL_SOCKET, POLICY_SOCKET,       IDLE_POLICY_SOCKET,  (TRUST_FILE ".new"), TRUST_FILE,
+        QUOTA_FILE,     (QUOTA_FILE ".new"), (STATE_FILE ".new"), STATE_FILE};
     resolvers_record_change(&container->resolvers);
     for (size_t index = 0; index < ARRAY_LENGTH(entries); index++)
         unlinkat(container->directory, entries[index], 0);

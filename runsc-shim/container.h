@@ -16,6 +16,9 @@
 #define POLICY_SOCKET "policy"
 #define TRUST_FILE "ca-certificates.crt"
 
+/* Holds `disk_write_bytes` for a pod's later containers, where there is no keeper to tell them. */
+#define QUOTA_FILE "quota"
+
 /* POLICY_SOCKET's name until there is a policy, so that nothing starts the keeper before. */
 #define IDLE_POLICY_SOCKET "no-policy"
 

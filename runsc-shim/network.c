@@ -182,6 +182,7 @@ int network_begin(struct sandbox_network *network, const struct config *config,
     gofer->low_ports = network->is_own || capabilities >> CAP_NET_BIND_SERVICE & 1;
     gofer->masked_paths = config->masked_paths;
     gofer->read_only_paths = config->read_only_paths;
+    gofer->write_quota = keeper->limits.disk_write_bytes;
     gofer->guard = &keeper->guard;
     list_mounts(gofer, config);
     network->host_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);

@@ -28,6 +28,7 @@ struct broker {
     struct tree sockets;
     size_t sockets_max;
     uint64_t accepted_count;
+    uint64_t socket_files_made;
     struct table conversations;
     struct list conversations_by_use;
 

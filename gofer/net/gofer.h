@@ -31,6 +31,8 @@ struct network_gofer_config {
     size_t mount_count;
     const char *const *masked_paths;    /* ends with NULL; may be NULL */
     const char *const *read_only_paths; /* likewise */
+    uint64_t
+        write_quota; /* the file Gofer's, or zero; no more socket files are made than it buys */
 
     const struct guard_config *guard;
 };

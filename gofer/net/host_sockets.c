@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "abi/wire/ninep.h"
 #include "gofer/net/broker.h"
 #include "platform/base/text.h"
 #include "platform/host/jail.h"
@@ -137,8 +138,12 @@ int host_sockets_bind(struct broker *broker, const struct request *request)
     if (is_under_any(held, broker->config->masked_paths) ||
         is_under_any(held, broker->config->read_only_paths))
         return -EROFS;
+    uint64_t quota = broker->config->write_quota;
+    if (quota && broker->socket_files_made == quota / NINEP_QUOTA_BLOCK)
+        return -EDQUOT;
     TRY(NETWORK_CALL(SYS_fchmod, held->source.fd, request->message.number & ACCESSPERMS));
     TRY(call_at(held, SYS_bind));
+    broker->socket_files_made++;
     MOVE(held)->state = HELD_BOUND;
     return 0;
 }

@@ -1,9 +1,11 @@
 #include "runsc-shim/policy/keeper.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
@@ -33,6 +35,15 @@ static int open_log(struct keeper *keeper, const char *path)
     if (keeper->log.fd < 0)
         return fail_errno("cannot open the audit log %s", path);
     return host_file_check(&keeper->config, "the audit log", path);
+}
+
+static int save_quota(const struct container *container, uint64_t bytes)
+{
+    if (!bytes)
+        return 0;
+    char digits[sizeof("18446744073709551615")];
+    (void)snprintf(digits, sizeof(digits), "%" PRIu64, bytes);
+    return replace_file(container->directory, QUOTA_FILE, digits);
 }
 
 int keeper_load_policy(const struct settings *settings, const struct config *config,
@@ -68,7 +79,7 @@ int keeper_prepare(struct keeper *keeper, const struct settings *settings,
     TRY(keeper_load_policy(settings, config, &keeper->encoded, &keeper->narrowing,
                            &keeper->limits));
     if (settings->no_network)
-        return 0;
+        return save_quota(container, keeper->limits.disk_write_bytes);
     keeper->is_needed = keeper->encoded.length || settings->audit_log;
     keeper->policy = policy_decode(text_bytes(&keeper->encoded));
     if (!keeper->policy || keeper->encoded.failed)

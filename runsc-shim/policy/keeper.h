@@ -74,6 +74,6 @@ void keeper_end(struct keeper *keeper);
 int keeper_tell_starting(struct container *container);
 int keeper_set_policy(const struct container *container, const char *path, struct bytes layer);
 
-/* A container without a keeper has no layer. */
+/* A container without a keeper has no layer, and of its limits only the quota is known. */
 int keeper_get_policy(const struct container *container, struct text *encoded,
                       struct run_limits *limits);

@@ -1,6 +1,8 @@
 /* The command's requests to the keeper. */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "runsc-shim/connection.h"
@@ -78,11 +80,22 @@ int keeper_set_policy(const struct container *container, const char *path, struc
     return ask(container, KEEPER_SET, layer, NULL);
 }
 
+static int load_quota(const struct container *container, uint64_t *bytes)
+{
+    enum { DIGITS_MAX = 32, DECIMAL = 10 };
+    SCOPED_TEXT(digits);
+    int result = read_whole_file(container->directory, QUOTA_FILE, DIGITS_MAX, &digits);
+    if (result < 0)
+        return result == -ENOENT ? 0 : fail_with(-result, "cannot read the sandbox's disk quota");
+    *bytes = strtoull(digits.data ?: "", NULL, DECIMAL);
+    return 0;
+}
+
 int keeper_get_policy(const struct container *container, struct text *encoded,
                       struct run_limits *limits)
 {
     if (!container_has_entry(container, POLICY_SOCKET))
-        return 0;
+        return load_quota(container, &limits->disk_write_bytes);
     SCOPED_TEXT(answer);
     TRY(ask(container, KEEPER_GET, (struct bytes){0}, &answer));
     struct reader reader = reader_make(text_bytes(&answer));

@@ -265,3 +265,14 @@ class HostileSentry(NetworkTest):
         (folder / "secret").rename(folder / "listed")
         self.assertEqual((connect(2, b"/listed"), sentry.notices), (errno.ECONNREFUSED, []))
         self.assertEqual(self.enterContext(secret.accept()[0]).recv(9), b"")
+
+    def test_no_more_sockets_are_bound_than_the_quota_pays_for(self):
+        folder = self.bundle.path / "sockets"
+        folder.mkdir()
+        self.config["mounts"].append(bind(folder, "/sockets"))
+        self.bundle.save()
+        self.policy.write_text(json.dumps({"limits": {"disk_write_bytes": 2 * 4096}}))
+        sentry = self.start()
+        errors = [sentry.ask(UNIX_BIND, number, payload=b"/%d" % number, export=len(self.config["mounts"]))
+                  for number in (1, 2, 3)]
+        self.assertEqual((errors, sorted(os.listdir(folder))), ([0, 0, errno.EDQUOT], ["1", "2"]))

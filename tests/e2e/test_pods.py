@@ -382,6 +382,12 @@ class Policies(PodTest):
         self.start_pod("--policy", policy)
         self.assertIn("quota", self.member_output(f"dd if=/dev/zero of=/large bs={MEBIBYTE} count=8 2>&1; true"))
 
+    def test_a_member_has_the_quota_of_a_sandbox_without_a_network(self):
+        policy = self.bundle.path / "policy.json"
+        policy.write_text(json.dumps({"limits": {"disk_write_bytes": MEBIBYTE}}))
+        self.start_pod("--network=none", "--policy", policy)
+        self.assertIn("quota", self.member_output(f"dd if=/dev/zero of=/large bs={MEBIBYTE} count=8 2>&1; true"))
+
 
 class Paths(PodTest):
     """With no annotations, as from Docker and podman."""

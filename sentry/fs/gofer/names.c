@@ -209,10 +209,6 @@ static int ask_to_rename(const struct renaming *renaming)
     } else if (renaming->replaced) {
         note_lost_link(renaming->replaced, replaced_links);
     }
-    if (renaming->flags & RENAME_WHITEOUT) {
-        entries_distrust(&from->entries);
-        invalidate_name(renaming->old_directory, renaming->old_name);
-    }
     TRY(call_read_stat(&call, &call.first));
     return call_read_stat(&call, &call.second);
 }
