@@ -116,22 +116,25 @@ const struct list *awake_threads(void)
 static void await_requests(struct thread *thread, unsigned post)
 {
     unsigned here = sched_current_post();
-    if (post == POST_ANYWHERE && thread_place(thread) == here)
-        post = here;
+    unsigned place = thread_place(thread);
+    if (post == POST_ANYWHERE && (place == here || notification_is_awaited_at(place)))
+        post = place;
     thread->must_announce = post == POST_ANYWHERE;
     thread->mailbox->awaited = !thread->must_announce;
     if (thread->must_announce)
         return;
     notification_expect(thread, post);
-    if (post != here)
+    if (post != here && !notification_is_awaited_at(post))
         doorbell_summon(post);
 }
 
 void thread_send(struct thread *thread, enum command command, bool with_grants, unsigned post)
 {
     struct mailbox *mailbox = thread->mailbox;
-    if (!list_is_linked(&thread->awake))
+    if (!list_is_linked(&thread->awake)) {
         list_append(&awake, &thread->awake);
+        notification_stop_lingering();
+    }
     mailbox->has_grants = with_grants;
     if (with_grants)
         await_requests(thread, post);

@@ -111,6 +111,8 @@ void notification_expect(struct thread *thread, unsigned post); /* has that work
 void notification_expect_next(struct thread *thread);           /* has this one */
 void notification_expect_arrival(unsigned post);
 bool notification_receive(unsigned post, int host_thread); /* false if none is expected there */
+bool notification_is_awaited_at(unsigned post);
+void notification_stop_lingering(void);
 void notification_answer(struct thread *thread, int error, bool proceed);
 int notification_put_file(struct thread *thread, int fd);
 

@@ -12,6 +12,7 @@
 
 #include "platform/base/syscall.h"
 #include "platform/sched/lock.h"
+#include "platform/sched/time_page.h"
 #include "platform/sched/watch.h"
 #include "platform/systrap/internal.h"
 
@@ -21,6 +22,9 @@
 
 #define CHECK_PERIOD (8 * MILLISECOND)
 #define GIVE_UP_SIGNAL SIGURG
+
+/* Between two grants, for a receiver to stay on for a third. */
+enum { FREQUENT_TICKS = 300000 };
 
 struct receiver {
     struct list_link link;
@@ -34,11 +38,15 @@ static struct {
     int fd;
     int own_pid;
     struct list expected; /* threads that are about to ask */
-    size_t strangers;     /* how many more are, which have not checked in or were not told to */
+    size_t arrivals;      /* how many more are, which have not checked in */
+    bool has_unexpected;  /* one was seen waiting, and none has been received since */
     bool called[POSTS_MAX + 1];
     struct list handed_over; /* threads whose requests were received at another post */
     struct list receivers;
-    bool active; /* since the last check */
+    struct receiver *lingering; /* waits although nothing is expected; or NULL */
+    uint64_t heard_at;
+    unsigned busy_post; /* which has just heard two requests in quick succession */
+    bool active;        /* since the last check */
     struct timer check_timer;
     struct watch watch; /* in place of the timer while nothing happens */
 } listener;
@@ -119,7 +127,7 @@ void notification_expect_next(struct thread *thread)
 
 void notification_expect_arrival(unsigned post)
 {
-    listener.strangers = MIN(listener.strangers + 1, stubs_starting());
+    listener.arrivals++;
     call_receiver(post);
 }
 
@@ -127,7 +135,7 @@ static void receive_unexpected(void)
 {
     if (!list_is_empty(&listener.receivers) || !one_is_waiting())
         return;
-    listener.strangers = MAX(listener.strangers, (size_t)1);
+    listener.has_unexpected = true;
     call_receiver(POST_ANYWHERE);
     doorbell_summon(POST_ANYWHERE);
 }
@@ -146,9 +154,29 @@ static void interrupt(struct receiver *receiver)
     HOST_SYSCALL(SYS_tgkill, listener.own_pid, receiver->host_thread, GIVE_UP_SIGNAL);
 }
 
+bool notification_is_awaited_at(unsigned post)
+{
+    return listener.lingering && listener.lingering->post == post;
+}
+
+void notification_stop_lingering(void)
+{
+    listener.busy_post = POST_ANYWHERE;
+    if (listener.lingering)
+        interrupt(MOVE(listener.lingering));
+}
+
+/* While another post polls for it, a lone thread needs no bell but to announce its grants. */
+static bool should_linger(unsigned post)
+{
+    return post == listener.busy_post && post != POST_ANYWHERE && poller_post() != POST_ANYWHERE &&
+           post != poller_post() && awake_threads()->length == 1 &&
+           list_is_empty(&listener.receivers);
+}
+
 static void give_up(struct receiver *receiver)
 {
-    listener.strangers = 0;
+    listener.arrivals = 0;
     while (list_pop(&listener.expected))
         continue;
     interrupt(receiver);
@@ -184,7 +212,9 @@ static void check(struct timer *timer)
 {
     take_over(POST_ANYWHERE);
     LIST_FOR_EACH (struct receiver, receiver, &listener.receivers, link) {
-        if (receiver->overdue)
+        if (receiver->overdue && receiver == listener.lingering)
+            notification_stop_lingering();
+        else if (receiver->overdue)
             give_up(receiver);
         receiver->overdue = listener.active = true;
     }
@@ -200,8 +230,7 @@ static bool hear(const struct seccomp_notif *heard, unsigned post)
     struct thread *thread = thread_by_tid(heard->pid);
     bool was_expected = thread && list_is_linked(&thread->expected);
     bool is_surprise = thread && !was_expected && !thread->must_announce;
-    if (listener.strangers && (!thread || is_surprise))
-        listener.strangers--;
+    listener.arrivals -= listener.arrivals && !thread;
     if (!thread && heard->data.nr == CHECK_IN_CALL &&
         (thread = stub_check_in((int)heard->pid, heard->data.args[0])))
         thread->post = heard->data.args[1] & BELL_POST_MASK;
@@ -220,22 +249,38 @@ static bool hear(const struct seccomp_notif *heard, unsigned post)
     return !is_surprise;
 }
 
+/* A receiver too many keeps its post from hearing bells, and races the others for each request. */
+static size_t receivers_needed(void)
+{
+    listener.arrivals = MIN(listener.arrivals, stubs_starting());
+    return MAX(listener.expected.length + listener.arrivals, (size_t)listener.has_unexpected);
+}
+
 bool notification_receive(unsigned post, int host_thread)
 {
     if (take_over(post))
         return true;
-    if (listener.receivers.length >= listener.expected.length + listener.strangers)
+    if (listener.receivers.length >= receivers_needed())
         listener.called[post] = false;
-    if (!listener.called[post])
+    if (!listener.called[post] && !should_linger(post))
         return false;
     note_activity();
     struct receiver receiver = {.post = post, .host_thread = host_thread};
     struct seccomp_notif heard = {0};
     list_append(&listener.receivers, &receiver.link);
+    if (!listener.called[post])
+        listener.lingering = &receiver;
     kernel_unlock();
     int64_t result = HOST_SYSCALL(SYS_ioctl, listener.fd, SECCOMP_IOCTL_NOTIF_RECV, &heard);
     kernel_lock();
     list_remove(&receiver.link);
+    listener.has_unexpected = false;
+    if (listener.lingering == &receiver)
+        listener.lingering = NULL;
+    uint64_t now = ticks_now();
+    listener.busy_post =
+        result == 0 && now - listener.heard_at < FREQUENT_TICKS ? post : POST_ANYWHERE;
+    listener.heard_at = now;
     /* A signal that is still on its way is taken here, rather than in a call that it would fail. */
     if (receiver.interrupted)
         HOST_SYSCALL(SYS_tgkill, listener.own_pid, host_thread, 0);

@@ -72,6 +72,7 @@ static void stop(void)
 {
     poller.bells->polling_post = poller.post = POST_ANYWHERE;
     atomic_store(&poller.stale, true);
+    notification_stop_lingering();
 }
 
 static void back_off(uint64_t now)
