@@ -15,6 +15,7 @@ enum { FILE_CAPABILITIES_MAX_BYTES = 24, SECURE_STACK_LIMIT = 8 << 20 };
 
 /* All that the new program needs, made before the old one is touched. */
 struct image {
+    struct file *denied; /* the program, which must stay what its privileges were chosen for */
     struct credentials *credentials;
     bool secure;
     struct process *guarded; /* set if this counts among its privileged execs */
@@ -25,6 +26,8 @@ struct image {
 
 static void image_free(struct image *image)
 {
+    if (image->denied)
+        file_allow_write(image->denied);
     if (image->guarded)
         image->guarded->privileged_execs--;
     if (image->context)
@@ -105,6 +108,8 @@ static uint64_t stack_limit(const struct task *task, const struct image *image)
 static int image_load(struct image *image, struct task *task, struct program *program)
 {
     TRY(program_resolve(program, exec_open, task));
+    TRY(file_deny_write(program->file));
+    image->denied = program->file;
     TRY(choose_credentials(task, program->file, image));
     bool readable = inode_permission(program->file->inode, MAY_READ) == 0;
     struct load_options options = {
@@ -219,8 +224,14 @@ int task_exec(struct task *task, struct program *program, struct bytes name)
     int former_tid = task->tid;
     image.context->registers.orig_rax = task_registers(task)->orig_rax;
     TRY(leave_old_program(task));
+
+    /* The old program's descriptors are as well guarded as it was, until they have been closed. */
+    int *dumpable = &mm_layout(image.mm)->dumpable;
+    int later = *dumpable;
+    *dumpable = MIN(later, mm_layout(task->mm)->dumpable);
     image_install(&image, task, name);
     fdtable_close_for_exec(task->fds);
+    *dumpable = later;
     tell_tracer(task, former_tid);
     return 0;
 }
