@@ -19,7 +19,8 @@ struct futex_table {
     struct tree waiters;                  /* by the hash of their key, and then oldest first */
     uint64_t wakes;                       /* counts attempts to wake */
     uint64_t last_wake[FUTEX_WAKE_SLOTS]; /* that count at the latest attempt, by hash */
-    struct mutex ownership;               /* held while a priority-inheriting futex changes hands */
+    struct list handovers; /* of priority-inheriting futexes: under way, or waiting their turn */
+    uint64_t abandonments; /* counts the tasks that have given theirs up */
 };
 
 /* Zeroed is a new thread's. */

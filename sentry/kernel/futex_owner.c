@@ -8,6 +8,48 @@ enum {
     EXCHANGE_ATTEMPTS_MAX = 1024, /* against a guest that changes the word without pause */
 };
 
+/*
+ * A futex changes hands by one task at a time. That task waits for its stub, which may never
+ * answer, so it holds up no other futex and no exit.
+ */
+struct handover {
+    struct list_link link;
+    struct futex_table *table;
+    struct memory_key key;
+    struct wait_queue turn;
+};
+
+static struct handover *first_handover(struct futex_table *table, struct memory_key key)
+{
+    LIST_FOR_EACH (struct handover, handover, &table->handovers, link) {
+        if (memory_keys_equal(handover->key, key))
+            return handover;
+    }
+    return NULL;
+}
+
+static void handover_begin(struct handover *handover, struct futex_table *table,
+                           struct memory_key key)
+{
+    *handover = (struct handover){.table = table, .key = key};
+    list_append(&table->handovers, &handover->link);
+    while (first_handover(table, key) != handover)
+        wait_on_uninterruptibly(&handover->turn);
+}
+
+static void handover_end(struct handover *handover)
+{
+    list_remove(&handover->link);
+    struct handover *next = first_handover(handover->table, handover->key);
+    if (next)
+        wait_queue_wake(&next->turn, EVENTS_ALL);
+}
+
+/* Lasts until the scope ends. May block. */
+#define SCOPED_HANDOVER(table, key)                                  \
+    __attribute__((cleanup(handover_end))) struct handover handover; \
+    handover_begin(&handover, table, key)
+
 static int owner_in(uint32_t value)
 {
     return (int)(value & FUTEX_TID_MASK);
@@ -27,7 +69,7 @@ static void contend(struct futex_waiter *waiter, struct task *owner)
     waiter->owner = owner;
 }
 
-/* Takes the futex, or marks it as awaited and gives its owner's id. Needs the ownership mutex. */
+/* Takes the futex, or marks it as awaited and gives its owner's id. Needs a handover. */
 static int acquire_or_mark(const struct futex_waiter *waiter, uaddr address)
 {
     struct task *task = waiter->task;
@@ -44,8 +86,14 @@ static int acquire_or_mark(const struct futex_waiter *waiter, uaddr address)
         uint32_t desired = value | FUTEX_WAITERS;
         if (owner == 0 || orphaned)
             desired = taken | (orphaned ? FUTEX_OWNER_DIED : value & FUTEX_OWNER_DIED);
-        if (TRY(futex_exchange(task, address, &value, desired)))
-            return orphaned ? 0 : owner;
+        uint64_t abandonments = task->kernel->futexes->abandonments;
+        if (!TRY(futex_exchange(task, address, &value, desired)))
+            continue;
+        if (owner == 0 || orphaned)
+            return 0;
+        if (abandonments == task->kernel->futexes->abandonments) /* or it may have just gone */
+            return owner;
+        value = desired;
     }
     return -ERESTARTNOINTR;
 }
@@ -54,7 +102,7 @@ static int acquire_or_mark(const struct futex_waiter *waiter, uaddr address)
 static int acquire_or_queue(struct futex_waiter *waiter, uaddr address, bool may_queue)
 {
     struct task *task = waiter->task;
-    SCOPED_LOCK(&task->kernel->futexes->ownership);
+    SCOPED_HANDOVER(task->kernel->futexes, waiter->key);
     int owner_id = TRY(acquire_or_mark(waiter, address));
     waiter->dead_owner = 0;
     if (owner_id == 0)
@@ -77,7 +125,7 @@ static int await_owner(struct futex_waiter *waiter, int64_t deadline)
     int result = 0;
     while (result == 0 && tree_is_linked(&waiter->link))
         result = wait_sleep(deadline);
-    SCOPED_LOCK(&table->ownership); /* the owner may be handing it over */
+    SCOPED_HANDOVER(table, waiter->key); /* the owner may be handing it over */
     if (!tree_is_linked(&waiter->link))
         return 0;
     futex_dequeue(table, waiter);
@@ -109,13 +157,13 @@ int futex_try_lock(struct task *task, struct futex_word word)
 int futex_unlock(struct task *task, struct futex_word word)
 {
     struct futex_table *table = task->kernel->futexes;
-    SCOPED_LOCK(&table->ownership);
+    struct memory_key key;
+    TRY(futex_key(task, word, &key));
+    SCOPED_HANDOVER(table, key);
     uint32_t value = 0;
     TRY(futex_read(word.address, &value));
     if (owner_in(value) != task->tid)
         return -EPERM;
-    struct memory_key key;
-    TRY(futex_key(task, word, &key));
     struct futex_waiter *heir = futex_first_waiter(table, key);
     if (heir && (heir->purpose != AWAITS_LOCK || heir->owner != task))
         return -EINVAL;
@@ -228,7 +276,7 @@ void futex_abandon(struct task *task)
         walk_robust_list(task, task->futexes.robust_list);
     task->futexes.robust_list = (uaddr){0};
 
-    SCOPED_LOCK(&table->ownership);
+    table->abandonments++;
     task->futexes.abandoned = task_has_exited(task);
     LIST_FOR_EACH (struct futex_waiter, waiter, &task->futexes.contenders, contender_link) {
         waiter->dead_owner = task->tid;

@@ -1,5 +1,6 @@
 /* Whole kernels on the fake platform, whose guests make process calls in an arbitrary order. */
 #include <elf.h>
+#include <linux/futex.h>
 #include <linux/ptrace.h>
 #include <linux/sched.h>
 #include <sys/resource.h>
@@ -85,7 +86,7 @@ static struct call choose_call(struct world *world)
     return calls[below(world, task_current()->tid == 1 ? 3 : ARRAY_LENGTH(calls))];
 }
 
-static void guest(struct context *context, struct stop *stop, void *world)
+static void call_arbitrarily(struct context *context, struct stop *stop, void *world)
 {
     struct call call = choose_call(world);
     struct cpu_registers *registers = &context->registers;
@@ -123,7 +124,7 @@ static void write_program(struct world *world)
     ck_assert_int_eq(file_write(file, &io, NULL, 0), sizeof(program));
 }
 
-static void boot(struct world *world)
+static void boot(struct world *world, fake_guest *guest)
 {
     OWNED(filesystem) root = NULL;
     ck_assert_int_eq(vfs_init(&world->vfs), 0);
@@ -183,7 +184,7 @@ FIBER_TEST(the_first_process_takes_unstarted_ones_with_it)
     SCOPED_TEXT(error);
     OWNED(process) first = NULL;
     OWNED(process) second = NULL;
-    boot(&world);
+    boot(&world, call_arbitrarily);
     ck_assert_int_eq(prepare(&world, "absent", &first, &error), -ENOENT);
     ck_assert_str_eq(error.data, "exec: \"absent\": executable file not found in $PATH");
     ck_assert_int_eq(prepare(&world, "program", &first, &error), 0);
@@ -202,13 +203,59 @@ FIBER_TEST(the_first_process_takes_unstarted_ones_with_it)
     halt(&world);
 }
 
+static enum { NOT_ASKED, SILENT, GIVEN_UP } stub;
+
+static int never_exchange(struct context *context, uaddr address, size_t width,
+                          uint64_t *expected, // NOLINT(readability-non-const-parameter)
+                          uint64_t desired)
+{
+    (void)context, (void)address, (void)width, (void)expected, (void)desired;
+    for (stub = SILENT; stub == SILENT;)
+        fiber_yield();
+    return -ESRCH;
+}
+
+static void lock_or_exit(struct context *context, struct stop *stop, void *world)
+{
+    (void)world;
+    stop->reason = STOP_SYSCALL;
+    context->registers.orig_rax = task_current()->tid == 1 ? SYS_futex : SYS_exit;
+    context->registers.rdi = LOAD_ADDRESS;
+    context->registers.rsi = FUTEX_LOCK_PI;
+}
+
+FIBER_TEST(a_silent_stub_holds_up_no_other_exit)
+{
+    struct world world = {0};
+    OWNED(process) first = NULL;
+    OWNED(process) second = NULL;
+    boot(&world, lock_or_exit);
+    struct platform_operations operations = *world.kernel.platform->operations;
+    operations.compare_exchange = never_exchange;
+    world.kernel.platform->operations = &operations;
+    ck_assert_int_eq(prepare(&world, PROGRAM_PATH, &first, &(struct text){0}), 0);
+    ck_assert_int_eq(prepare(&world, PROGRAM_PATH, &second, &(struct text){0}), 0);
+
+    launch_start(first);
+    while (stub != SILENT)
+        fiber_yield();
+    launch_start(second);
+    for (int round = 0; round < ROUNDS; round++)
+        fiber_yield();
+    ck_assert_int_eq(world.exits, 1);
+
+    stub = GIVEN_UP;
+    ck_assert_int_eq(launch_signal(first, SIGKILL), 0);
+    halt(&world);
+}
+
 /* With `scarce`, memory runs out now and then, at any allocation. */
 static void run_arbitrary_calls(uint64_t seed, bool scarce)
 {
     struct world world = {.random = seed};
     struct budget budget = {.limit = UINT64_MAX};
     budget_select(&budget);
-    boot(&world);
+    boot(&world, call_arbitrarily);
     struct process *first = NULL;
     ck_assert_int_eq(prepare(&world, PROGRAM_PATH, &first, &(struct text){0}), 0);
     launch_start(first);
@@ -239,4 +286,5 @@ FIBER_TEST(nor_do_they_when_memory_is_scarce)
 }
 
 UNIT_MAIN("tasks", the_first_process_takes_unstarted_ones_with_it,
-          arbitrary_calls_leave_nothing_behind, nor_do_they_when_memory_is_scarce)
+          a_silent_stub_holds_up_no_other_exit, arbitrary_calls_leave_nothing_behind,
+          nor_do_they_when_memory_is_scarce)
