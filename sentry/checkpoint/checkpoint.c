@@ -1,5 +1,9 @@
 #include "sentry/checkpoint/checkpoint.h"
 
+#include "sentry/kernel/task.h"
+#include "sentry/syscalls/owner.h"
+#include "sentry/vfs/file_image.h"
+
 /* The order is part of the format. Each step can name what those before it have visited. */
 static int visit_parts(struct image *image)
 {
@@ -7,7 +11,7 @@ static int visit_parts(struct image *image)
 
     /* tasks_visit */
 
-    /* mounts_visit */
+    TRY(mounts_visit(image));
 
     /* mqueue_visit, settings_visit */
 
@@ -23,6 +27,9 @@ static int visit_parts(struct image *image)
 int checkpoint_visit(struct image *image)
 {
     image->file_kinds = checkpoint_file_kinds;
+    image->inode_kinds = checkpoint_inode_kinds;
+    image->lock_view = image->kernel->ids;
+    image->signal_owner = owner_send;
     image_check(image, visit_parts(image), "cannot %s the container",
                 image->loading ? "load" : "save");
     return image_finish(image);

@@ -7,6 +7,7 @@
 
 const struct file_kind *const checkpoint_file_kinds[] = {
     /* Files and folders. */
+    &reopened_file_kind,
 
     /* Pipes, terminals, events and the host's streams. */
     &aio_kind,
@@ -17,6 +18,14 @@ const struct file_kind *const checkpoint_file_kinds[] = {
     /* What belongs to tasks. */
 
     /* Sockets. */
+
+    NULL,
+};
+
+const struct inode_kind *const checkpoint_inode_kinds[] = {
+    /* Files and folders. */
+
+    /* The rest. */
 
     NULL,
 };

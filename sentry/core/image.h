@@ -18,6 +18,8 @@
 #include "platform/base/text.h"
 #include "platform/host/io.h"
 
+struct file_owner;
+
 /* Where the parts of an image are kept. Part zero is what visitors name; the rest hold pages. */
 struct image_store {
     /* Each write to a part lies beyond the one before it. What is skipped reads as zeros. */
@@ -32,7 +34,11 @@ struct image {
     struct image_store *store;
     struct kernel *kernel;   /* when loading, made by the restoring command and without tasks */
     struct fs_context *root; /* the container's mounts */
-    const struct file_kind *const *file_kinds; /* all that can be loaded, up to a NULL */
+    const struct file_kind *const *file_kinds;   /* all that can be loaded, up to a NULL */
+    const struct inode_kind *const *inode_kinds; /* likewise */
+    /* What the kernel puts in a lock's `view` and in a file owner's `send`. */
+    const void *lock_view;
+    void (*signal_owner)(const struct file_owner *owner, int signal, uint32_t events);
     struct console *console; /* the container's own terminal, or NULL; when loading, a new one */
     /* When loading: what the command passed to the first process, by descriptor number. */
     struct file *const *inherited;
@@ -51,7 +57,7 @@ struct image {
     } stream;
     uint32_t last_part;
     struct table known;
-    struct list objects;
+    struct list objects, noted;
     struct list deferred, closing;
     size_t depth;
 };
@@ -127,6 +133,9 @@ struct image_type {
 
 /* `*object` may be NULL. Loading gives it a reference, and leaves it NULL on failure. */
 int image_object(struct image *image, const struct image_type *type, void **object);
+
+/* When saving: gives whether this is the first call for the object, which must last to the end. */
+int image_first_time(struct image *image, const void *object);
 
 /* Defines `int TAG_visit(struct image *, struct TAG **)`, which is image_object with types. */
 #define DEFINE_VISIT(tag, describe, take, put)                                                   \

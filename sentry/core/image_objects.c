@@ -94,6 +94,19 @@ int image_object(struct image *image, const struct image_type *type, void **obje
     return image->loading ? load_object(image, type, object) : save_object(image, type, *object);
 }
 
+int image_first_time(struct image *image, const void *object)
+{
+    if (find(image, NULL, object, 0))
+        return false;
+    struct known_object *known = NEW(struct known_object);
+    if (!known)
+        return image_check(image, -ENOMEM, "cannot note an object");
+    known->object = (void *)object;
+    table_insert(&image->known, &known->table_link, hash_of(image, object, 0));
+    list_append(&image->noted, &known->list_link);
+    return true;
+}
+
 static int add_step(struct image *image, struct list *steps, image_step *step, void *object)
 {
     struct deferred_step *deferred = NEW(struct deferred_step);
@@ -137,6 +150,11 @@ void image_close(struct image *image)
 {
     for (struct deferred_step *deferred = NULL; (deferred = next_step(image));)
         heap_free(deferred);
+    LIST_FOR_EACH (struct known_object, known, &image->noted, list_link) {
+        table_remove(&image->known, &known->table_link);
+        list_remove(&known->list_link);
+        heap_free(known);
+    }
     while (!list_is_empty(&image->objects)) {
         AUTO_FREE struct known_object *known =
             LIST_POP(&image->objects, struct known_object, list_link);

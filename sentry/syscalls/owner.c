@@ -54,7 +54,7 @@ static void send_to(const struct file_owner *owner, struct task *target,
         deliver(owner, target, &plain);
 }
 
-static void send_to_owner(const struct file_owner *owner, int signal, uint32_t events)
+void owner_send(const struct file_owner *owner, int signal, uint32_t events)
 {
     struct linux_siginfo info = describe_event(owner, signal, events);
     if (owner->type != F_OWNER_PGRP) {
@@ -80,7 +80,7 @@ static int set_owner(struct task *task, struct file *file, int type, int id)
     owner->real_user = credentials_current()->user.real;
     owner->effective_user = credentials_current()->user.effective;
     owner->kernel = task->kernel;
-    owner->send = id != 0 ? send_to_owner : NULL;
+    owner->send = id != 0 ? owner_send : NULL;
     return 0;
 }
 

@@ -5,6 +5,9 @@
 
 struct task;
 
+/* The `send` of a struct file_owner. */
+void owner_send(const struct file_owner *owner, int signal, uint32_t events);
+
 /* F_SETOWN: a process, or minus a process group, or zero for nobody. */
 int owner_set_by_sign(struct task *task, struct file *file, int id);
 

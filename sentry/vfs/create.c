@@ -140,7 +140,9 @@ int name_link(const struct pathname *name, const struct path *existing)
     TRY(directory_check_changeable(&walk.at));
     if (!directory->ops->link || inode_is_directory(inode))
         return -EPERM;
-    if (inode->attributes.links == 0 && !inode->linkable)
+    /* After a restore, another filesystem may hold what is left of a deleted file. */
+    if ((inode->attributes.links == 0 && !inode->linkable) ||
+        inode->filesystem != directory->filesystem)
         return -ENOENT;
 
     TRY(directory->ops->link(directory, walk.name, inode));

@@ -60,3 +60,10 @@ void dnotify_report(struct inode *directory, uint32_t mask, uint32_t cookie)
             dnotify_drop(watch->file);
     }
 }
+
+int dnotify_visit(struct image *image, struct file *file)
+{
+    uint32_t wanted = file->dnotify ? file->dnotify->wanted : 0;
+    VISIT(image, wanted);
+    return image->loading ? dnotify_set(file, wanted) : image->error;
+}

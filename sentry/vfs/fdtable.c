@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "sentry/core/usercopy.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/lock.h"
 
 enum { GROUP_SIZE = 64 };
@@ -266,3 +267,34 @@ void fdtable_set_close_on_exec(struct fdtable *table, int fd, bool close_on_exec
     struct descriptor_group *group = group_of(table, fd);
     group->close_on_exec = (group->close_on_exec & ~bit_of(fd)) | (close_on_exec ? bit_of(fd) : 0);
 }
+
+static int visit_descriptor(struct image *image, struct fdtable *table, int fd)
+{
+    bool close_on_exec = fdtable_closes_on_exec(table, fd);
+    VISIT(image, close_on_exec);
+    OWNED(file) file = fdtable_get_any(table, fd);
+    TRY(file_visit(image, &file));
+    TRY(image_require(image, file, "descriptor"));
+    if (image->loading)
+        fdtable_fill(table, fd, file, close_on_exec);
+    return file->flags & O_PATH ? 0 : locks_visit(image, file, table);
+}
+
+static int describe_table(struct image *image, struct fdtable **described)
+{
+    if (image->loading && !(*described = fdtable_create()))
+        return -ENOMEM;
+    struct fdtable *table = *described;
+    int last = (int)image_unsigned(image, fdtable_capacity(table) - 1, DESCRIPTORS_MAX - 1);
+    TRY(make_room_for(table, last));
+    for (int lowest = 0;;) {
+        int fd = (int)image_signed(image, fdtable_next(table, lowest), -1, last);
+        if (fd < 0)
+            return image->error;
+        TRY(image_require(image, fd >= lowest, "descriptor"));
+        TRY(visit_descriptor(image, table, fd));
+        lowest = fd + 1;
+    }
+}
+
+DEFINE_VISIT(fdtable, describe_table, fdtable_take, fdtable_put);

@@ -5,6 +5,7 @@
 #include "sentry/vfs/inode.h"
 
 struct dentry;
+struct image;
 struct vfs;
 
 struct filesystem_usage {
@@ -26,6 +27,9 @@ struct filesystem_ops {
     bool (*trusts)(struct inode *directory, struct inode *inode);
     int (*usage)(struct filesystem *filesystem, struct filesystem_usage *usage);
     int (*sync)(struct filesystem *filesystem);
+    /* Both or neither: whether a checkpoint must hold its files, and their saving or loading. */
+    bool (*has_state)(struct filesystem *filesystem);
+    int (*visit)(struct image *image, struct filesystem *filesystem);
     /* Frees it, once no mount and no inode is left. Without it, heap_free does. */
     void (*release)(struct filesystem *filesystem);
 };
@@ -45,6 +49,8 @@ struct filesystem {
     uint64_t generation;
     uint64_t last_number;
     struct mutex rename_lock;
+    bool is_being_visited; /* by `visit`, so its inodes are described although they have names */
+    bool is_loaded;        /* by `visit` */
 };
 
 /* For zeroed memory. The caller is the one user: it sets a root, mounts it, and puts it. */

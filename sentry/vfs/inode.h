@@ -95,6 +95,9 @@ struct renaming {
  * link counts and times included.
  */
 struct inode_ops {
+    /* How a checkpoint holds one that has no name: see file_image.h. */
+    const struct inode_kind *kind;
+
     /* -ENOENT for a miss. `open_flags` only hints at an open that may yet be refused. */
     int (*lookup)(struct inode *directory, struct bytes name, uint32_t open_flags,
                   struct inode **found);
@@ -148,7 +151,7 @@ struct inode_ops {
 struct twin {
     struct {
         uint64_t device, number;
-    } host; /* the filesystem sets it, if other mounts may show the file too */
+    } host;                 /* the filesystem sets it, if other mounts may show the file too */
     struct inode *original; /* once chosen, for good */
     struct table_link link;
     bool is_listed; /* among the originals that a later twin can find */
@@ -176,6 +179,7 @@ struct inode {
     bool removed;            /* a directory, by rmdir or rename */
     bool linkable;           /* by O_TMPFILE without O_EXCL */
     bool given_capabilities; /* by a guest; the host sees to those that its own files have */
+    bool is_from_image;      /* a checkpoint described it, and did not find it by a name */
     struct list watches;
     struct list dnotifies;
     struct list leases;

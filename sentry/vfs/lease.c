@@ -32,6 +32,18 @@ void lease_drop(struct file *file)
         set_type(file, F_UNLCK);
 }
 
+static int ensure_lease(struct file *file, int type)
+{
+    if (file->lease)
+        return 0;
+    file->lease = NEW(struct lease);
+    if (!file->lease)
+        return -ENOMEM;
+    *file->lease = (struct lease){.file = file, .target = type};
+    list_append(&file->inode->leases, &file->lease->link);
+    return 0;
+}
+
 int lease_set(struct file *file, int type)
 {
     struct inode *inode = file->inode;
@@ -42,13 +54,7 @@ int lease_set(struct file *file, int type)
         return -EACCES;
     if (type == F_UNLCK ? !file->lease : type == F_RDLCK ? inode->writers > 0 : inode->openers > 1)
         return -EAGAIN;
-    if (!file->lease) {
-        file->lease = NEW(struct lease);
-        if (!file->lease)
-            return -ENOMEM;
-        *file->lease = (struct lease){.file = file, .target = type};
-        list_append(&inode->leases, &file->lease->link);
-    }
+    TRY(ensure_lease(file, type));
     set_type(file, type);
     return 0;
 }
@@ -89,4 +95,15 @@ int leases_break(struct inode *inode, bool for_writing, bool wait)
         if (result < 0 && result != -ETIMEDOUT)
             return result;
     }
+}
+
+int lease_visit(struct image *image, struct file *file)
+{
+    if (!image_unsigned(image, file->lease != NULL, inode_is_regular(file->inode)))
+        return image->error;
+    TRY(ensure_lease(file, F_RDLCK));
+    VISIT_WITHIN(image, file->lease->type, F_RDLCK, F_WRLCK);
+    VISIT_WITHIN(image, file->lease->target, F_RDLCK, F_UNLCK);
+    VISIT_WITHIN(image, file->lease->deadline, 0, NEVER);
+    return image->error;
 }

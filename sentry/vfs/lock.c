@@ -329,3 +329,50 @@ void locks_describe(const struct vfs *vfs, const void *view, struct text *text)
         }
     }
 }
+
+static bool could_have_set(const struct file *file, const void *owner,
+                           const struct lock_request *lock)
+{
+    if (lock->whole_file)
+        return owner == file && lock->first == 0 && lock->last == LOCK_TO_END;
+    return lock->type == F_WRLCK ? file->writable : file->readable;
+}
+
+static int visit_extent(struct image *image, struct lock_request *lock)
+{
+    VISIT(image, lock->whole_file);
+    VISIT_WITHIN(image, lock->type, F_RDLCK, F_WRLCK);
+    VISIT_WITHIN(image, lock->first, 0, LOCK_TO_END);
+    VISIT_WITHIN(image, lock->last, lock->first, LOCK_TO_END);
+    VISIT_WITHIN(image, lock->pid, -1, INT32_MAX);
+    return image->error;
+}
+
+static int load_locks(struct image *image, struct file *file, const void *owner)
+{
+    while (image_unsigned(image, 0, true)) {
+        struct lock_request lock = {.view = image->lock_view};
+        TRY(visit_extent(image, &lock));
+        TRY(image_require(image, could_have_set(file, owner, &lock), "lock"));
+        int result = lock_set(file, owner, &lock, false);
+        if (result == -EAGAIN)
+            return path_fail(image, &file->path, result, "another process now holds its lock");
+        TRY(path_check(image, &file->path, result));
+    }
+    return image->error;
+}
+
+int locks_visit(struct image *image, struct file *file, const void *owner)
+{
+    if (image->loading)
+        return load_locks(image, file, owner);
+    const struct inode_locks *locks = holder_of(file)->locks;
+    for (const struct list_link *link = locks ? locks->held.first : NULL; link; link = link->next) {
+        struct held_lock *lock = LINK_OWNER(link, struct held_lock, link);
+        if (lock->owner == owner && could_have_set(file, owner, &lock->extent) &&
+            image_unsigned(image, true, true))
+            TRY(visit_extent(image, &lock->extent));
+    }
+    image_unsigned(image, false, true);
+    return image->error;
+}

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "sentry/vfs/file.h"
+#include "sentry/vfs/file_image.h"
 
 #define LOCK_TO_END INT64_MAX
 
@@ -30,3 +30,6 @@ void lock_drop_all(struct file *file, const void *owner);
 
 /* Appends /proc/locks, with the locks of one view. */
 void locks_describe(const struct vfs *vfs, const void *view, struct text *text);
+
+/* The locks of `owner` that the file could have set. Loading takes them, on the host too. */
+int locks_visit(struct image *image, struct file *file, const void *owner);

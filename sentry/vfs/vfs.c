@@ -50,13 +50,20 @@ void vfs_add_driver(struct vfs *vfs, struct device_driver *driver)
     list_append(&vfs->drivers, &driver->link);
 }
 
+static const struct inode_ops pathless_ops = {.change = inode_apply_change};
+
+bool inode_is_pathless(const struct inode *inode)
+{
+    return inode->ops == &pathless_ops;
+}
+
 struct inode *inode_create_pathless(struct mount *mount, uint32_t mode)
 {
-    static const struct inode_ops ops = {.change = inode_apply_change};
     struct inode *inode = NEW(struct inode);
     if (!inode)
         return NULL;
-    inode_init(inode, mount->filesystem, &ops, mode, filesystem_next_number(mount->filesystem));
+    inode_init(inode, mount->filesystem, &pathless_ops, mode,
+               filesystem_next_number(mount->filesystem));
     if (caller_current()) {
         inode->attributes.user = credentials_current()->user.filesystem;
         inode->attributes.group = credentials_current()->group.filesystem;

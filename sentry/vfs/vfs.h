@@ -58,6 +58,7 @@ int file_create_anonymous(struct vfs *vfs, const char *name, const struct file_o
 
 /* A plain inode of the caller's for `pipes` or `sockets`, or NULL without memory. */
 struct inode *inode_create_pathless(struct mount *mount, uint32_t mode);
+bool inode_is_pathless(const struct inode *inode);
 
 /* A file on such an inode, shown as "pipe:[N]" or "socket:[N]". Otherwise as above. */
 int file_create_pathless(struct mount *mount, struct inode *inode, const struct file_ops *ops,

@@ -1,0 +1,49 @@
+/* What filesystems use to put their inodes in a checkpoint. All of it may block. */
+#pragma once
+
+#include "sentry/vfs/file_image.h"
+
+/* One component of a path. */
+struct entry_name {
+    struct bytes bytes; /* in `storage`, when loading */
+    char storage[LINUX_NAME_MAX];
+};
+
+int entry_name_visit(struct image *image, struct entry_name *name);
+
+/* The true root of the container. Borrowed. */
+struct path image_root_path(const struct image *image);
+
+/* Whether the names of `path` still lead to it from `root`. */
+bool path_is_reachable(const struct path *path, const struct path *root);
+
+/* A path that is. When loading, a name that is missing is no failure, and leaves it empty. */
+int path_visit_under(struct image *image, const struct path *root, struct path *path);
+
+/* Gives whether any name leads to the inode, and if so that path. */
+bool inode_find_path(struct image *image, struct inode *inode, struct path *path);
+
+/* The same for the nearest directory that is left above a name that it had. */
+bool inode_find_former_home(struct image *image, struct inode *inode, struct path *path);
+
+/* What it takes to make an inode like `inode`, which is NULL when loading: all but permissions. */
+int inode_visit_creation(struct image *image, struct inode *inode, struct creation *creation,
+                         struct text *storage);
+
+/* For an inode_kind: brings it back as if it had none. */
+int inode_describe_remnant(struct image *image, struct inode **inode);
+
+/* The size and bytes of a regular file, which is empty when loading. The caller names a failure. */
+int inode_visit_contents(struct image *image, struct inode *inode);
+
+/* The bytes of a regular file in one number. No watch or lease hears of the reading. */
+int inode_hash_contents(struct inode *inode, uint64_t *hash);
+
+/* The first mount that shows the whole filesystem, or NULL. Borrowed. */
+struct mount *filesystem_first_mount(const struct image *image, struct filesystem *filesystem);
+
+/* A mount of the container's, by its place and type. Borrowed; loading fails if there is none. */
+int mount_visit(struct image *image, struct mount **mount);
+
+/* Whether a mount covers the inode or shows it, or does so with something below it. */
+bool inode_bears_mount(const struct image *image, const struct inode *inode);
