@@ -103,21 +103,30 @@ int connection_send(int connection, enum control_type type, struct bytes body,
     return message.failed ? -ENOMEM : socket_send(connection, text_bytes(&message), descriptors);
 }
 
-int connection_await(int connection, struct control_message *reply, struct reader *result)
+int connection_receive(int connection, struct control_message *message)
 {
-    int received = control_receive(connection, reply, CONTROL_REPLY_MAX, 0);
+    int received = control_receive(connection, message, CONTROL_REPLY_MAX, 0);
     if (received == -ECONNRESET)
         return fail("container not running: the sandbox ended before it answered");
     if (received == -EAGAIN)
         return fail("the sandbox did not answer within %d seconds", PATIENCE_SECONDS);
-    if (received < 0)
-        return fail_with(-received, "cannot read the sandbox's answer");
+    return received < 0 ? fail_with(-received, "cannot read the sandbox's answer") : 0;
+}
+
+int connection_read_reply(const struct control_message *reply, struct reader *result)
+{
     *result = control_body(reply);
     uint32_t error = read_u32(result);
     const char *text = error ? control_read_string(result) : "";
     if (reply->header.type != CONTROL_REPLY || result->failed || (error && !text[0]))
         return fail("the sandbox's answer is malformed");
     return error ? fail("%s", text) : 0;
+}
+
+int connection_await(int connection, struct control_message *reply, struct reader *result)
+{
+    TRY(connection_receive(connection, reply));
+    return connection_read_reply(reply, result);
 }
 
 int connection_await_exit(int connection)

@@ -31,6 +31,10 @@ int connection_send(int connection, enum control_type type, struct bytes body,
 /* Receives a reply, and fails with its text if it is an error. `*result` borrows from `reply`. */
 int connection_await(int connection, struct control_message *reply, struct reader *result);
 
+/* Its two halves, for when other messages may come first. */
+int connection_receive(int connection, struct control_message *message);
+int connection_read_reply(const struct control_message *reply, struct reader *result);
+
 /* Receives the wait status of the connection's process. Gives -1, unrecorded, if there is none. */
 int connection_await_exit(int connection);
 

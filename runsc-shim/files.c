@@ -53,6 +53,13 @@ int write_existing_file(int directory, const char *path, const char *content)
     return fd < 0 ? -errno : write_all(fd, bytes_of_string(content));
 }
 
+struct fd_path fd_path(int fd)
+{
+    struct fd_path path;
+    (void)snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}
+
 int replace_file(int directory, const char *path, const char *content)
 {
     SCOPED_TEXT(draft);
@@ -106,4 +113,12 @@ struct timestamp timestamp_now(void)
     size_t length = strftime(stamp.text, sizeof(stamp.text), "%Y-%m-%dT%H:%M:%S", &parts);
     (void)snprintf(&stamp.text[length], sizeof(stamp.text) - length, ".%09ldZ", now.tv_nsec);
     return stamp;
+}
+
+int64_t milliseconds_of(clockid_t clock)
+{
+    enum { MILLI = 1000 };
+    struct timespec time = {0};
+    clock_gettime(clock, &time);
+    return time.tv_sec * MILLI + time.tv_nsec / MILLI / MILLI;
 }

@@ -1,6 +1,8 @@
 /* Host files and descriptors. Unless a comment says otherwise, failures are recorded. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "platform/base/text.h"
 
 /* Closes a descriptor unless it is negative, and leaves -1. */
@@ -24,6 +26,13 @@ int read_whole_file(int directory, const char *path, size_t limit, struct text *
 int write_all(int fd, struct bytes content);
 int write_existing_file(int directory, const char *path, const char *content);
 
+/* Leads to the file of a descriptor, even one that has no name or was opened with O_PATH. */
+struct fd_path {
+    char text[sizeof("/proc/self/fd/-2147483648")];
+};
+
+struct fd_path fd_path(int fd);
+
 /* A reader sees the old content or the new, never a part. */
 int replace_file(int directory, const char *path, const char *content);
 
@@ -39,3 +48,5 @@ struct timestamp {
 };
 
 struct timestamp timestamp_now(void);
+
+int64_t milliseconds_of(clockid_t clock);

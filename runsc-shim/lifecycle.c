@@ -51,6 +51,8 @@ int lifecycle_create(struct container *container, struct stand_in *stand_in,
                     "from the config.json of \"runsc-c spec --rootless\"");
     SCOPED_POD(pod);
     TRY(pod_find(&pod, settings, config));
+    if (pod.is_joined && config->process.is_restored)
+        return fail("cannot restore a container into the sandbox of another, %s", pod.peer_id);
     TRY(container_claim(container, settings->root, id, config));
     container->policy = heap_string(text_bytes(&pod.policy));
     container->file.root = summary_make(config, settings);

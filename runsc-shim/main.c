@@ -15,11 +15,12 @@
 #define DEFAULT_ROOT "/run/runsc-c"
 
 static const struct command *const commands[] = {
-    &do_command,       &diff_command,   &apply_command,   &discard_command,   &explain_command,
-    &spec_command,     &run_command,    &create_command,  &start_command,     &state_command,
-    &kill_command,     &delete_command, &list_command,    &exec_command,      &ps_command,
-    &pause_command,    &resume_command, &update_command,  &events_command,    &policy_command,
-    &features_command, &check_command,  &install_command, &uninstall_command,
+    &do_command,        &diff_command,   &apply_command,      &discard_command, &explain_command,
+    &spec_command,      &run_command,    &create_command,     &start_command,   &state_command,
+    &kill_command,      &delete_command, &list_command,       &exec_command,    &ps_command,
+    &pause_command,     &resume_command, &checkpoint_command, &restore_command, &update_command,
+    &events_command,    &policy_command, &features_command,   &check_command,   &install_command,
+    &uninstall_command,
 };
 
 struct global_options {
@@ -41,7 +42,7 @@ static int print_help(const struct option *options)
            "Runs OCI containers on an application kernel, apart from the host's.\n\n"
            "Commands:\n");
     for (size_t index = 0; index < ARRAY_LENGTH(commands); index++)
-        printf("  %-9s %s\n", commands[index]->syntax.name, commands[index]->syntax.summary);
+        printf("  %-10s %s\n", commands[index]->syntax.name, commands[index]->syntax.summary);
     printf("\nOptions:\n");
     options_print(options);
     printf("\n'runsc-c COMMAND --help' describes a command.\n");
@@ -135,7 +136,7 @@ static int run(char **arguments)
     AUTO_FREE char **again = copy_arguments(arguments);
     int count = TRY(options_parse(&syntax, options, arguments));
     /* A broken host config must not keep anyone from stopping a container. */
-    bool starts = count > 0 && options_is_among(arguments[0], "create|run|do|explain");
+    bool starts = count > 0 && options_is_among(arguments[0], "create|run|restore|do|explain");
     if (host_config_load(&host_config, given.host_config, options) < 0 && !starts)
         failure_warn();
     options_parse(&syntax, options, again); /* what is given wins over the config's defaults */

@@ -66,3 +66,10 @@ int member_pause(const struct container *container, bool stops)
     uint32_t word = stops;
     return ask(container, CONTROL_PAUSE, BYTES_OF(word), PATIENCE_SECONDS);
 }
+
+void member_try_pause(const struct container *container, bool stops)
+{
+    uint32_t word = stops;
+    if (ask(container, CONTROL_PAUSE, BYTES_OF(word), KILL_PATIENCE_SECONDS) < 0)
+        failure_forget();
+}

@@ -19,3 +19,6 @@ int member_kill(const struct container *container);
 
 /* Has the Sentry stop the tasks of one container, which may be its first, or let them go on. */
 int member_pause(const struct container *container, bool stops);
+
+/* The same where a cgroup does the freezing, so the Sentry's answer does not matter. */
+void member_try_pause(const struct container *container, bool stops);

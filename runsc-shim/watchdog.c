@@ -17,13 +17,6 @@ enum { MILLI = 1000, COUNT_INTERVAL_MIN = 100, PROC_FILE_MAX = 64 * 1024 * 1024,
 /* In a stat file, counted from the end of the name: its own two times, then those of the reaped. */
 enum { FIRST_TIME_FIELD = 12, LAST_TIME_FIELD = 15 };
 
-static int64_t milliseconds_of(clockid_t clock)
-{
-    struct timespec time = {0};
-    clock_gettime(clock, &time);
-    return time.tv_sec * MILLI + time.tv_nsec / MILLI / MILLI;
-}
-
 /* Zero for a process that is gone. */
 static int64_t time_of_process(pid_t pid)
 {

@@ -36,6 +36,7 @@ enum {
     CONTROL_BODY_MAX = 16 * 1024 * 1024,
     CONTROL_REPLY_MAX = 1024 * 1024, /* of a body that the Sentry sends */
     CONTROL_DESCRIPTORS_MAX = 128,
+    CONTROL_PARTS_MAX = 65536, /* of an image */
 };
 
 struct control_header {
@@ -63,6 +64,10 @@ enum control_type {
     CONTROL_COVER = 40,
     /* u32 CONTROL_CHANGES_ flags, string (where an overlay is); a file for abi/wire/changes.h */
     CONTROL_CHANGES = 48,
+    /* Any number of CONTROL_DATA come before the reply. Tasks stop until the connection ends. */
+    CONTROL_CHECKPOINT = 56,
+    CONTROL_PARTS = 57,   /* {u32 part, u64 size} for each descriptor, a file of an image */
+    CONTROL_RESTORE = 58, /* loads the connection's parts, for a CONTROL_PROCESS_RESTORED */
 
     /* Notices, which get no answer. */
     CONTROL_ATTACH = 64, /* a new connection's descriptor */
@@ -73,12 +78,14 @@ enum control_type {
     /* From the Sentry. */
     CONTROL_REPLY = 128,  /* u32 errno; then the result if it is zero, else a string */
     CONTROL_EXITED = 129, /* u32 status of the connection's process, as wait gives it */
+    CONTROL_DATA = 130,   /* u32 part of an image, u64 offset in it, and the bytes there */
 };
 
 enum {
     CONTROL_PROCESS_TERMINAL = 1,
     CONTROL_PROCESS_NO_NEW_PRIVILEGES = 2,
     CONTROL_PROCESS_PROGRAM_FIRST = 4, /* the first of the arguments only names the program */
+    CONTROL_PROCESS_RESTORED = 8,      /* the first process is to come from an image */
     /* No shield as process 1; its group gets a terminal's signals; CONTROL_EXITED tells of stops.
      */
     CONTROL_PROCESS_JOB = 256,

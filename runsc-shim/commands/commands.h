@@ -15,6 +15,7 @@ struct command {
 
 extern const struct command apply_command;
 extern const struct command check_command;
+extern const struct command checkpoint_command;
 extern const struct command create_command;
 extern const struct command delete_command;
 extern const struct command diff_command;
@@ -30,6 +31,7 @@ extern const struct command list_command;
 extern const struct command pause_command;
 extern const struct command policy_command;
 extern const struct command ps_command;
+extern const struct command restore_command;
 extern const struct command resume_command;
 extern const struct command run_command;
 extern const struct command spec_command;

@@ -2,14 +2,26 @@
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/member.h"
 
+/* The Sentry stops the tasks too, so that `checkpoint` can thaw it while they stay as they are. */
+static int freeze(const struct container *container)
+{
+    member_try_pause(container, true);
+    if (cgroup_freeze(&container->cgroup) == 0)
+        return 0;
+    failure_report();
+    member_try_pause(container, false);
+    return -1;
+}
+
 static int change_cgroup(const struct container *container, enum status to)
 {
     if (container->cgroup.count == 0)
         return fail("cannot pause a container without a cgroup: set linux.cgroupsPath");
     if (to == PAUSED)
-        return cgroup_freeze(&container->cgroup);
+        return freeze(container);
     if (cgroup_thaw(&container->cgroup) < 0)
         return fail("cannot thaw the cgroup of container %s", container->id);
+    member_try_pause(container, false);
     return 0;
 }
 

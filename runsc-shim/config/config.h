@@ -27,6 +27,7 @@ struct process_config {
     bool sets_oom_score_adj;
     bool names_program_first; /* before the arguments, whose first may then be anything */
     bool is_job;              /* it takes signals as a shell's job does, and not as process 1 */
+    bool is_restored;         /* an image stands for the program */
     bool terminal;
     bool no_new_privileges;
     unsigned short rows, columns;

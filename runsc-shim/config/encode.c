@@ -40,6 +40,7 @@ void process_config_encode(const struct process_config *process, struct text *bo
     control_add_u32(body, process->umask);
     control_add_u32(body, process->oom_score_adj);
     control_add_u32(body, (process->terminal ? CONTROL_PROCESS_TERMINAL : 0) |
+                              (process->is_restored ? CONTROL_PROCESS_RESTORED : 0) |
                               (process->is_job ? CONTROL_PROCESS_JOB : 0) |
                               (process->no_new_privileges ? CONTROL_PROCESS_NO_NEW_PRIVILEGES : 0) |
                               (process->names_program_first ? CONTROL_PROCESS_PROGRAM_FIRST : 0));

@@ -9,7 +9,7 @@
 #include "sentry/boot/mounts.h"
 #include "sentry/fs/host/host.h"
 #include "sentry/fs/tty/console.h"
-#include "sentry/kernel/launch.h"
+#include "sentry/kernel/freezer.h"
 #include "sentry/vfs/fdtable.h"
 #include "sentry/vfs/open.h"
 
@@ -25,17 +25,23 @@ struct description {
     int oom_score_adj;
     bool has_terminal;
     bool is_job;
+    bool is_restored;
     struct text home;
 };
+
+static void launch_release(struct launch *launch)
+{
+    OWNED(credentials) credentials = MOVE(launch->credentials);
+    OWNED(fs_context) fs = MOVE(launch->fs);
+    OWNED(fdtable) fds = MOVE(launch->fds);
+}
 
 static void description_free(struct description *description)
 {
     heap_free(description->arguments);
     heap_free(description->environment);
     text_free(&description->home);
-    credentials_end_of_scope(&description->launch.credentials);
-    fs_context_end_of_scope(&description->launch.fs);
-    fdtable_end_of_scope(&description->launch.fds);
+    launch_release(&description->launch);
 }
 
 static const char **read_strings(struct reader *body)
@@ -103,6 +109,7 @@ static int read_description(struct reader *body, struct description *description
     uint32_t flags = read_u32(body);
     description->has_terminal = flags & CONTROL_PROCESS_TERMINAL;
     description->is_job = flags & CONTROL_PROCESS_JOB;
+    description->is_restored = flags & CONTROL_PROCESS_RESTORED;
     launch->no_new_privileges = flags & CONTROL_PROCESS_NO_NEW_PRIVILEGES;
     if (flags & CONTROL_PROCESS_PROGRAM_FIRST)
         launch->program = *launch->arguments++;
@@ -223,6 +230,23 @@ static void note_stop(void *argument, int signal)
     fiber_wake(guest->owner);
 }
 
+/* Its streams are made now, as for any other, and wait there for the image. */
+static int await_image(struct guest *guest, struct launch *launch)
+{
+    guest->is_restored = true;
+    guest->awaited = *launch;
+    guest->awaited.program = NULL;
+    guest->awaited.arguments = guest->awaited.environment = NULL;
+    *launch = (struct launch){0};
+    return 0;
+}
+
+static void follow(struct guest *guest, struct process *process)
+{
+    process->unkillable &= !guest->is_job;
+    process->on_stop = guest->is_job ? note_stop : NULL;
+}
+
 int guest_prepare(struct guest *guest, struct container *container, struct request *request)
 {
     __attribute__((cleanup(description_free))) struct description description = {
@@ -244,20 +268,33 @@ int guest_prepare(struct guest *guest, struct container *container, struct reque
                           "cannot pass a descriptor to the program"));
 
     guest->owner = fiber_current();
+    guest->is_job = description.is_job;
+    if (description.is_restored)
+        return container->first ? -EPROTO : await_image(guest, launch);
     TRY(launch_prepare(&container->kernel, launch, &guest->process, &request->error));
     guest->process->oom_score_adj = description.oom_score_adj;
-    guest->is_job = description.is_job;
-    guest->process->unkillable &= !guest->is_job;
-    guest->process->on_stop = guest->is_job ? note_stop : NULL;
+    follow(guest, guest->process);
     if (guest->console)
         console_control(guest->console, guest->process);
     return 0;
 }
 
+void guest_adopt(struct guest *guest, struct process *process)
+{
+    guest->process = process_take(process);
+    process->on_exit = note_exit;
+    process->on_exit_argument = guest;
+    follow(guest, process);
+    launch_release(&guest->awaited);
+}
+
 void guest_start(struct guest *guest)
 {
     guest->started = true;
-    launch_start(guest->process);
+    if (guest->is_restored)
+        freezer_thaw(guest->process->kernel);
+    else
+        launch_start(guest->process);
 }
 
 void guest_signal(struct guest *guest, int signal)
@@ -272,6 +309,7 @@ void guest_signal(struct guest *guest, int signal)
 
 void guest_release(struct guest *guest)
 {
+    launch_release(&guest->awaited);
     if (guest->console)
         console_close(MOVE(guest->console));
     if (guest->process)

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "sentry/boot/sandbox.h"
+#include "sentry/kernel/launch.h"
 
 /* Zeroed is empty. It must stay in place until the process has exited. */
 struct guest {
     struct process *process;
     struct console *console; /* NULL without a terminal */
     struct fiber *owner;     /* woken when it exits */
+    struct launch awaited;   /* what one that is to be restored would have started with */
+    bool is_restored;
     bool is_job;
     bool started;
     bool exited;
@@ -17,6 +20,9 @@ struct guest {
 
 /* Loads a request's `process`, for the running fiber, whose caller must be root. May block. */
 int guest_prepare(struct guest *guest, struct container *container, struct request *request);
+
+/* Takes the first process of a kernel that was loaded, for a guest that is restored. */
+void guest_adopt(struct guest *guest, struct process *process);
 
 void guest_start(struct guest *guest);
 

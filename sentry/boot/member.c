@@ -52,6 +52,7 @@ int member_create(struct container *peer, struct request *request, struct contai
         return -ENOMEM;
     container_init(made, peer->sandbox, &made->nursery.platform);
     made->is_member = true;
+    made->sandbox->members++;
     made->network_link = brings_link ? request_take_descriptor(request) : -1;
     int zygote =
         TRY(request_check(request, open_nursery(made), "cannot start the container's first stub"));
@@ -71,6 +72,7 @@ void member_drain(struct container *member)
 
 void member_release(struct container *member)
 {
+    member->sandbox->members--;
     nursery_close(&member->nursery);
     services_halt(&member->kernel);
     if (member->fs)

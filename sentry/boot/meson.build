@@ -18,6 +18,7 @@ sentry_sources += files(
   'cover.c',
   'filesystems.c',
   'guest.c',
+  'images.c',
   'jail.c',
   'member.c',
   'mounts.c',

@@ -16,6 +16,7 @@ struct sandbox {
     uint64_t descriptor_limit;
     int network_link; /* -1 for no network */
 
+    size_t members; /* containers that have joined the first */
     struct vfs vfs;
     struct device_driver memory_devices;
     struct device_driver terminals;
@@ -34,6 +35,7 @@ struct container {
     int network_link;                   /* for a network of its own; or -1 */
     bool owns_network;
     size_t requests; /* that are being served; `kernel.drained` hears of the end of each */
+    bool is_held;    /* by a checkpoint, whose end `kernel.drained` also hears of */
 
     bool is_member; /* see member.h */
     struct nursery nursery;

@@ -9,6 +9,7 @@
 #include "sentry/boot/census.h"
 #include "sentry/boot/cover.h"
 #include "sentry/boot/guest.h"
+#include "sentry/boot/images.h"
 #include "sentry/boot/member.h"
 #include "sentry/boot/overlays.h"
 #include "sentry/fs/tty/console.h"
@@ -26,6 +27,7 @@ struct connection {
     struct watch watch;
     struct control_message incoming;
     struct guest guest;
+    struct image_session images;
 };
 
 static void wake_connection(struct watch *watch, uint32_t events)
@@ -35,13 +37,9 @@ static void wake_connection(struct watch *watch, uint32_t events)
 }
 
 /* May block. */
-static int send_message(struct connection *connection, enum control_type type, struct bytes body)
+static int send_bytes(struct connection *connection, struct bytes rest)
 {
-    SCOPED_TEXT(message);
-    control_frame(&message, type, body);
-    if (message.failed)
-        return -ENOMEM;
-    for (struct bytes rest = text_bytes(&message); rest.length;) {
+    while (rest.length) {
         int64_t sent = host_write(connection->fd, rest, HOST_OWN_POSITION, 0);
         if (sent == -EAGAIN)
             fiber_park();
@@ -49,6 +47,21 @@ static int send_message(struct connection *connection, enum control_type type, s
             rest = bytes_after(rest, TRY(sent));
     }
     return 0;
+}
+
+static int send_message(struct connection *connection, enum control_type type, struct bytes body)
+{
+    SCOPED_TEXT(message);
+    control_frame(&message, type, body);
+    return message.failed ? -ENOMEM : send_bytes(connection, text_bytes(&message));
+}
+
+static int send_data(void *connection, struct bytes place, struct bytes data)
+{
+    struct control_header header = {place.length + data.length, CONTROL_VERSION, CONTROL_DATA};
+    TRY(send_bytes(connection, BYTES_OF(header)));
+    TRY(send_bytes(connection, place));
+    return send_bytes(connection, data);
 }
 
 static int send_reply(struct connection *connection, struct request *request, int result)
@@ -69,11 +82,17 @@ static int refuse(struct request *request, int error, const char *why)
     return error;
 }
 
-static int check_running(struct container *container, struct request *request)
+static int check_created(struct container *container, struct request *request)
 {
     if (container->first && !container->first->exited)
         return 0;
     return refuse(request, -ESRCH, "container not running");
+}
+
+static int check_running(struct container *container, struct request *request)
+{
+    TRY(check_created(container, request));
+    return container->first->process ? 0 : refuse(request, -ESRCH, "container not restored");
 }
 
 static int create_container(struct connection *connection, struct request *request)
@@ -172,7 +191,7 @@ static int answer(struct connection *connection, uint16_t type, struct request *
     case CONTROL_KILL:
         return signal_container(container, request);
     case CONTROL_COVER:
-        TRY(check_running(container, request));
+        TRY(check_created(container, request));
         return cover_paths(container, request);
     case CONTROL_PROCESSES:
         TRY(check_running(container, request));
@@ -183,6 +202,17 @@ static int answer(struct connection *connection, uint16_t type, struct request *
     case CONTROL_CENSUS:
         TRY(check_running(container, request));
         return census_count(&container->kernel, &request->result);
+    case CONTROL_CHECKPOINT:
+        TRY(check_running(container, request));
+        connection->images.send = send_data;
+        connection->images.connection = connection;
+        return images_save(&connection->images, container, request);
+    case CONTROL_PARTS:
+        return images_add_parts(&connection->images, request);
+    case CONTROL_RESTORE:
+        TRY(check_created(container, request));
+        budget_select(&container->budget);
+        return images_load(&connection->images, container, request);
     default:
         return refuse(request, -ENOSYS, "the sandbox was started by an older runsc-c");
     }
@@ -204,6 +234,14 @@ static void take_notice(struct connection *connection, uint16_t type, struct req
         console_resize(guest->console);
 }
 
+/* Only what changes nothing, and signals, are served during another connection's checkpoint. */
+static void await_turn(struct connection *connection, uint16_t type)
+{
+    bool is_harmless = type == CONTROL_KILL || type == CONTROL_PROCESSES || type == CONTROL_CENSUS;
+    while (connection->container->is_held && !connection->images.held && !is_harmless)
+        wait_on_uninterruptibly(&connection->container->kernel.drained);
+}
+
 static int serve_message(struct connection *connection)
 {
     struct control_message *message = &connection->incoming;
@@ -215,6 +253,7 @@ static int serve_message(struct connection *connection)
         take_notice(connection, message->header.type, &request);
     } else {
         struct container *container = connection->container;
+        await_turn(connection, message->header.type);
         container->requests++;
         result = answer(connection, message->header.type, &request);
         container->requests--;
@@ -266,7 +305,9 @@ static void serve_connection(void *argument)
 {
     AUTO_FREE struct connection *connection = argument;
     struct guest *guest = &connection->guest;
-    if (serve_messages(connection) < 0 && guest->process)
+    int result = serve_messages(connection);
+    images_end_session(&connection->images);
+    if (result < 0 && guest->process)
         launch_signal(guest->process, SIGKILL);
     while (guest->process && !guest->exited)
         fiber_park();

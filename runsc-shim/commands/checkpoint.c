@@ -1,0 +1,54 @@
+#include "runsc-shim/commands/commands.h"
+#include "runsc-shim/image/options.h"
+#include "runsc-shim/image/transfer.h"
+#include "runsc-shim/lifecycle.h"
+
+/* One that is to end never runs again once it is saved, so its files stay as the image has them. */
+static int save(struct container *container, struct draft *draft, bool leaves_running)
+{
+    SCOPED_FD connection = TRY(container_connect(container));
+    TRY(transfer_save(connection, draft));
+    if (leaves_running)
+        close_fd(&connection);
+    TRY(draft_commit(draft));
+    return leaves_running ? 0 : lifecycle_destroy(container);
+}
+
+/* Its Sentry and Gofer must run, but `pause` has stopped its tasks in the Sentry too. */
+static int save_frozen(struct container *container, struct draft *draft, bool leaves_running)
+{
+    if (cgroup_thaw(&container->cgroup) < 0)
+        return fail("cannot thaw the cgroup of container %s", container->id);
+    int result = save(container, draft, leaves_running);
+    if (container->status == PAUSED)
+        TRY(cgroup_freeze(&container->cgroup));
+    return result;
+}
+
+static int checkpoint(const struct settings *settings, char **arguments)
+{
+    struct image_options given = IMAGE_OPTIONS_DEFAULT;
+    bool leaves_running = false;
+    const struct option options[] = {
+        {"leave-running", 0, NULL, "let it go on, where it would be deleted",
+         .flag = &leaves_running},
+        IMAGE_OPTIONS(given),
+        {"link-remap", 0, NULL, "ignored", .flag = &given.ignored},
+        {"tcp-skip-in-flight", 0, NULL, "ignored", .flag = &given.ignored},
+        {0}};
+    TRY(options_parse(&checkpoint_command.syntax, options, arguments));
+    TRY(image_options_check(&given));
+    SCOPED_CONTAINER(container);
+    TRY(container_open(&container, settings->root, arguments[0]));
+    TRY(container_lock(&container));
+    if (container.status != RUNNING && container.status != PAUSED)
+        return fail("cannot checkpoint container %s, which is %s", container.id,
+                    status_name(container.status));
+    SCOPED_DRAFT(draft);
+    TRY(draft_open(&draft, given.path));
+    bool is_frozen = container.status == PAUSED && !container.is_paused_inside;
+    return (is_frozen ? save_frozen : save)(&container, &draft, leaves_running);
+}
+
+const struct command checkpoint_command = {
+    {"checkpoint", "ID", "Save a running container to an image", 1, 1, false}, checkpoint};

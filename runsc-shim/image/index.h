@@ -1,0 +1,33 @@
+/* The index of an image's folder, which names its parts. docs/checkpoints.md gives the format. */
+#pragma once
+
+#include "platform/base/text.h"
+
+#define INDEX_FILE "runsc-c.image"
+
+struct part_record {
+    uint64_t size; /* an empty part has no file */
+    uint64_t checksum;
+};
+
+struct image_index {
+    uint64_t id; /* random, and in the name of each part, so a new image overwrites no file */
+    uint32_t count;
+    struct part_record *parts;
+};
+
+void image_index_free(struct image_index *index);
+
+void image_index_encode(const struct image_index *index, struct text *content);
+
+/* `content` is hostile. `path` is the folder, for messages. */
+int image_index_decode(struct image_index *index, struct bytes content, const char *path);
+
+struct part_name {
+    char text[40];
+};
+
+struct part_name part_name(uint64_t id, uint32_t part);
+
+/* Whether `name` is that of a part of any image but this one. */
+bool is_part_of_another(const char *name, uint64_t id);
