@@ -88,8 +88,9 @@ class DiskQuota(LimitsTest):
 
     def test_no_other_way_of_writing_is_free(self):
         shutil.copy(self.runtime.parent / "tests/guests/hog", self.bundle.rootfs / "bin")
+        self.config["mounts"].append(bind(self.volume, "/again"))
         for way in ("scattered-bytes", "bytes-after-holes", "allocations", "mapped-files", "mapped-growth", "folders",
-                    "socket-names"):
+                    "socket-names", "growth-elsewhere"):
             with self.subTest(way):
                 self.assertEqual(self.output_of(f"cd /volume; hog {way} 2000").split()[0], "EDQUOT")
                 self.assertIn(self.space_taken(), range(self.QUOTA * 11 // 10))

@@ -167,6 +167,16 @@ static int take_mapped_growth(void)
     return 0;
 }
 
+/* The folder `../again` shows the same files. */
+static int take_growth_elsewhere(void)
+{
+    if (count == 0) {
+        TRY(take_mapped_growth());
+        file = TRY(open("../again/hoard", O_RDWR));
+    }
+    return take_mapped_growth();
+}
+
 static const struct {
     const char *name;
     int (*take)(void);
@@ -190,6 +200,7 @@ static const struct {
     {"allocations", take_allocation},
     {"mapped-files", take_mapped_file},
     {"mapped-growth", take_mapped_growth},
+    {"growth-elsewhere", take_growth_elsewhere},
 };
 
 int main(int argc, char **argv)

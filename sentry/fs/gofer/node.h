@@ -88,7 +88,7 @@ struct node {
 
     /* These are for quota.c. */
     bool was_mapped;
-    uint64_t paid_size, written_to;
+    uint64_t paid_size, unpaid_size, written_to;
 
     enum xattr_knowledge xattrs;
     char *target;
