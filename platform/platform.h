@@ -57,7 +57,7 @@ struct stop {
 
 enum memory_action { MEMORY_MAP, MEMORY_UNMAP, MEMORY_PROTECT, MEMORY_MOVE, MEMORY_ADVISE };
 
-/* Ranges are page-aligned and within guest_range. */
+/* Ranges are page-aligned and within guest_range, but that the vDSO can be mapped over. */
 struct memory_change {
     enum memory_action action;
     struct urange range;

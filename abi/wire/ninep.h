@@ -83,6 +83,8 @@ enum ninep_type {
                 NINEP_X_REFIND and a read-only NINEP_X_DONATE for each name */
     NINEP_X_RESIDENCE = 184, /* stub[4] -> struct ninep_residence; a stub is named by its pid */
     NINEP_X_PRESENT = 186,   /* stub[4] address[8] count[4] -> count*(present[1]) */
+    NINEP_X_OWN_PAGES = 188, /* stub[4] start[8] end[8] -> reached[8] (start[8] end[8])...; the
+                                runs of pages up to `reached` that are private, or in swap */
     NINEP_X_ALLOWANCE = 200, /* least[8] -> bytes[8] that the client may write, or NINEP_NO_QUOTA */
 };
 
@@ -90,6 +92,7 @@ enum ninep_type {
 enum { NINEP_QUOTA_BLOCK = 4096 }; /* what a new name costs */
 
 enum { NINEP_PRESENT_PAGES = 4096 }; /* the highest count */
+enum { NINEP_OWN_RUNS = 255 };       /* the most in a reply */
 
 /* NINEP_X_LOOKUP's flags. */
 enum {

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -262,6 +263,8 @@ static int serve_rename(struct request *request)
     struct name new_name = request_name(request);
     uint32_t flags = read_u32(&request->body);
     TRY(request_parsed(request));
+    if (flags & RENAME_WHITEOUT)
+        return -EINVAL;
     TRY(FILE_CALL(SYS_renameat2, from->fd, old_name.text, to->fd, new_name.text, flags));
     TRY(reply_stat(request, from));
     return reply_stat(request, to);
@@ -438,6 +441,8 @@ int serve_extended(struct request *request, uint8_t type)
         return serve_residence(request);
     case NINEP_X_PRESENT:
         return serve_present(request);
+    case NINEP_X_OWN_PAGES:
+        return serve_own_pages(request);
     case NINEP_X_ALLOWANCE:
         return serve_allowance(request);
     default:

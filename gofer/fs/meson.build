@@ -11,6 +11,7 @@ gofer_sources += files(
   'files.c',
   'gofer.c',
   'plain.c',
+  'pagemap.c',
   'quota.c',
   'stub_reader.c',
   'stubs.c',

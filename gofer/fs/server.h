@@ -65,6 +65,7 @@ int serve_extended(struct request *request, uint8_t type);
 
 int serve_residence(struct request *request);
 int serve_present(struct request *request);
+int serve_own_pages(struct request *request);
 int serve_allowance(struct request *request);
 
 /* Charges the quota for a request before it is served, whether or not it will succeed. */

@@ -8,15 +8,14 @@
 
 #include "abi/linux/address.h"
 #include "gofer/fs/files.h"
+#include "gofer/fs/pagemap.h"
 
-enum { SUMMARY_BYTES = 4096, SENTRY_PID = 1, PRESENT_BIT = 63, DECIMAL = 10 };
+enum { SUMMARY_BYTES = 4096, SENTRY_PID = 1, DECIMAL = 10 };
 
 /* In a stat file, counted from the end of the name. */
 enum { MINOR_FAULTS_FIELD = 8, MAJOR_FAULTS_FIELD = 10 };
 
-/* Gives how many bytes it read. */
-static int read_about(int processes, uint32_t stub, const char *name, uint64_t offset,
-                      struct span to)
+static int open_about(int processes, uint32_t stub, const char *name)
 {
     if (processes < 0)
         return -EOPNOTSUPP;
@@ -24,9 +23,15 @@ static int read_about(int processes, uint32_t stub, const char *name, uint64_t o
         return -ESRCH;
     char path[32];
     (void)snprintf(path, sizeof(path), "%u/%s", stub, name);
-    AUTO_CLOSE int fd = FILE_CALL(SYS_openat, processes, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return fd == -ENOENT ? -ESRCH : fd;
+    int fd = FILE_CALL(SYS_openat, processes, path, O_RDONLY | O_CLOEXEC);
+    return fd == -ENOENT ? -ESRCH : fd;
+}
+
+/* Gives how many bytes it read. */
+static int read_about(int processes, uint32_t stub, const char *name, uint64_t offset,
+                      struct span to)
+{
+    AUTO_CLOSE int fd = TRY(open_about(processes, stub, name));
     return (int)host_read(fd, to, (int64_t)offset, 0);
 }
 
@@ -82,8 +87,33 @@ static int write_present(int processes, const struct stub_question *question, st
     TRY(read_about(processes, question->stub, "pagemap", address / PAGE_BYTES * sizeof(entries[0]),
                    span_make(entries, count * sizeof(entries[0]))));
     for (size_t index = 0; index < count; index++)
-        write_u8(answer, (uint8_t)(entries[index] >> PRESENT_BIT));
+        write_u8(answer, (uint8_t)(entries[index] >> PAGEMAP_PRESENT_BIT));
     return 0;
+}
+
+static int write_own_pages(int processes, const struct stub_question *question,
+                           struct writer *answer)
+{
+    struct urange within;
+    if (!page_aligned(question->address) || !page_aligned(question->count) ||
+        !urange_make(uaddr_make(question->address), question->count, &within))
+        return -EINVAL;
+    AUTO_CLOSE int fd = TRY(open_about(processes, question->stub, "pagemap"));
+    struct page_runs found;
+    if (pagemap_scan(fd, within, &found) < 0)
+        TRY(pagemap_read(fd, within, &found));
+    write_u64(answer, found.reached);
+    write_bytes(answer, bytes_make(found.runs, found.count * sizeof(found.runs[0])));
+    return 0;
+}
+
+static int write_answer(int processes, const struct stub_question *question, struct writer *answer)
+{
+    if (question->type == NINEP_X_OWN_PAGES)
+        return write_own_pages(processes, question, answer);
+    if (question->type == NINEP_X_PRESENT)
+        return write_present(processes, question, answer);
+    return write_residence(processes, question->stub, answer);
 }
 
 /* The Sentry sends it while it builds its jail, before it has read any input. Or gives -1. */
@@ -113,9 +143,7 @@ void stub_reader_answer(struct stub_reader *reader)
     uint8_t storage[sizeof(int32_t) + NINEP_PRESENT_PAGES];
     struct writer answer = writer_make(SPAN_OF(storage));
     struct span result_field = write_reserve(&answer, sizeof(int32_t));
-    int32_t result = question.type == NINEP_X_PRESENT
-                         ? write_present(reader->processes, &question, &answer)
-                         : write_residence(reader->processes, question.stub, &answer);
+    int32_t result = write_answer(reader->processes, &question, &answer);
     span_copy(result_field, BYTES_OF(result));
     send(reader->questions, storage, answer.used, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

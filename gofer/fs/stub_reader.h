@@ -8,9 +8,9 @@
 
 /* An answer is an int32 that is zero or a negative errno, and then the body of the 9P reply. */
 struct stub_question {
-    uint32_t type; /* NINEP_X_RESIDENCE or NINEP_X_PRESENT */
+    uint32_t type; /* NINEP_X_RESIDENCE, NINEP_X_PRESENT or NINEP_X_OWN_PAGES */
     uint32_t stub;
-    uint64_t address, count;
+    uint64_t address, count; /* of pages; for the last, of bytes */
 };
 
 struct stub_reader {

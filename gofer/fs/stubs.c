@@ -31,3 +31,11 @@ int serve_present(struct request *request)
     question.count = read_u32(&request->body);
     return relay(request, &question);
 }
+
+int serve_own_pages(struct request *request)
+{
+    struct stub_question question = {.type = NINEP_X_OWN_PAGES, .stub = read_u32(&request->body)};
+    question.address = read_u64(&request->body);
+    question.count = read_u64(&request->body) - question.address;
+    return relay(request, &question);
+}

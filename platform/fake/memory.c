@@ -77,6 +77,18 @@ static int fill(struct fake_memory *memory, struct urange range, struct page lik
     return 0;
 }
 
+/* As before Linux 6.17, only one mapping can be moved at a time. */
+static bool is_one_mapping(const struct fake_memory *memory, const struct page *first, uint64_t end)
+{
+    for (uint64_t address = first->link.key; address < end; address += PAGE_BYTES) {
+        const struct page *page = TREE_FIND(&memory->pages, address, struct page, link);
+        if (!page || page->file != first->file ||
+            (page->file && page->offset - first->offset != address - first->link.key))
+            return false;
+    }
+    return true;
+}
+
 static int remap(struct fake_memory *memory, const struct memory_change *change)
 {
     struct urange old = change->range;
@@ -85,6 +97,8 @@ static int remap(struct fake_memory *memory, const struct memory_change *change)
     const struct page *first = page_in(memory, (struct urange){old.start, old.start + 1});
     if (!first || change->flags || !kept)
         return -EINVAL;
+    if (!is_one_mapping(memory, first, old.start + kept))
+        return -EFAULT;
     struct page rest = *first;
     rest.offset += kept;
     TRY(fill(memory, (struct urange){target.start + kept, target.end}, rest));

@@ -30,6 +30,10 @@ enum {
     SA_RESTORER = 0x04000000,
 };
 
+_Static_assert(STUB_BASE >= 0x7ffbffc00000 && STUB_VDSO == 0x7ffbffc04000 &&
+                   STUB_TIME_PAGE == 0x7ffbffc05000,
+               "checkpoints have memory up to the first, and a vDSO that reads the last");
+
 enum cpu_clock { CPU_CLOCK_TICKED, CPU_CLOCK_TICKED_USER, CPU_CLOCK_EXACT };
 
 static int probe_processor(struct platform *platform)
@@ -82,7 +86,8 @@ int stubs_listen_for_children(void)
 struct host_call stub_call_for(const struct platform *platform, const struct memory_change *change,
                                int slot)
 {
-    CHECK(urange_contains(platform->guest_range, change->range));
+    CHECK(urange_contains(platform->guest_range, change->range) ||
+          (change->action == MEMORY_MAP && urange_contains(platform->vdso, change->range)));
     uint64_t start = change->range.start;
     uint64_t length = urange_length(change->range);
     uint64_t flags = (uint32_t)change->flags;

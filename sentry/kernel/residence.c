@@ -83,3 +83,14 @@ void residence_of_pages(struct task *task, uaddr start, struct span pages)
             mark_resident(span_slice(pages, first, last - first));
     }
 }
+
+int memory_visit(struct image *image, struct mm **mm, struct context **context)
+{
+    const struct kernel *kernel = image->kernel;
+    struct mm_setting setting = {.platform = kernel->platform, .patch_calls = kernel->patch_calls};
+    if (kernel->residence_source) {
+        setting.find_own_pages = kernel->residence_source->find_own_pages;
+        setting.gofer = kernel->vfs->gofer;
+    }
+    return mm_visit(image, &setting, mm, context);
+}

@@ -4,17 +4,16 @@
  */
 #pragma once
 
-#include "abi/linux/address.h"
-#include "abi/wire/ninep.h"
+#include "sentry/mm/mm_image.h"
 
-struct gofer;
 struct kernel;
 struct task;
 
-/* NINEP_X_RESIDENCE and NINEP_X_PRESENT. */
+/* NINEP_X_RESIDENCE, NINEP_X_PRESENT and NINEP_X_OWN_PAGES. */
 struct residence_source {
     int (*measure)(struct gofer *gofer, int stub, struct ninep_residence *residence);
     int (*find_present)(struct gofer *gofer, int stub, uaddr start, struct span pages);
+    own_pages_finder *find_own_pages;
 };
 
 /* Zeroes for a task without an address space. The task may be gone when it returns. */
@@ -30,3 +29,6 @@ uint64_t residence_of_all(struct kernel *kernel);
 
 /* As mincore, for the running task and up to NINEP_PRESENT_PAGES pages. */
 void residence_of_pages(struct task *task, uaddr start, struct span pages);
+
+/* mm_visit, in the image's kernel. */
+int memory_visit(struct image *image, struct mm **mm, struct context **context);

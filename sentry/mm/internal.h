@@ -12,6 +12,7 @@
 #include "sentry/mm/mm.h"
 
 enum { ACCESS_BITS = PROT_READ | PROT_WRITE | PROT_EXEC };
+enum { RESTORED_RANGES_MAX = 8192 };
 
 /* What one mmap mapped, shared by the pieces that it is split and forked into. */
 struct backing {
@@ -21,6 +22,11 @@ struct backing {
     bool shared;
     bool writes_file;
     int allowed; /* the protection that mprotect may give */
+
+    /* Of shared anonymous memory. */
+    uint64_t size;
+    struct host_file *memory; /* holds it if it is large or was restored; else NULL */
+    struct urange saved;      /* the offsets that the checkpoint under way has last read */
 };
 
 /* Neighbours merge only if these are equal. */
@@ -65,6 +71,10 @@ struct mm {
     bool patches_calls;
     struct patches *patches;
     struct prefaulted prefaulted;
+
+    bool was_restored;       /* it, or one that it was forked from */
+    struct tree restored;    /* see restored.c */
+    struct context *visitor; /* borrowed, while an image is visited */
 };
 
 static inline bool vma_is_shared(const struct vma *vma)
@@ -76,6 +86,10 @@ static inline struct urange guest_range(const struct mm *mm)
 {
     return mm->space->platform->guest_range;
 }
+
+/* mm.c: mm_create in two steps. The first gives NULL without memory, and the second may block. */
+struct mm *mm_allocate(void);
+int mm_open(struct mm *mm, struct platform *platform, bool patch_calls, struct context **first);
 
 /* vma.c */
 void vmas_init(struct mm *mm);
@@ -103,11 +117,21 @@ static inline struct urange range_shared_by(struct urange first, struct urange s
     return (struct urange){MAX(first.start, second.start), MIN(first.end, second.end)};
 }
 
-/* backing.c. Both may block. */
+/* backing.c. All may block. */
 int backing_create(const struct map_request *request, struct backing **created);
+int backing_map_again(struct backing *backing, struct file *file, bool writes_file);
+int backing_create_memory(struct backing *backing);
+struct backing *backing_take(struct backing *backing);
 void backing_put(struct backing *backing);
 
+/* What the host maps; NULL if that is anonymous memory. */
+static inline struct host_file *backing_on_host(const struct backing *backing)
+{
+    return backing ? backing->host ?: backing->memory : NULL;
+}
+
 /* map.c. The mutex is held, and all may block. */
+struct memory_change change_to_map(const struct vma *vma, struct urange part);
 int change_one(struct context *context, struct memory_change change);
 int change_lazily(const struct mm *mm, struct context *context, struct memory_change change);
 int check_growth(const struct mm *mm, const struct vma *like, uint64_t growth);
@@ -117,6 +141,25 @@ void populate(struct mm *mm, struct context *context, struct urange range);
 
 /* Takes the mutex if there is a stack to grow. Gives whether it grew to `address`. */
 bool grow_stack(struct mm *mm, struct context *context, uint64_t address);
+
+/* restored.c: the ranges that are mapped from an image. */
+int restored_add(struct mm *mm, struct urange range);
+void restored_forget(struct mm *mm, struct urange range);
+bool restored_overlaps(const struct mm *mm, struct urange range);
+struct urange restored_first_in(const struct mm *mm, struct urange range); /* or its empty end */
+int restored_copy(const struct mm *mm, struct urange range, uint64_t to, struct tree *copies);
+void restored_adopt(struct mm *mm, struct tree *copies);
+void restored_drop(struct tree *ranges);
+
+/* What a private mapping shows before it is written. Gives how much is within its file. */
+int64_t vma_read_afresh(const struct vma *vma, uint64_t address, struct span to);
+
+/* What the host would do by itself, were it not for those ranges. The mutex is held. May block. */
+int restored_discard(struct mm *mm, struct context *context, const struct vma *vma,
+                     struct urange range);
+int restored_move(struct mm *mm, struct context *context, struct urange old,
+                  const struct vma *moved, bool keeps_old);
+int restored_fork(struct mm *child, struct context *context);
 
 /* access.c */
 extern const struct user_memory guest_user_memory;

@@ -55,19 +55,34 @@ static uint64_t bytes_mapped_in(const struct mm *mm, struct urange range)
     return bytes;
 }
 
-static struct memory_change change_for(const struct vma *vma, bool present)
+struct memory_change change_to_map(const struct vma *vma, struct urange part)
 {
-    struct host_file *host = vma->backing ? vma->backing->host : NULL;
+    struct host_file *host = backing_on_host(vma->backing);
     return (struct memory_change){
         .action = MEMORY_MAP,
-        .range = vma->range,
+        .range = part,
         .protection = host_protection(vma->traits.protection),
         .flags = (vma_is_shared(vma) ? MAP_SHARED : MAP_PRIVATE) |
-                 (vma->traits.unreserved ? MAP_NORESERVE : 0) |
-                 (present || vma->traits.lock == LOCKED ? MAP_POPULATE : 0),
+                 (vma->traits.unreserved ? MAP_NORESERVE : 0),
         .file = host,
-        .offset = host ? vma->offset : 0,
+        .offset = host ? vma->offset + (part.start - vma->range.start) : 0,
     };
+}
+
+static struct memory_change change_for(const struct vma *vma, bool present)
+{
+    struct memory_change change = change_to_map(vma, vma->range);
+    if (present || vma->traits.lock == LOCKED)
+        change.flags |= MAP_POPULATE;
+    return change;
+}
+
+/* The host would let a memory file be larger than it lets anonymous memory be. */
+static int try_anonymously(struct context *context, const struct vma *vma)
+{
+    if (!vma->backing || !vma->backing->memory || vma->traits.unreserved)
+        return 0;
+    return change_one(context, (struct memory_change){MEMORY_MAP, vma->range, .flags = MAP_SHARED});
 }
 
 /* A dynamic linker maps a library's constants over the same pages of the same file. */
@@ -89,7 +104,7 @@ static int install(struct mm *mm, struct context *context, struct vma **vma, boo
     struct urange range = (*vma)->range;
     TRY(check_growth(mm, *vma, urange_length(range) - bytes_mapped_in(mm, range)));
     patches_before_unmap(mm, context, range);
-    int result = vmas_split(mm, range);
+    int result = vmas_split(mm, range) ?: try_anonymously(context, *vma);
     if (result == 0 && (present || !is_already_on_host(mm, *vma)))
         result = change_lazily(mm, context, change_for(*vma, present));
     if (result == 0)
@@ -239,10 +254,9 @@ int unmap_range(struct mm *mm, struct context *context, struct urange range)
         return 0;
     patches_before_unmap(mm, context, range);
     TRY(vmas_split(mm, range));
-    const struct backing *backing = vma_above(mm, range.start)->backing;
-    int result = change_lazily(
-        mm, context,
-        (struct memory_change){MEMORY_UNMAP, range, .file = backing ? backing->host : NULL});
+    struct host_file *file = backing_on_host(vma_above(mm, range.start)->backing);
+    int result =
+        change_lazily(mm, context, (struct memory_change){MEMORY_UNMAP, range, .file = file});
     if (result == 0)
         vmas_replace(mm, range, NULL);
     else
@@ -283,9 +297,12 @@ static int move_break(struct mm *mm, struct context *context, uint64_t end)
     uint64_t new_top = page_ceil(end);
     if (new_top <= old_top)
         return unmap_range(mm, context, (struct urange){new_top, old_top});
-    if (!range_is_free(mm, (struct urange){old_top, new_top + PAGE_BYTES}))
+    if (old_top < guest_range(mm).start ||
+        !range_is_free(mm, (struct urange){old_top, new_top + PAGE_BYTES}))
         return -ENOMEM;
-    struct vma heap = {.traits = {.protection = PROT_READ | PROT_WRITE, .lock = mm->future_lock}};
+    struct vma heap = {.traits = {.protection = PROT_READ | PROT_WRITE,
+                                  .lock = mm->future_lock,
+                                  .was_writable = true}};
     return map_like(mm, context, &heap, (struct urange){old_top, new_top});
 }
 

@@ -6,7 +6,7 @@
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/twin.h"
 
-static struct mm *allocate(void)
+struct mm *mm_allocate(void)
 {
     struct mm *mm = NEW(struct mm);
     if (!mm)
@@ -17,16 +17,22 @@ static struct mm *allocate(void)
     return mm;
 }
 
-int mm_create(struct platform *platform, bool patch_calls, struct mm **created,
-              struct context **first)
+int mm_open(struct mm *mm, struct platform *platform, bool patch_calls, struct context **first)
 {
-    OWNED(mm) mm = allocate();
-    if (!mm)
-        return -ENOMEM;
     TRY(platform_new_space(platform, first));
     mm->space = (*first)->space;
     mm->patches_calls = patch_calls && !uaddr_is_null(platform->call_entry);
     mm->layout.mapping_top = platform->guest_range.end;
+    return 0;
+}
+
+int mm_create(struct platform *platform, bool patch_calls, struct mm **created,
+              struct context **first)
+{
+    OWNED(mm) mm = mm_allocate();
+    if (!mm)
+        return -ENOMEM;
+    TRY(mm_open(mm, platform, patch_calls, first));
     *created = MOVE(mm);
     return 0;
 }
@@ -41,13 +47,15 @@ static int copy_mappings(const struct mm *from, struct mm *to)
             return -ENOMEM;
         vma->traits.lock = UNLOCKED;
         vma_insert(to, vma);
+        if (from->restored.root)
+            TRY(restored_copy(from, vma->range, vma->range.start, &to->restored));
     }
     return 0;
 }
 
 int mm_fork(struct mm *mm, struct context *context, struct mm **forked, struct context **first)
 {
-    OWNED(mm) copy = allocate();
+    OWNED(mm) copy = mm_allocate();
     if (!copy)
         return -ENOMEM;
     SCOPED_LOCK(&mm->lock);
@@ -56,6 +64,11 @@ int mm_fork(struct mm *mm, struct context *context, struct mm **forked, struct c
     TRY(context_fork(context, first));
     prefault_forget(mm, guest_range(mm));
     copy->space = (*first)->space;
+    copy->was_restored = mm->was_restored;
+    if (copy->was_restored && restored_fork(copy, *first) < 0) {
+        context_release(MOVE(*first));
+        return -ENOMEM;
+    }
     copy->patches_calls = mm->patches_calls;
     copy->user_memory.is_observed = mm->user_memory.is_observed;
     copy->barrier_registrations = mm->barrier_registrations;

@@ -32,6 +32,17 @@ static int choose_target(struct mm *mm, const struct remap_request *request, str
     return start ? 0 : -ENOMEM;
 }
 
+static int move_on_host(struct mm *mm, struct context *context, struct urange old,
+                        const struct vma *moved, bool keeps_old)
+{
+    if (mm->was_restored && !vma_is_shared(moved))
+        return restored_move(mm, context, old, moved, keeps_old);
+    TRY(vmas_split(mm, old));
+    TRY(vmas_split(mm, moved->range));
+    return change_one(context, (struct memory_change){MEMORY_MOVE, old, .target = moved->range,
+                                                      .flags = keeps_old ? MREMAP_DONTUNMAP : 0});
+}
+
 /* Takes `moved` on success. */
 static int move(struct mm *mm, struct context *context, struct urange old, struct vma **moved,
                 bool keeps_old)
@@ -40,12 +51,13 @@ static int move(struct mm *mm, struct context *context, struct urange old, struc
     patches_undo(mm, context, old);
     patches_before_unmap(mm, context, old);
     patches_before_unmap(mm, context, target);
-    TRY(vmas_split(mm, old));
-    TRY(vmas_split(mm, target));
-    TRY(change_one(context, (struct memory_change){MEMORY_MOVE, old, .target = target,
-                                                   .flags = keeps_old ? MREMAP_DONTUNMAP : 0}));
+    __attribute__((cleanup(restored_drop))) struct tree restored = {0};
+    struct urange kept = {old.start, MIN(old.end, old.start + urange_length(target))};
+    TRY(restored_copy(mm, kept, target.start, &restored));
+    TRY(move_on_host(mm, context, old, *moved, keeps_old));
     bool locked = (*moved)->traits.lock == LOCKED;
     vmas_replace(mm, target, MOVE(*moved));
+    restored_adopt(mm, &restored);
     if (!keeps_old && target.start != old.start)
         vmas_replace(mm, old, NULL);
     if (locked)

@@ -125,6 +125,22 @@ static struct traits advised(struct traits traits, int advice)
     return traits;
 }
 
+/* Where the host maps an image, it would take the advice as meant for that file. */
+static int advise_host(struct mm *mm, struct context *context, struct urange part, int advice)
+{
+    const struct vma *vma = vma_at(mm, part.start);
+    if (restored_overlaps(mm, part) && !vma_is_shared(vma)) {
+        bool is_anonymous = !backing_on_host(vma->backing);
+        if (advice == MADV_DONTNEED || (advice == MADV_FREE && is_anonymous))
+            return restored_discard(mm, context, vma, part);
+        if (advice == MADV_WIPEONFORK && is_anonymous)
+            return 0; /* see restored_fork */
+        if (advice == MADV_REMOVE && is_anonymous)
+            return -EINVAL;
+    }
+    return change_one(context, (struct memory_change){MEMORY_ADVISE, part, .flags = advice});
+}
+
 static int advise_part(struct mm *mm, struct context *context, struct urange part, int advice)
 {
     struct vma *vma = vma_at(mm, part.start);
@@ -146,7 +162,7 @@ static int advise_part(struct mm *mm, struct context *context, struct urange par
     if (for_host == MADV_DONTNEED && vma->backing) /* a patch can lie in two pages */
         patches_undo(mm, context, part);
     if (kind_of(advice) == ADVICE_FOR_HOST)
-        TRY(change_one(context, (struct memory_change){MEMORY_ADVISE, part, .flags = for_host}));
+        TRY(advise_host(mm, context, part, for_host));
     if (changes_traits)
         vma_set_traits(mm, vma_at(mm, part.start), traits);
     return 0;

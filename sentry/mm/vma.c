@@ -95,7 +95,7 @@ struct vma *vma_copy(const struct vma *original)
     *vma = *original;
     vma->link = (struct tree_link){0};
     if (vma->backing)
-        refcount_take(&vma->backing->references);
+        backing_take(vma->backing);
     return vma;
 }
 
@@ -179,7 +179,7 @@ static bool continues(const struct vma *lower, const struct vma *upper)
     const struct backing *first = lower->backing;
     const struct backing *second = upper->backing;
     struct traits traits = lower->traits;
-    if (!first) /* it matters only for code in files */
+    if (!first) /* it keeps only code in files apart */
         traits.was_writable = upper->traits.was_writable;
     if (lower->range.end != upper->range.start ||
         !bytes_equal(BYTES_OF(traits), BYTES_OF(upper->traits)))
@@ -199,6 +199,7 @@ void vmas_merge(struct mm *mm, struct urange range)
     for (struct vma *upper = NULL; lower && lower->range.end <= range.end; lower = upper) {
         upper = vma_next(lower);
         if (upper && continues(lower, upper)) {
+            upper->traits.was_writable |= lower->traits.was_writable;
             vma_remove(mm, lower);
             move_start(mm, upper, lower->range.start);
             vma_free(lower);
@@ -209,6 +210,8 @@ void vmas_merge(struct mm *mm, struct urange range)
 void vmas_replace(struct mm *mm, struct urange range, struct vma *heir)
 {
     prefault_forget(mm, range);
+    if (mm->restored.root)
+        restored_forget(mm, range);
     struct tree removed = {0};
     for (struct vma *vma = NULL;
          (vma = vma_above(mm, range.start)) && vma->range.start < range.end;) {

@@ -11,6 +11,7 @@ unit_names = [
   'ipc',
   'jail',
   'mappings',
+  'memory_image',
   'network',
   'overlay',
   'synthetic',

@@ -111,7 +111,23 @@ static int find_present(struct gofer *gofer, int stub, uaddr start, struct span 
     return exchange_check_reply(&exchange);
 }
 
-const struct residence_source gofer_residence_source = {measure_stub, find_present};
+static int find_own_pages(struct gofer *gofer, int stub, struct urange within,
+                          struct own_pages *found)
+{
+    SCOPED_EXCHANGE(exchange);
+    exchange_begin(&exchange, gofer->connection);
+    exchange_add(&exchange, NINEP_X_OWN_PAGES);
+    write_u32(&exchange.requests, (uint32_t)stub);
+    write_bytes(&exchange.requests, BYTES_OF(within));
+    TRY(exchange_send(&exchange));
+    TRY(exchange_take_reply(&exchange, NINEP_X_OWN_PAGES));
+    found->covered = (struct urange){within.start, read_u64(&exchange.reply)};
+    found->count = MIN(exchange.reply.rest.length / sizeof(within), ARRAY_LENGTH(found->runs));
+    read_into(&exchange.reply, span_make(found->runs, found->count * sizeof(within)));
+    return exchange_check_reply(&exchange);
+}
+
+const struct residence_source gofer_residence_source = {measure_stub, find_present, find_own_pages};
 
 static int64_t read_link(struct inode *inode, struct span to)
 {
