@@ -263,7 +263,7 @@ static int serve_rename(struct request *request)
     struct name new_name = request_name(request);
     uint32_t flags = read_u32(&request->body);
     TRY(request_parsed(request));
-    if (flags & RENAME_WHITEOUT)
+    if (flags & RENAME_WHITEOUT) /* it makes a file that nothing has paid for */
         return -EINVAL;
     TRY(FILE_CALL(SYS_renameat2, from->fd, old_name.text, to->fd, new_name.text, flags));
     TRY(reply_stat(request, from));

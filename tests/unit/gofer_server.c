@@ -263,7 +263,9 @@ START_TEST(privileged_files_need_a_privileged_container)
 
     /* The value is a version, and then leave to execute for the owner, the group and others. */
     GIVES(chmod("volume/roots", 02644), 0);
-    GIVES(ASK(NINEP_X_SETXATTR, "4s444444444", FILE_FID, "system.posix_acl_access", 0, 28, 2, 0x70001, -1, 0x50004, -1, 0x50020, -1), -EOPNOTSUPP);
+    GIVES(ASK(NINEP_X_SETXATTR, "4s444444444", FILE_FID, "system.posix_acl_access", 0, 28, 2,
+              0x70001, -1, 0x50004, -1, 0x50020, -1),
+          -EOPNOTSUPP);
     GIVES(stat_of("volume/roots").st_mode, S_IFREG | 02644);
 
     struct file_gofer_config config = scratch_config();
@@ -312,6 +314,9 @@ START_TEST(the_quota_bounds_all_that_the_gofer_writes)
     GIVES(make(EXPORT_ROOT, "second", S_IFDIR, 0, 0), 0);
     GIVES(make(EXPORT_VOLUME, "third", S_IFREG, 0, 0), -EDQUOT);
     GIVES(ASK(NINEP_MKDIR, "4s44", EXPORT_VOLUME, "third", 0, 0), -EDQUOT);
+    GIVES(ASK(NINEP_X_RENAME, "4s4s4", EXPORT_VOLUME, "first", EXPORT_VOLUME, "third",
+              RENAME_WHITEOUT),
+          -EINVAL);
     GIVES(look_up(EXPORT_VOLUME, "first", FILE_FID), 0);
     GIVES(ASK(NINEP_OPEN, "44", FILE_FID, O_RDWR), 0);
     GIVES(ASK(NINEP_WRITE, "484r", FILE_FID, 0, 1, "x"), -EDQUOT);
