@@ -29,6 +29,7 @@ static int run_bundle(const struct settings *settings, const struct creation *cr
     SCOPED_CONFIG(config);
     TRY(config_load(&config, creation->bundle));
     config.overlay = settings->overlay;
+    config.image = image ? image->path : NULL;
     config.process.is_restored = image;
     SCOPED_CONTAINER(container);
     struct stand_in stand_in;

@@ -73,6 +73,7 @@ struct config {
 
     /* Only the command line sets these. */
     bool overlay;              /* above the rootfs, which is then read-only */
+    const char *image;         /* the folder that it is restored from, or NULL */
     bool saves_changes;        /* so the Sentry must be let finish */
     const char **shown_paths;  /* if there are any, all that shows of the rootfs */
     const char **pinned_paths; /* folders that cannot be renamed; may be NULL */

@@ -73,6 +73,10 @@ void explain_rest(struct explanation *explanation)
         const char *name = json_string(variable, "");
         add_finding(explanation, CREDENTIALS, "variable", name, "The variable %s.", name);
     }
+    const char *image = json_string(json_member(explanation->summary, "image"), NULL);
+    if (image)
+        add_finding(explanation, CREDENTIALS, "image", image,
+                    "Any that were in its memory or files when it was saved to %s.", image);
     explain_limits(explanation);
 }
 

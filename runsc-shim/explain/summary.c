@@ -1,6 +1,7 @@
 #include "runsc-shim/explain/summary.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/mount.h>
 
 #include "platform/base/heap.h"
@@ -69,6 +70,10 @@ cJSON *summary_make(const struct config *config, const struct settings *settings
     add_mounts(summary, config);
     add_paths(summary, "read_only", config->read_only_paths);
     add_variables(summary, config->process.environment);
+    char image[PATH_MAX];
+    if (config->image)
+        cJSON_AddItemToObject(summary, "image",
+                              json_escaped(realpath(config->image, image) ?: config->image));
     cJSON_AddNumberToObject(summary, "user", config->process.user);
     cJSON_AddStringToObject(summary, "network", network_of(config, settings));
     cJSON_AddNumberToObject(summary, "memory", (double)MAX(config->resources.memory, (int64_t)0));

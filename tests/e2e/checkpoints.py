@@ -4,6 +4,9 @@ import os
 
 from e2e.case import ID, SandboxTest
 
+# Answers each line with how many it has had, until "exit".
+COUNTER = 'echo ready; while read line; do [ "$line" = exit ] && exit $count; echo $((count += 1)); done'
+
 
 class CheckpointTest(SandboxTest):
     """Its guests have pipes for streams, and those outlast each container that is saved."""
@@ -42,6 +45,10 @@ class CheckpointTest(SandboxTest):
     def expect(self, text):
         """Gives the guest's output and errors, up to and with the text."""
         return self.read_until(self.output, text)
+
+    def count_to(self, number):
+        self.say("\n")
+        self.assertEqual(self.expect("\n"), f"{number}\n")
 
     def checkpoint(self, *options):
         self.succeed("checkpoint", "--image-path", self.image, *options, ID)

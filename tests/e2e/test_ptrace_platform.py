@@ -7,17 +7,20 @@ import struct
 from .case import ID, SandboxTest, children_of, process_status
 
 PTRACE = "--platform=ptrace"
+LOAD, EQUALS, HAS_BITS, GIVE = 0x20, 0x15, 0x45, 0x06
 
 
-def forbid_listeners():
-    """As on a host without seccomp notification: seccomp(2) gives EINVAL for the flag that asks for it."""
-    load, equals, has_bits, give = 0x20, 0x15, 0x45, 0x06
-    steps = [(load, 0, 0, 0), (equals, 0, 3, 317), (load, 0, 0, 24), (has_bits, 0, 1, 8),
-             (give, 0, 0, 0x50000 | 22), (give, 0, 0, 0x7fff0000)]
+def install_filter(*steps):
     program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     set_seccomp, with_filter = 22, 2
     if ctypes.CDLL(None).prctl(set_seccomp, with_filter, struct.pack("HP", len(steps), ctypes.addressof(program))):
         raise OSError("cannot install the filter")
+
+
+def forbid_listeners():
+    """As on a host without seccomp notification: seccomp(2) gives EINVAL for the flag that asks for it."""
+    install_filter((LOAD, 0, 0, 0), (EQUALS, 0, 3, 317), (LOAD, 0, 0, 24), (HAS_BITS, 0, 1, 8),
+                   (GIVE, 0, 0, 0x50000 | 22), (GIVE, 0, 0, 0x7fff0000))
 
 
 class PtracePlatform(SandboxTest):
