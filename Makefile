@@ -17,6 +17,7 @@
 #   make bench-docker   the same under Docker
 #   make bench-scale    many threads, files, sandboxes and so on, beside runc
 #   make bench-do       `runsc-c do -- true`, beside bubblewrap
+#   make bench-restore  restoring Python with numpy, beside starting `echo` and RUNTIMES
 #   make bench-network  iperf3 to another namespace, beside runc
 #   make fuzz     each fuzzer for TIME seconds; ONLY=pattern. fuzz-quick is a short seeded pass
 #   make coverage which lines of sentry/ and gofer/ the tests and fuzzers run
@@ -42,7 +43,7 @@ SOURCE_FOLDERS = abi platform sentry gofer runsc-shim syscall-compat tests
 CLANG = CC=clang CC_LD=lld
 
 .PHONY: all run test gallery gallery-quick test-clients lint format syscall-table clean build-packages
-.PHONY: coverage fuzz fuzz-quick bench bench-docker bench-scale bench-do bench-network
+.PHONY: coverage fuzz fuzz-quick bench bench-docker bench-scale bench-do bench-network bench-restore
 .PHONY: test-docker test-churn
 .PHONY: install uninstall deb test-install test-kubernetes test-qemu
 .PHONY: test-kills stress host-calls
@@ -160,9 +161,10 @@ test-clients: all
 
 bench: BENCH = bench.compare --json build/bench.json --chart docs/bench.svg
 bench-scale: BENCH = bench.scale
+bench-restore: BENCH = bench.restore
 bench-docker: BENCH = testbed build/runsc-c python3 -m bench.docker --json build/bench-docker.json
 bench-docker: BENCH_PACKAGES = busybox-static catatonit docker.io iproute2 iptables
-bench bench-scale bench-docker: all
+bench bench-scale bench-docker bench-restore: all
 	@.ci/install-packages mmdebstrap mount python3 runc $(BENCH_PACKAGES)
 	ninja -C build bench-programs
 	@$(AS_ROOT) env PYTHONPATH=tests python3 -B -m bench.root '$(GALLERY_CACHE)'

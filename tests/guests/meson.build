@@ -2,3 +2,6 @@
 executable('hog', 'hog.c', include_directories: root, c_args: compat_arguments,
   link_args: ['-static', '-fno-sanitize=all'], pie: false,
   override_options: ['b_lto=false', 'b_sanitize=none'])
+executable('restored_memory', 'restored_memory.c', '../../syscall-compat/harness.c',
+  include_directories: root, c_args: compat_arguments, link_args: ['-static', '-fno-sanitize=all'],
+  pie: false, override_options: ['b_lto=false', 'b_sanitize=none'])
