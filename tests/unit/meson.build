@@ -38,6 +38,9 @@ test('network_gofer_jail', executable('network_gofer_jail', 'network_gofer_jail.
   link_with: unit_support, link_args: '-Wl,--wrap=filter_install',
   dependencies: [sentry, gofer, check]), suite: 'unit')
 
+test('pagemap', executable('pagemap', 'pagemap.c', link_with: unit_support,
+  dependencies: [sentry, gofer, check]), suite: 'unit')
+
 test('policy', executable('policy', 'policy.c', link_with: unit_support,
   dependencies: [sentry, gofer, check]), suite: 'unit')
 
