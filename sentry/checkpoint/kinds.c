@@ -2,11 +2,18 @@
 #include "sentry/fs/event/aio.h"
 #include "sentry/fs/event/epoll.h"
 #include "sentry/fs/event/eventfd.h"
+#include "sentry/fs/gofer/image.h"
 #include "sentry/fs/host/host.h"
+#include "sentry/fs/overlay/overlay.h"
+#include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/vfs/file_image.h"
+#include "sentry/vfs/inotify.h"
 
 const struct file_kind *const checkpoint_file_kinds[] = {
     /* Files and folders. */
+    &gofer_directory_kind,
+    &inotify_kind,
+    &overlay_directory_kind,
     &reopened_file_kind,
 
     /* Pipes, terminals, events and the host's streams. */
@@ -24,6 +31,9 @@ const struct file_kind *const checkpoint_file_kinds[] = {
 
 const struct inode_kind *const checkpoint_inode_kinds[] = {
     /* Files and folders. */
+    &gofer_node_kind,
+    &overlay_node_kind,
+    &tmpfs_node_kind,
 
     /* The rest. */
 

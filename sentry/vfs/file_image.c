@@ -3,6 +3,7 @@
 #include <linux/major.h>
 
 #include "sentry/vfs/dnotify.h"
+#include "sentry/vfs/inode_image.h"
 #include "sentry/vfs/lease.h"
 #include "sentry/vfs/lock.h"
 #include "sentry/vfs/open.h"
@@ -84,6 +85,18 @@ int file_describe_by_path(struct image *image, uint32_t flags, struct file **fil
     if (!can_be_reopened(path_inode(&path)))
         return path_fail(image, &path, -EINVAL, "it is now another type of file");
     return path_check(image, &path, reopen(&path, flags, is_writer, file));
+}
+
+int file_describe_listed(struct image *image, uint32_t flags, const struct file_ops *ops,
+                         struct file **file)
+{
+    bool has_begun = *file && (*file)->position > LISTING_START;
+    VISIT(image, has_begun);
+    TRY(file_describe_by_path(image, flags, file));
+    if (has_begun && (*file)->ops != ops && !(*file)->inode->removed)
+        return path_fail(image, &(*file)->path, -EINVAL,
+                         "it is being listed, and is now on another type of filesystem");
+    return 0;
 }
 
 const struct file_kind reopened_file_kind = {"reopened", file_describe_by_path};

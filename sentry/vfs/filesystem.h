@@ -49,8 +49,7 @@ struct filesystem {
     uint64_t generation;
     uint64_t last_number;
     struct mutex rename_lock;
-    bool is_being_visited; /* by `visit`, so its inodes are described although they have names */
-    bool is_loaded;        /* by `visit` */
+    bool is_loaded; /* by `visit` */
 };
 
 /* For zeroed memory. The caller is the one user: it sets a root, mounts it, and puts it. */

@@ -191,7 +191,8 @@ bool inode_find_former_home(struct image *image, struct inode *inode, struct pat
 static enum description choose_description(struct image *image, struct inode *inode,
                                            struct path *path)
 {
-    if (!inode->filesystem->is_being_visited && inode_find_path(image, inode, path))
+    if (inode->filesystem != inode->filesystem->vfs->being_visited &&
+        inode_find_path(image, inode, path))
         return BY_NAME;
     return inode->ops->kind ? BY_KIND : inode_is_pathless(inode) ? PATHLESS : REMNANT;
 }

@@ -11,14 +11,19 @@ struct entry_name {
 
 int entry_name_visit(struct image *image, struct entry_name *name);
 
+/* As file_describe_by_path, for a directory whose positions mean something only with these ops. */
+int file_describe_listed(struct image *image, uint32_t flags, const struct file_ops *ops,
+                         struct file **file);
+
 /* The true root of the container. Borrowed. */
 struct path image_root_path(const struct image *image);
 
 /* Whether the names of `path` still lead to it from `root`. */
 bool path_is_reachable(const struct path *path, const struct path *root);
 
-/* A path that is. When loading, a name that is missing is no failure, and leaves it empty. */
-int path_visit_under(struct image *image, const struct path *root, struct path *path);
+/* A path that is. If it may be missing when loading, and is, it is left empty. */
+int path_visit_under(struct image *image, const struct path *root, struct path *path,
+                     bool may_be_missing);
 
 /* Gives whether any name leads to the inode, and if so that path. */
 bool inode_find_path(struct image *image, struct inode *inode, struct path *path);

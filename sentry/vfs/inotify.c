@@ -2,40 +2,12 @@
 
 #include <sys/ioctl.h>
 
-#include "platform/base/tree.h"
 #include "sentry/vfs/dentry.h"
 #include "sentry/vfs/dnotify.h"
+#include "sentry/vfs/inotify_instance.h"
 #include "sentry/vfs/notify.h"
 
 enum { EVENT_HEADER_BYTES = 16 };
-
-struct inotify {
-    struct list_link link;
-    uint32_t user;
-    struct tree watches; /* by descriptor */
-    int last_descriptor;
-    struct list events;
-    size_t queued_bytes;
-    struct wait_queue arrived;
-    struct event *overflow; /* kept ready, since it also reports a lack of memory */
-};
-
-struct watch {
-    struct tree_link instance_link;
-    struct list_link inode_link;
-    struct inotify *instance;
-    struct inode *inode;
-    uint32_t mask;
-};
-
-struct event {
-    struct list_link link;
-    int descriptor;
-    uint32_t mask;
-    uint32_t cookie;
-    size_t name_length;
-    char name[];
-};
 
 static struct bytes event_name(const struct event *event)
 {
@@ -56,14 +28,14 @@ static void append_event(struct inotify *instance, struct event *event)
     wait_queue_wake(&instance->arrived, POLLIN | POLLRDNORM);
 }
 
-static void report_overflow(struct inotify *instance)
+void inotify_report_overflow(struct inotify *instance)
 {
     if (!list_is_linked(&instance->overflow->link))
         append_event(instance, instance->overflow);
 }
 
-static void enqueue(struct inotify *instance, int descriptor, struct bytes name, uint32_t mask,
-                    uint32_t cookie)
+void inotify_enqueue(struct inotify *instance, int descriptor, struct bytes name, uint32_t mask,
+                     uint32_t cookie)
 {
     const struct event *last = LINK_OWNER(instance->events.last, struct event, link);
     if (last && last->descriptor == descriptor && last->mask == mask && last->cookie == cookie &&
@@ -73,7 +45,7 @@ static void enqueue(struct inotify *instance, int descriptor, struct bytes name,
     if (instance->events.length < INOTIFY_QUEUED_EVENTS)
         event = heap_allocate(1, sizeof(*event) + name.length);
     if (!event) {
-        report_overflow(instance);
+        inotify_report_overflow(instance);
         return;
     }
     *event = (struct event){.descriptor = descriptor, .mask = mask, .cookie = cookie};
@@ -99,7 +71,8 @@ static void destroy_watch(struct watch *watch)
 
 static void end_watch(struct watch *watch)
 {
-    enqueue(watch->instance, (int)watch->instance_link.key, (struct bytes){0}, IN_IGNORED, 0);
+    inotify_enqueue(watch->instance, (int)watch->instance_link.key, (struct bytes){0}, IN_IGNORED,
+                    0);
     destroy_watch(watch);
 }
 
@@ -114,8 +87,8 @@ static void deliver(struct inode *inode, struct bytes name, uint32_t mask, uint3
     LIST_FOR_EACH (struct watch, watch, &inode->watches, inode_link) {
         bool wanted = (watch->mask & mask & IN_ALL_EVENTS) && !(watch->mask & unless);
         if (wanted)
-            enqueue(watch->instance, (int)watch->instance_link.key,
-                    bytes_up_to(name, LINUX_NAME_MAX), mask, cookie);
+            inotify_enqueue(watch->instance, (int)watch->instance_link.key,
+                            bytes_up_to(name, LINUX_NAME_MAX), mask, cookie);
         if ((mask & IN_DELETE_SELF) || (wanted && (watch->mask & IN_ONESHOT)))
             end_watch(watch);
     }
@@ -130,7 +103,7 @@ void notify_outside_change(struct inode *inode, struct bytes name, uint32_t mask
 {
     if (mask & IN_Q_OVERFLOW) {
         LIST_FOR_EACH (struct watch, watch, &inode->watches, inode_link)
-            report_overflow(watch->instance);
+            inotify_report_overflow(watch->instance);
     }
     deliver(inode, name, mask, cookie, 0);
 }
@@ -222,6 +195,7 @@ static void inotify_release(struct file *file)
 }
 
 static const struct file_ops inotify_ops = {
+    .kind = &inotify_kind,
     .read = inotify_read,
     .poll = inotify_poll,
     .queue = inotify_queue,
@@ -237,7 +211,11 @@ bool file_is_inotify(const struct file *file)
 
 int inotify_create(struct vfs *vfs, uint32_t flags, struct file **file)
 {
-    uint32_t user = credentials_current()->user.effective;
+    return inotify_create_for(vfs, credentials_current()->user.effective, flags, file);
+}
+
+int inotify_create_for(struct vfs *vfs, uint32_t user, uint32_t flags, struct file **file)
+{
     size_t count = 0;
     LIST_FOR_EACH (struct inotify, other, &vfs->inotify_instances, link)
         count += other->user == user;

@@ -11,6 +11,7 @@ sentry_sources += files(
   'inode.c',
   'inode_image.c',
   'inotify.c',
+  'inotify_image.c',
   'io.c',
   'lease.c',
   'lock.c',

@@ -109,9 +109,9 @@ static int visit_state(struct image *image, struct mount *mount)
                       "mount"));
     visit_numbering(image, filesystem);
     filesystem->is_loaded |= image->loading;
-    filesystem->is_being_visited = true;
+    filesystem->vfs->being_visited = filesystem;
     int result = filesystem->ops->visit(image, filesystem);
-    filesystem->is_being_visited = false;
+    filesystem->vfs->being_visited = NULL;
     if (image->loading)
         forget_names(filesystem);
     return path_check(image, &(struct path){mount, mount->root}, result);

@@ -168,7 +168,8 @@ static int load_live_steps(struct image *image, struct path *at, struct text *wa
     return problem ?: inode_refresh(path_inode(at));
 }
 
-int path_visit_under(struct image *image, const struct path *root, struct path *path)
+int path_visit_under(struct image *image, const struct path *root, struct path *path,
+                     bool may_be_missing)
 {
     if (!image->loading) {
         SCOPED_TRAIL(trail);
@@ -181,8 +182,13 @@ int path_visit_under(struct image *image, const struct path *root, struct path *
     int problem = load_live_steps(image, path, &wanted);
     if (problem < 0)
         path_put(path);
-    bool is_missing = problem == -ENOENT || problem == -ENOTDIR || problem == -EMEDIUMTYPE;
-    return is_missing ? image->error : image_check(image, problem, "cannot find %s", wanted.data);
+    if (may_be_missing && (problem == -ENOENT || problem == -ENOTDIR || problem == -EMEDIUMTYPE))
+        return image->error;
+    const char *name = wanted.data ?: "/";
+    if (problem == -EMEDIUMTYPE)
+        return image_fail(image, -EINVAL, "cannot restore %s: it is now another type of file",
+                          name);
+    return image_check(image, problem, "cannot restore %s", name);
 }
 
 static int save_from_root(struct image *image, const struct path *path)
@@ -245,14 +251,7 @@ static int load_deleted_step(struct image *image, struct path *at)
 static int load_from_root(struct image *image, struct path *path)
 {
     struct path root = image_root_path(image);
-    SCOPED_TEXT(wanted);
-    *path = path_take(&root);
-    int problem = load_live_steps(image, path, &wanted);
-    const char *name = wanted.data ?: "/";
-    if (problem == -EMEDIUMTYPE)
-        return image_fail(image, -EINVAL, "cannot restore %s: it is now another type of file",
-                          name);
-    TRY(image_check(image, problem, "cannot restore %s", name));
+    TRY(path_visit_under(image, &root, path, false));
     for (size_t left = image_count(image, 0, SIZE_MAX); left > 0; left--)
         TRY(load_deleted_step(image, path));
     return image->error;

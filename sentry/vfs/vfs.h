@@ -34,6 +34,9 @@ struct vfs {
     struct gofer *gofer;    /* makes the host files behind tmpfs; borrowed, may be NULL */
     struct tree pipe_users; /* how many pages of pipe each user has */
 
+    /* By its `visit`, so its inodes are described although they have names; or NULL. */
+    struct filesystem *being_visited;
+
     /* The rest is private. */
     struct list drivers;
     struct table originals; /* of twins */

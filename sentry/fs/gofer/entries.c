@@ -4,13 +4,17 @@
 
 #include "sentry/fs/gofer/call.h"
 #include "sentry/fs/gofer/events.h"
+#include "sentry/fs/gofer/image.h"
 #include "sentry/fs/gofer/operations.h"
+#include "sentry/vfs/inode_image.h"
 
 enum {
     DESCRIBED_MOST = 1024, /* longer listings come without attributes */
     MISSES_TOLERATED = 2,
     DIRECTORY_BYTES_PER_MISS = 4096,
 };
+
+#define POSITION_MAX (INT64_C(1) << 62)
 
 struct entry {
     struct table_link name_link;
@@ -210,7 +214,60 @@ static int sync_directory(struct file *file, bool data_only)
 
 const struct file_ops gofer_directory_ops = {
     .seekable = true,
+    .kind = &gofer_directory_kind,
     .list = list,
     .sync = sync_directory,
     .release = release_opening,
 };
+
+static void save_positions(struct image *image, struct entries *entries)
+{
+    image_signed(image, entries->last_position, 0, POSITION_MAX);
+    for (struct tree_link *link = tree_at_or_above(&entries->by_position, 0); link;) {
+        uint64_t position = link->key;
+        struct entry_name name;
+        struct bytes text = entry_name(LINK_OWNER(link, struct entry, position_link));
+        name.bytes = bytes_make(name.storage, span_copy(SPAN_OF(name.storage), text));
+        image_unsigned(image, position, UINT64_MAX);
+        entry_name_visit(image, &name);
+        link = tree_at_or_above(&entries->by_position, position + 1);
+    }
+    image_unsigned(image, 0, UINT64_MAX);
+}
+
+/* The next listing asks the host, and those names that are still there keep their positions. */
+static int load_positions(struct image *image, struct entries *entries)
+{
+    entries_clear(entries);
+    entries_distrust(entries);
+    entries->fetched = false;
+    entries->last_position = 0;
+    int64_t last = image_signed(image, 0, 0, POSITION_MAX);
+    for (int64_t position; (position = (int64_t)image_unsigned(image, 0, POSITION_MAX));) {
+        struct entry_name name;
+        entry_name_visit(image, &name);
+        TRY(image_require(image, position >= LISTING_START + entries->last_position, "listing"));
+        entries->last_position = position - LISTING_START;
+        TRY(entries_put(entries, name.bytes, 0, 0));
+    }
+    entries->last_position = MAX(entries->last_position, last);
+    return image->error;
+}
+
+static int describe_directory(struct image *image, uint32_t flags, struct file **file)
+{
+    TRY(file_describe_listed(image, flags, &gofer_directory_ops, file));
+    __attribute__((cleanup(entries_clear))) struct entries unused = {0};
+    struct entries *entries =
+        (*file)->ops == &gofer_directory_ops ? &node_of((*file)->inode)->entries : &unused;
+    bool follows =
+        !image->loading && entries->last_position > 0 && TRY(image_first_time(image, entries));
+    if (!VISIT(image, follows))
+        return image->error;
+    if (image->loading)
+        return load_positions(image, entries);
+    save_positions(image, entries);
+    return image->error;
+}
+
+const struct file_kind gofer_directory_kind = {"gofer-directory", describe_directory};

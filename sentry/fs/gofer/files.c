@@ -11,6 +11,7 @@
 #include "sentry/fs/gofer/events.h"
 #include "sentry/fs/gofer/operations.h"
 #include "sentry/fs/gofer/quota.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/lock.h"
 
 enum { APPEND_BYTES_WHOLE = 16 * 1024 * 1024 }; /* a longer append may be interleaved with others */
@@ -268,9 +269,10 @@ void release_opening(struct file *file)
     node_touch(node);
 }
 
-#define REGULAR_FILE_OPS                                                          \
-    .seekable = true, .read = read_regular, .write = write_regular, .seek = seek, \
-    .sync = sync_regular, .allocate = allocate, .map = map, .release = release_opening
+#define REGULAR_FILE_OPS                                                                         \
+    .seekable = true, .kind = &reopened_file_kind, .read = read_regular, .write = write_regular, \
+    .seek = seek, .sync = sync_regular, .allocate = allocate, .map = map,                        \
+    .release = release_opening
 
 static const struct file_ops root_file_ops = {REGULAR_FILE_OPS};
 static const struct file_ops volume_file_ops = {REGULAR_FILE_OPS, .host_lock = host_lock};

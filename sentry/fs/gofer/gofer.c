@@ -5,6 +5,7 @@
 
 #include "sentry/fs/gofer/call.h"
 #include "sentry/fs/gofer/events.h"
+#include "sentry/fs/gofer/image.h"
 #include "sentry/fs/gofer/operations.h"
 #include "sentry/fs/gofer/quota.h"
 
@@ -142,6 +143,7 @@ static int watch(struct inode *inode)
 }
 
 const struct inode_ops gofer_inode_ops = {
+    .kind = &gofer_node_kind,
     .lookup = gofer_lookup,
     .create = gofer_create,
     .create_unnamed = gofer_create_unnamed,

@@ -18,6 +18,32 @@ bool has_whiteout(struct inode *directory, struct bytes name)
     return false;
 }
 
+static struct whiteout *create_whiteout(struct bytes name)
+{
+    struct whiteout *whiteout = heap_allocate(1, sizeof(*whiteout) + name.length);
+    if (whiteout)
+        whiteout->length = span_copy(span_make(whiteout->name, name.length), name);
+    return whiteout;
+}
+
+static void insert_whiteout(struct origin *origin, struct whiteout *whiteout)
+{
+    table_insert(&origin->whiteouts_by_name, &whiteout->name_link,
+                 table_hash(0, bytes_make(whiteout->name, whiteout->length)));
+    list_append(&origin->whiteouts, &whiteout->link);
+}
+
+int add_whiteout(struct inode *directory, struct bytes name)
+{
+    if (has_whiteout(directory, name))
+        return 0;
+    struct whiteout *whiteout = create_whiteout(name);
+    if (!whiteout)
+        return -ENOSPC;
+    insert_whiteout(origin_of(directory), whiteout);
+    return 0;
+}
+
 void free_whiteouts(struct origin *origin)
 {
     LIST_FOR_EACH (struct whiteout, whiteout, &origin->whiteouts, link) {
@@ -64,7 +90,7 @@ int keep_name(struct inode *directory, struct bytes name, struct inode *inode)
         return own == inode ? 0 : -ENOENT;
     if (inode_is_directory(inode) && is_kept(inode))
         return -EBUSY; /* the host shows it under two names, and the other has it */
-    AUTO_FREE struct whiteout *whiteout = heap_allocate(1, sizeof(*whiteout) + name.length);
+    AUTO_FREE struct whiteout *whiteout = create_whiteout(name);
     if (!whiteout)
         return -ENOSPC;
     struct attributes of_directory = directory->attributes;
@@ -73,11 +99,7 @@ int keep_name(struct inode *directory, struct bytes name, struct inode *inode)
     directory->attributes = of_directory;
     inode->attributes = of_inode;
     inode->attributes.links = MAX(of_inode.links, 1U);
-
-    struct origin *origin = origin_of(directory);
-    whiteout->length = span_copy(span_make(whiteout->name, name.length), name);
-    table_insert(&origin->whiteouts_by_name, &whiteout->name_link, table_hash(0, name));
-    list_append(&origin->whiteouts, &MOVE(whiteout)->link);
+    insert_whiteout(origin_of(directory), MOVE(whiteout));
     mark_kept(inode);
     return 0;
 }
@@ -86,7 +108,7 @@ int keep_name(struct inode *directory, struct bytes name, struct inode *inode)
 static int keep_path(const struct dentry *dentry)
 {
     for (const struct dentry *highest = NULL; highest != dentry;) {
-        for (highest = dentry; highest->parent && !is_kept(highest->parent->inode);)
+        for (highest = dentry; highest->hashed && !is_kept(highest->parent->inode);)
             highest = highest->parent;
         int result = highest->parent && highest->hashed
                          ? keep_name(highest->parent->inode, highest->name, highest->inode)

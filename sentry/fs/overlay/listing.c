@@ -2,6 +2,7 @@
 #include <dirent.h>
 
 #include "sentry/fs/overlay/origin.h"
+#include "sentry/vfs/inode_image.h"
 
 enum { PAGE_OF_ENTRIES_BYTES = 8192, RECORD_HEADER_BYTES = 18 };
 
@@ -121,7 +122,55 @@ static int list(struct file *file, struct listing *listing)
 
 const struct file_ops overlay_directory_ops = {
     .seekable = true,
+    .kind = &overlay_directory_kind,
     .list = list,
     .sync = tmpfs_sync,
     .release = release_snapshot,
 };
+
+static int visit_listed(struct image *image, struct listed *entry, struct entry_name *name)
+{
+    name->bytes = entry->name;
+    VISIT(image, entry->number);
+    VISIT(image, entry->mode);
+    TRY(entry_name_visit(image, name));
+    entry->name = name->bytes;
+    return 0;
+}
+
+static int load_snapshot(struct image *image, struct file *file)
+{
+    SCOPED_TEXT(entries);
+    while (image_unsigned(image, 0, true)) {
+        struct listed entry = {0};
+        struct entry_name name;
+        TRY(visit_listed(image, &entry, &name));
+        add_listed(&entries, entry);
+    }
+    if (file->ops != &overlay_directory_ops)
+        return image->error;
+    struct snapshot *snapshot = file->data = entries.failed ? NULL : NEW(struct snapshot);
+    if (!snapshot)
+        return -ENOMEM;
+    snapshot->entries = entries;
+    entries = (struct text){0};
+    return image->error;
+}
+
+static int describe_directory(struct image *image, uint32_t flags, struct file **file)
+{
+    TRY(file_describe_listed(image, flags, &overlay_directory_ops, file));
+    const struct snapshot *snapshot = image->loading ? NULL : (*file)->data;
+    if (!image_unsigned(image, snapshot != NULL, true))
+        return image->error;
+    if (!snapshot)
+        return load_snapshot(image, *file);
+    struct reader reader = reader_make(text_bytes(&snapshot->entries));
+    struct entry_name name;
+    for (struct listed entry; read_listed(&reader, &entry) && image_unsigned(image, true, true);)
+        TRY(visit_listed(image, &entry, &name));
+    image_unsigned(image, false, true);
+    return image->error;
+}
+
+const struct file_kind overlay_directory_kind = {"overlay-directory", describe_directory};

@@ -68,6 +68,10 @@ extern const struct inode_ops overlay_node_ops;
 int origin_obtain(struct overlay *overlay, struct dentry *lower, struct inode **inode);
 void origin_forget_identity(struct origin *origin);
 
+/* Always makes one. With `has_other_names`, the lower inode's names lead to it from now on. */
+int origin_create_kept(struct overlay *overlay, struct dentry *lower, bool has_other_names,
+                       struct inode **inode);
+
 /* These two may block. A miss is -ENOENT. */
 int lower_lookup(struct dentry *directory, struct bytes name, uint32_t open_flags,
                  struct dentry **found);
@@ -75,6 +79,7 @@ int lower_open(struct overlay *overlay, struct dentry *lower, struct file **file
 
 /* keep.c. Only the copies may block, and they keep the node first. */
 bool has_whiteout(struct inode *directory, struct bytes name);
+int add_whiteout(struct inode *directory, struct bytes name);
 void free_whiteouts(struct origin *origin);
 int keep_node(struct inode *inode);
 
@@ -114,3 +119,6 @@ int list_merged(struct inode *directory, struct text *entries);
 
 /* regular.c */
 extern const struct file_ops overlay_regular_ops;
+
+/* node_image.c */
+int overlay_visit(struct image *image, struct filesystem *filesystem);

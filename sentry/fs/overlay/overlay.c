@@ -94,6 +94,27 @@ int origin_obtain(struct overlay *overlay, struct dentry *lower, struct inode **
     return 0;
 }
 
+int origin_create_kept(struct overlay *overlay, struct dentry *lower, bool has_other_names,
+                       struct inode **inode)
+{
+    struct origin *former = find_origin(overlay, lower->inode);
+    struct origin *origin = create_origin(overlay, lower);
+    if (!origin)
+        return -ENOMEM;
+    mirror_attributes(origin);
+    origin->kept = true;
+    *inode = &origin->node->inode;
+    if (!has_other_names || inode_is_directory(*inode)) {
+        origin_forget_identity(origin);
+        return 0;
+    }
+    if (former)
+        origin_forget_identity(former);
+    inode_take(*inode);
+    list_append(&overlay->linked, &origin->linked_link);
+    return 0;
+}
+
 static int create_unnamed(struct inode *directory, const struct creation *creation,
                           struct inode **created)
 {
@@ -198,6 +219,7 @@ static void release_node(struct inode *inode)
 
 /* For every folder and every node with an origin. The rest are plain tmpfs nodes. */
 const struct inode_ops overlay_node_ops = {
+    .kind = &overlay_node_kind,
     .lookup = overlay_lookup,
     .create = overlay_create_entry,
     .create_unnamed = create_unnamed,
@@ -243,6 +265,11 @@ static bool trusts(struct inode *directory, struct inode *inode)
     return true;
 }
 
+static bool has_state(struct filesystem *filesystem)
+{
+    return origin_of(filesystem->root->inode)->kept;
+}
+
 static void release_overlay(struct filesystem *filesystem)
 {
     AUTO_FREE struct overlay *overlay = overlay_of(filesystem);
@@ -255,6 +282,8 @@ static const struct filesystem_ops overlay_ops = {
     .synchronize = synchronize,
     .trusts = trusts,
     .usage = tmpfs_usage,
+    .has_state = has_state,
+    .visit = overlay_visit,
     .release = release_overlay,
 };
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 /* What is written takes at most `size` bytes of the current budget. The lower root is a folder. */
@@ -18,3 +19,6 @@ bool filesystem_is_overlay(const struct filesystem *filesystem);
  */
 int overlay_write_changes(struct filesystem *filesystem, int fd, bool with_contents,
                           struct text *culprit);
+
+extern const struct inode_kind overlay_node_kind;
+extern const struct file_kind overlay_directory_kind;

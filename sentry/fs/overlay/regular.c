@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "sentry/fs/overlay/origin.h"
+#include "sentry/vfs/file_image.h"
 
 static int64_t regular_read(struct file *file, struct uio *io, int64_t *offset, uint32_t flags)
 {
@@ -61,6 +62,7 @@ static void regular_release(struct file *file)
 
 const struct file_ops overlay_regular_ops = {
     .seekable = true,
+    .kind = &reopened_file_kind,
     .read = regular_read,
     .write = regular_write,
     .seek = regular_seek,

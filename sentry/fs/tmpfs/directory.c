@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "sentry/fs/tmpfs/node.h"
+#include "sentry/vfs/file_image.h"
 
 /* What an entry adds to the size that Linux reports for a directory. */
 enum { ENTRY_NOMINAL_BYTES = 20 };
@@ -172,6 +173,61 @@ int tmpfs_rename(const struct renaming *renaming)
     return 0;
 }
 
+static void set_age(struct directory *entries, struct entry *entry, uint64_t age)
+{
+    tree_remove(&entries->by_age, &entry->age_link);
+    tree_insert(&entries->by_age, &entry->age_link, age);
+}
+
+void tmpfs_reserve_ages(struct inode *directory, uint64_t count)
+{
+    struct directory *entries = entries_of(directory);
+    entries->entries_made = MAX(entries->entries_made, count);
+    for (size_t left = entries->by_age.length; left > 0; left--)
+        set_age(entries, TREE_FIRST(&entries->by_age, struct entry, age_link),
+                ++entries->entries_made);
+}
+
+/* A node with an origin has links below too, so its counts are not those of its entries. */
+static void put_back(struct inode *inode, struct attributes before)
+{
+    if (!node_of(inode)->origin) {
+        before.links = inode->attributes.links;
+        before.size = inode->attributes.size;
+    }
+    before.links = MAX(before.links, 1U);
+    inode->attributes = before;
+}
+
+static int replace_entry(struct inode *directory, struct bytes name, struct inode *inode)
+{
+    struct inode *present = tmpfs_entry(directory, name);
+    OWNED(inode) former = present ? inode_take(present) : NULL;
+    if (former)
+        TRY(tmpfs_remove(directory, name, former));
+    if (inode_is_directory(inode))
+        inode->attributes.links = 0;
+    TRY(tmpfs_link(directory, name, inode));
+    inode->attributes.links += inode_is_directory(inode);
+    inode->removed = false;
+    return 0;
+}
+
+int tmpfs_restore_entry(struct inode *directory, struct bytes name, struct inode *inode,
+                        uint64_t age)
+{
+    struct attributes of_directory = directory->attributes;
+    struct attributes of_inode = inode->attributes;
+    uint64_t made = entries_of(directory)->entries_made;
+    if (tmpfs_entry(directory, name) != inode)
+        TRY(replace_entry(directory, name, inode));
+    entries_of(directory)->entries_made = made;
+    set_age(entries_of(directory), find_entry(directory, name), age);
+    put_back(directory, of_directory);
+    put_back(inode, of_inode);
+    return 0;
+}
+
 /* A loop and not recursion, since the guest chose how deep the tree goes. */
 void tmpfs_abandon_entries(struct inode *directory)
 {
@@ -214,6 +270,7 @@ static int list_entries(struct file *file, struct listing *listing)
 
 const struct file_ops tmpfs_directory_ops = {
     .seekable = true,
+    .kind = &reopened_file_kind,
     .list = list_entries,
     .sync = tmpfs_sync,
 };

@@ -13,6 +13,7 @@ struct tmpfs {
     uint64_t node_limit;
     struct tree abandoned; /* entries whose directories have gone */
     bool clearing;         /* those are being freed, further up the stack */
+    struct inode *present; /* while loading: has the name of the node that comes next; borrowed */
 };
 
 /* An entry holds a reference to its node. */
@@ -52,6 +53,8 @@ extern const struct inode_ops tmpfs_node_ops;
 int node_create(struct filesystem *filesystem, const struct creation *creation,
                 struct inode **created);
 
+int tmpfs_ensure_memory_mount(struct vfs *vfs);
+
 /* Counts a node or a further link, or gives -ENOSPC. */
 int tmpfs_count_node(struct tmpfs *tmpfs);
 
@@ -66,6 +69,11 @@ int tmpfs_remove(struct inode *directory, struct bytes name, struct inode *victi
 int tmpfs_rename(const struct renaming *renaming);
 void tmpfs_init_directory(struct inode *directory);
 void tmpfs_abandon_entries(struct inode *directory);
+
+/* For loading. The first frees the ages up to `count`; the second changes no time. */
+void tmpfs_reserve_ages(struct inode *directory, uint64_t count);
+int tmpfs_restore_entry(struct inode *directory, struct bytes name, struct inode *inode,
+                        uint64_t age);
 
 /* These give a borrowed inode, or NULL. `*age` starts at zero. */
 struct inode *tmpfs_entry(struct inode *directory, struct bytes name);

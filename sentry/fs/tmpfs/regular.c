@@ -3,6 +3,7 @@
 #include "abi/linux/memfd.h"
 #include "sentry/fs/bounce.h"
 #include "sentry/fs/tmpfs/node.h"
+#include "sentry/vfs/file_image.h"
 
 enum {
     WRITE_SEALS = F_SEAL_WRITE | F_SEAL_FUTURE_WRITE,
@@ -172,6 +173,7 @@ static int64_t regular_fcntl(struct file *file, uint32_t command, uint64_t argum
 
 const struct file_ops tmpfs_regular_ops = {
     .seekable = true,
+    .kind = &reopened_file_kind,
     .read = regular_read,
     .write = regular_write,
     .seek = regular_seek,

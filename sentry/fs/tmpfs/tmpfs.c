@@ -1,7 +1,7 @@
 #include <linux/magic.h>
 
 #include "abi/linux/memfd.h"
-#include "sentry/fs/tmpfs/node.h"
+#include "sentry/fs/tmpfs/image.h"
 
 static int create_unnamed(struct inode *directory, const struct creation *creation,
                           struct inode **created)
@@ -53,6 +53,7 @@ static void release_node(struct inode *inode)
 }
 
 const struct inode_ops tmpfs_node_ops = {
+    .kind = &tmpfs_node_kind,
     .lookup = tmpfs_lookup,
     .create = tmpfs_create_entry,
     .create_unnamed = create_unnamed,
@@ -124,10 +125,19 @@ int tmpfs_usage(struct filesystem *filesystem, struct filesystem_usage *usage)
     return 0;
 }
 
+static bool has_state(struct filesystem *filesystem)
+{
+    const struct attributes *root = &filesystem->root->inode->attributes;
+    return filesystem->last_number > root->number ||
+           !bytes_equal(BYTES_OF(root->changed), BYTES_OF(root->born));
+}
+
 static const struct filesystem_ops tmpfs_ops = {
     .name = "tmpfs",
     .magic = TMPFS_MAGIC,
     .usage = tmpfs_usage,
+    .has_state = has_state,
+    .visit = tmpfs_visit,
 };
 
 void tmpfs_init(struct tmpfs *tmpfs, struct vfs *vfs, const struct filesystem_ops *ops,
@@ -160,7 +170,7 @@ int tmpfs_create(struct vfs *vfs, const struct tmpfs_options *options,
     return 0;
 }
 
-static int ensure_memory_mount(struct vfs *vfs)
+int tmpfs_ensure_memory_mount(struct vfs *vfs)
 {
     if (vfs->memory)
         return 0;
@@ -170,19 +180,25 @@ static int ensure_memory_mount(struct vfs *vfs)
     return vfs->memory ? 0 : -ENOMEM;
 }
 
+int tmpfs_create_inode(struct vfs *vfs, const struct creation *creation, struct inode **inode)
+{
+    TRY(tmpfs_ensure_memory_mount(vfs));
+    if (node_create(vfs->memory->filesystem, creation, inode) < 0)
+        return -ENOMEM;
+    node_of(*inode)->contents.payer = budget_current();
+    return 0;
+}
+
 static int create_unlinked(struct vfs *vfs, const char *name, int64_t size, uint32_t seals,
                            struct file **file)
 {
-    TRY(ensure_memory_mount(vfs));
     struct creation creation = {
         .mode = S_IFREG | (seals & LINUX_SEAL_EXEC ? DEFFILEMODE : ACCESSPERMS),
         .user = credentials_current()->user.filesystem,
         .group = credentials_current()->group.filesystem,
     };
     OWNED(inode) inode = NULL;
-    if (node_create(vfs->memory->filesystem, &creation, &inode) < 0)
-        return -ENOMEM;
-    node_of(inode)->contents.payer = budget_current();
+    TRY(tmpfs_create_inode(vfs, &creation, &inode));
     TRY(tmpfs_resize(node_of(inode), size));
     node_of(inode)->contents.seals = seals;
     return file_open_unlinked(vfs->memory, inode, bytes_of_string(name), O_RDWR, file);

@@ -29,3 +29,8 @@ int tmpfs_create_file(struct vfs *vfs, const char *name, uint64_t size, struct f
 
 /* The same, empty, with these F_SEAL_ bits. F_SEAL_EXEC also takes the execute bits away. */
 int tmpfs_create_memfd(struct vfs *vfs, const char *name, uint32_t seals, struct file **file);
+
+/* The inode of such a file. */
+int tmpfs_create_inode(struct vfs *vfs, const struct creation *creation, struct inode **inode);
+
+extern const struct inode_kind tmpfs_node_kind;

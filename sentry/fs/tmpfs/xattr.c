@@ -1,6 +1,7 @@
 #include <sys/xattr.h>
 
-#include "sentry/fs/tmpfs/node.h"
+#include "sentry/fs/tmpfs/image.h"
+#include "sentry/vfs/xattr.h"
 
 /* Bounds the search for a name. */
 enum { XATTRS_PER_NODE_MAX = 4096 };
@@ -95,4 +96,27 @@ void tmpfs_free_xattrs(struct node *node)
 {
     LIST_FOR_EACH (struct xattr, xattr, &node->xattrs, link)
         xattr_free(xattr);
+}
+
+static int visit_xattr(struct image *image, struct inode *inode, const struct xattr *saved)
+{
+    char name[LINUX_XATTR_NAME_MAX + 1] = "";
+    SCOPED_TEXT(storage);
+    struct bytes value = saved ? saved->value : (struct bytes){0};
+    if (saved)
+        span_copy(SPAN_OF(name), saved->name);
+    image_string(image, SPAN_OF(name));
+    image_bytes(image, &value, LINUX_XATTR_SIZE_MAX, &storage);
+    return saved || image->error ? image->error : tmpfs_set_xattr(inode, name, value, 0);
+}
+
+int tmpfs_visit_xattrs(struct image *image, struct inode *inode)
+{
+    struct list *xattrs = &node_of(inode)->xattrs;
+    size_t count = image_count(image, xattrs->length, XATTRS_PER_NODE_MAX);
+    for (; image->loading && count > 0; count--)
+        TRY(visit_xattr(image, inode, NULL));
+    for (const struct list_link *link = xattrs->first; count > 0; count--, link = link->next)
+        TRY(visit_xattr(image, inode, LINK_OWNER(link, struct xattr, link)));
+    return image->error;
 }
