@@ -10,6 +10,7 @@ gofer_sources += files(
   'fids.c',
   'files.c',
   'gofer.c',
+  'places.c',
   'plain.c',
   'pagemap.c',
   'quota.c',

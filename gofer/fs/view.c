@@ -3,93 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/mount.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "gofer/fs/files.h"
+#include "gofer/fs/places.h"
 #include "platform/host/jail.h"
 
-enum { SYMLINKS_MAX = 40, INERT = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
+enum { INERT = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
 
 #define NOTE_STEP(step, ...) (void)snprintf((char *)(step).data, (step).length, __VA_ARGS__)
-
-/* The image chooses its symlinks, so they are resolved as if `root` were the root. */
-static int resolve_in_root(int root, const char *path, uint64_t flags)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    int fd;
-    do
-        fd = FILE_CALL(SYS_openat2, root, *path ? path : "/", &how, sizeof(how));
-    while (fd == -EAGAIN); /* a rename or mount anywhere on the host raced with ".." */
-    return fd;
-}
-
-static int open_in_root(int root, const char *path)
-{
-    return resolve_in_root(root, path, 0);
-}
-
-struct path {
-    char text[PATH_MAX];
-};
-
-static struct path path_part(const struct path *path, size_t start, size_t end)
-{
-    struct path part;
-    span_copy_string(SPAN_OF(part.text), bytes_slice(BYTES_OF(path->text), start, end - start));
-    return part;
-}
-
-/*
- * Makes the component of `path` between `start` and `end` exist. If it is a symlink that leads
- * nowhere, puts its target in its place and gives 1.
- */
-static int make_component(int root, struct path *path, size_t start, size_t end, uint32_t type)
-{
-    struct path through = path_part(path, 0, end);
-    AUTO_CLOSE int existing = open_in_root(root, through.text);
-    if (existing != -ENOENT)
-        return MIN(existing, 0);
-    struct path before = path_part(path, 0, start);
-    struct path name = path_part(path, start, end);
-    AUTO_CLOSE int parent = TRY(open_in_root(root, before.text));
-    int made = type == S_IFDIR ? FILE_CALL(SYS_mkdirat, parent, name.text, 0755)
-                               : FILE_CALL(SYS_mknodat, parent, name.text, type | 0755, 0);
-    if (made != -EEXIST)
-        return made;
-
-    struct path target = {""};
-    if (read_link_at(parent, name.text, span_up_to(SPAN_OF(target.text), PATH_MAX - 1)) < 0)
-        return 0; /* another container made it meanwhile */
-    struct path after = path_part(path, end, strlen(path->text));
-    int length = snprintf(path->text, sizeof(path->text), "%s%s%s",
-                          target.text[0] == '/' ? "" : before.text, target.text, after.text);
-    return length < PATH_MAX ? 1 : -ENAMETOOLONG;
-}
-
-/* Opens `wanted`, first making what is missing of it; `type` is that of its last component. */
-static int make_path(int root, const char *wanted, uint32_t type)
-{
-    int fd = open_in_root(root, wanted);
-    if (fd != -ENOENT)
-        return fd;
-    struct path path;
-    if (!span_copy_string(SPAN_OF(path.text), bytes_of_string(wanted)))
-        return -ENAMETOOLONG;
-    for (size_t start = 0, symlinks = 0; path.text[start];) {
-        size_t end = start + strcspn(&path.text[start], "/");
-        size_t next = end + strspn(&path.text[end], "/");
-        bool replaced =
-            TRY(make_component(root, &path, start, end, path.text[next] ? S_IFDIR : type));
-        if (replaced && ++symlinks > SYMLINKS_MAX)
-            return -ELOOP;
-        start = replaced ? 0 : next;
-    }
-    return open_in_root(root, path.text);
-}
 
 static int restrict_mount(int mount, uint64_t attributes, unsigned flags)
 {
@@ -114,19 +39,19 @@ static int attach(int tree, int place)
 }
 
 /* A tmpfs that has room only for mount points. */
-static int make_empty_tree(uint64_t attributes)
+static int make_empty_tree(void)
 {
     AUTO_CLOSE int context = TRY(FILE_CALL(SYS_fsopen, "tmpfs", FSOPEN_CLOEXEC));
     TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "size", "4k", 0));
     TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "nr_inodes", "4096", 0));
     TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_SET_STRING, "mode", "755", 0));
     TRY(FILE_CALL(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0));
-    return FILE_CALL(SYS_fsmount, context, FSMOUNT_CLOEXEC, attributes | INERT);
+    return FILE_CALL(SYS_fsmount, context, FSMOUNT_CLOEXEC, INERT);
 }
 
-static int cover(int place, uint64_t attributes)
+static int cover(int place)
 {
-    AUTO_CLOSE int tree = TRY(make_empty_tree(attributes));
+    AUTO_CLOSE int tree = TRY(make_empty_tree());
     return attach(tree, place);
 }
 
@@ -148,7 +73,7 @@ static int make_mount_point(const struct file_gofer_config *config, size_t index
     bool needed = config->working_directory && is_below(config->working_directory, destination);
     for (size_t later = index + 1; later < config->mount_count; later++)
         needed |= is_below(config->mounts[later].destination, destination);
-    return needed || config->mounts[index].conceals ? cover(place, 0) : 0;
+    return needed || config->mounts[index].conceals ? cover(place) : 0;
 }
 
 static int open_source(const struct gofer_mount *mount, struct span step)
@@ -179,14 +104,32 @@ static int bind(const struct gofer_mount *mount, int opened, int root, struct sp
     return move_descriptor(&tree);
 }
 
-static int mask(int place)
+/* The null device, or an empty folder in which the client can still make its mount points. */
+static int make_blank(int place)
 {
     struct ninep_stat stat;
     TRY(stat_at(place, "", &stat));
-    if (S_ISDIR(stat.mode))
-        return cover(place, MOUNT_ATTR_RDONLY);
-    AUTO_CLOSE int null = TRY(copy_tree(AT_FDCWD, "/dev/null", false, MOUNT_ATTR_RDONLY));
-    return attach(null, place);
+    return S_ISDIR(stat.mode) ? make_empty_tree()
+                              : copy_tree(AT_FDCWD, "/dev/null", false, MOUNT_ATTR_RDONLY);
+}
+
+static int mask(int place)
+{
+    AUTO_CLOSE int blank = TRY(make_blank(place));
+    return attach(blank, place);
+}
+
+static int mask_export(int *export)
+{
+    int blank = TRY(make_blank(*export));
+    host_close(*export);
+    *export = blank;
+    return 0;
+}
+
+static int make_export_read_only(int *export)
+{
+    return restrict_mount(*export, MOUNT_ATTR_RDONLY, AT_RECURSIVE);
 }
 
 /* A mount point may be an export, whose own mount must then be the one that changes. */
@@ -225,19 +168,57 @@ static int pin_paths(const struct file_gofer_config *config, int root, size_t ex
         AUTO_CLOSE int place = TRY(resolve_in_root(root, *path, O_NOFOLLOW));
         AUTO_CLOSE int tree = TRY(copy_tree(place, "", true, 0));
         TRY(attach(tree, place));
+        if (export == 0 && config->read_only)
+            TRY(restrict_mount(tree, MOUNT_ATTR_RDONLY, 0));
     }
     return 0;
 }
 
+static uint64_t mount_id(int fd)
+{
+    struct statx status = {0};
+    FILE_CALL(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status);
+    return status.stx_mnt_id;
+}
+
+static bool is_in_sight(const struct file_gofer_config *config, const int *exports, size_t number)
+{
+    AUTO_CLOSE int place = open_in_root(exports[0], config->mounts[number - 1].destination);
+    return place >= 0 && exports[number] >= 0 && mount_id(place) == mount_id(exports[number]);
+}
+
+/* A client reaches an export without its path, so one that gets covered is protected itself. */
+struct protection {
+    int (*of_place)(int place);
+    int (*of_export)(int *export);
+};
+
+static int protect_place(const struct file_gofer_config *config, int *exports, int place,
+                         struct protection protection)
+{
+    bool *was_in_sight = calloc(config->mount_count + 1, sizeof(bool));
+    if (!was_in_sight)
+        return -ENOMEM;
+    for (size_t number = 1; number <= config->mount_count; number++)
+        was_in_sight[number] = is_in_sight(config, exports, number);
+    int result = protection.of_place(place);
+    for (size_t number = 1; result == 0 && number <= config->mount_count; number++) {
+        if (was_in_sight[number] && !is_in_sight(config, exports, number))
+            result = protection.of_export(&exports[number]);
+    }
+    free(was_in_sight);
+    return result;
+}
+
 /* A path that is missing here may be in a filesystem of the Sentry's. */
-static int protect_paths(int root, const char *const *paths, int (*protect)(int place),
-                         struct span step)
+static int protect_paths(const struct file_gofer_config *config, int *exports,
+                         const char *const *paths, struct protection protection, struct span step)
 {
     for (; paths && *paths; paths++) {
         NOTE_STEP(step, "protect \"%s\"", *paths);
-        AUTO_CLOSE int place = open_in_root(root, *paths);
+        AUTO_CLOSE int place = open_in_root(exports[0], *paths);
         if (place != -ENOENT && place != -ENOTDIR)
-            TRY(protect(TRY(place)));
+            TRY(protect_place(config, exports, TRY(place), protection));
     }
     return 0;
 }
@@ -255,7 +236,7 @@ static int mount_root(const char *rootfs)
 static int show(int rootfs, int root, const char *wanted)
 {
     struct ninep_stat stat;
-    struct path path, target = {""};
+    char path[PATH_MAX], target[PATH_MAX] = "";
     int found = stat_at(rootfs, &wanted[1], &stat);
     if (found == -ENOENT || found == -ENOTDIR || found == -EACCES)
         return 0;
@@ -266,10 +247,10 @@ static int show(int rootfs, int root, const char *wanted)
         return attach(tree, place);
     }
     const char *slash = strrchr(wanted, '/');
-    span_copy_string(SPAN_OF(path.text), bytes_make(wanted, (size_t)(slash - wanted)));
-    AUTO_CLOSE int parent = TRY(make_path(root, path.text, S_IFDIR));
-    TRY(read_link_at(rootfs, &wanted[1], span_up_to(SPAN_OF(target.text), PATH_MAX - 1)));
-    return FILE_CALL(SYS_symlinkat, target.text, parent, &slash[1]);
+    span_copy_string(SPAN_OF(path), bytes_make(wanted, (size_t)(slash - wanted)));
+    AUTO_CLOSE int parent = TRY(make_path(root, path, S_IFDIR));
+    TRY(read_link_at(rootfs, &wanted[1], span_up_to(SPAN_OF(target), PATH_MAX - 1)));
+    return FILE_CALL(SYS_symlinkat, target, parent, &slash[1]);
 }
 
 /* It lies on the host's root, where it is in the way of no source. */
@@ -278,7 +259,7 @@ static int assemble_root(const struct file_gofer_config *config, struct span ste
     AUTO_CLOSE int rootfs =
         TRY(FILE_CALL(SYS_openat, AT_FDCWD, config->rootfs, O_PATH | O_DIRECTORY | O_CLOEXEC));
     AUTO_CLOSE int place = TRY(FILE_CALL(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC));
-    AUTO_CLOSE int root = TRY(make_empty_tree(0));
+    AUTO_CLOSE int root = TRY(make_empty_tree());
     TRY(attach(root, place));
     for (const char *const *path = config->shown_paths; *path; path++) {
         NOTE_STEP(step, "show \"%s\"", *path);
@@ -303,8 +284,10 @@ static int furnish(const struct file_gofer_config *config, int *exports, struct 
         NOTE_STEP(step, "make the working directory \"%s\"", config->working_directory);
         host_close(TRY(make_path(root, config->working_directory, S_IFDIR)));
     }
-    TRY(protect_paths(root, config->read_only_paths, make_read_only, step));
-    TRY(protect_paths(root, config->masked_paths, mask, step));
+    TRY(protect_paths(config, exports, config->read_only_paths,
+                      (struct protection){make_read_only, make_export_read_only}, step));
+    TRY(protect_paths(config, exports, config->masked_paths, (struct protection){mask, mask_export},
+                      step));
     NOTE_STEP(step, "make the root read-only");
     return config->read_only ? restrict_mount(root, MOUNT_ATTR_RDONLY, 0) : 0;
 }

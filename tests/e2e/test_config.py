@@ -81,6 +81,13 @@ class Config(SandboxTest):
         self.assertEqual(self.output_of("ls /a; cat /b/file /proc/meminfo /c/file; touch /c/new 2>&1; true"),
                          "in c\ntouch: /c/new: Read-only file system\n")
 
+    def test_a_mask_hides_the_mounts_at_and_below_it(self):
+        folder = self.share("folder")
+        self.config["mounts"] += [bind(folder, "/above/one"), bind(folder, "/above/one/two"),
+                                  bind(folder / "file", "/above/file"), bind(folder / "file", "/single")]
+        self.config["linux"]["maskedPaths"] = ["/above", "/single"]
+        self.assertEqual(self.output_of("ls /above; cat /single; echo nothing"), "nothing\n")
+
     def test_devices_are_there_with_or_without_a_mount(self):
         for mounts in (self.config["mounts"], []):
             self.config["mounts"] = mounts

@@ -534,6 +534,43 @@ START_TEST(mount_points_are_made_inside_the_root)
 }
 END_TEST
 
+START_TEST(protected_paths_hold_for_the_exports_below_them)
+{
+    scratch_enter();
+    put_file("volume/hidden", "hidden");
+    const struct gofer_mount mounts[] = {
+        {.destination = "/masked", .source = "volume"},
+        {.destination = "/above/volume", .source = "volume"},
+        {.destination = "/above/single", .source = "single"},
+        {.destination = "/frozen/volume", .source = "volume"},
+    };
+    struct file_gofer_config config = scratch_config();
+    config.mounts = mounts;
+    config.mount_count = ARRAY_LENGTH(mounts);
+    config.masked_paths = (const char *[]){"/masked", "/above", NULL};
+    config.read_only_paths = (const char *[]){"/frozen", NULL};
+    connect_to(config);
+    GIVES(look_up(1, "hidden", FILE_FID), -ENOENT);
+    GIVES(look_up(2, "hidden", FILE_FID), -ENOENT);
+    GIVES(ASK(NINEP_X_DONATE, "44", 3, O_RDONLY), -ENXIO);
+    GIVES(make(4, "new", S_IFREG, 0, 0), -EROFS);
+    GIVES(look_up(4, "hidden", FILE_FID), 0);
+}
+END_TEST
+
+START_TEST(a_pin_in_a_read_only_root_is_read_only)
+{
+    scratch_enter();
+    GIVES(mkdir("root/pinned", 0755), 0);
+    struct file_gofer_config config = scratch_config();
+    config.pinned_paths = (const char *[]){"/pinned", NULL};
+    config.read_only = true;
+    connect_to(config);
+    GIVES(look_up(EXPORT_ROOT, "pinned", FILE_FID), 0);
+    GIVES(set_mode(FILE_FID, 0777), -EROFS);
+}
+END_TEST
+
 START_TEST(a_failed_set_up_names_its_cause)
 {
     scratch_enter();
@@ -599,5 +636,6 @@ UNIT_MAIN("gofer server", dots_and_slashes_stay_inside, symlinks_are_never_follo
           a_malformed_message_ends_its_channel_and_touches_nothing, plain_requests_change_files,
           the_gofer_is_jailed, landlock_keeps_the_gofer_from_other_processes,
           only_numbers_about_stubs_are_given, stubs_are_unknown_without_a_procfs,
-          mount_points_are_made_inside_the_root, a_failed_set_up_names_its_cause,
+          mount_points_are_made_inside_the_root, protected_paths_hold_for_the_exports_below_them,
+          a_pin_in_a_read_only_root_is_read_only, a_failed_set_up_names_its_cause,
           diod_clients_read_and_list)
