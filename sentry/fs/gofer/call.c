@@ -76,9 +76,11 @@ static int bring_within_reach(struct node *node)
     while (!node->fid) {
         struct node *highest = node;
         struct node *directory;
-        while ((directory = directory_of(highest)) && !directory->fid)
+        /* Renames on the host that we have not heard of can make the names lead in a circle. */
+        size_t steps = node_share(node)->all_nodes.length;
+        for (; (directory = directory_of(highest)) && !directory->fid && steps > 0; steps--)
             highest = directory;
-        if (!directory)
+        if (!directory || !directory->fid)
             return -ENOENT;
         if (highest == node)
             break;
