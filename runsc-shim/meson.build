@@ -67,6 +67,7 @@ command_sources = files(
   'placement.c',
   'pod.c',
   'policy/audit_log.c',
+  'policy/authority.c',
   'policy/guest_files.c',
   'policy/guest_path.c',
   'policy/host_config.c',

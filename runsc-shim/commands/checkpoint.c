@@ -2,6 +2,7 @@
 #include "runsc-shim/image/options.h"
 #include "runsc-shim/image/transfer.h"
 #include "runsc-shim/lifecycle.h"
+#include "runsc-shim/policy/keeper.h"
 
 /* One that is to end never runs again once it is saved, so its files stay as the image has them. */
 static int save(struct container *container, struct draft *draft, bool leaves_running)
@@ -10,6 +11,7 @@ static int save(struct container *container, struct draft *draft, bool leaves_ru
     TRY(transfer_save(connection, draft));
     if (leaves_running)
         close_fd(&connection);
+    TRY(keeper_keep_key(container, &draft->index.authority));
     TRY(draft_commit(draft));
     return leaves_running ? 0 : lifecycle_destroy(container);
 }

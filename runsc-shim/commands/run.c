@@ -1,8 +1,11 @@
 /* run, and restore, which is the same with an image in place of the bundle's program. */
+#include <inttypes.h>
+
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/image/options.h"
 #include "runsc-shim/image/transfer.h"
 #include "runsc-shim/lifecycle.h"
+#include "runsc-shim/policy/authority.h"
 
 #define RUN_OPTIONS(creation, keep)                                                      \
     CREATION_OPTIONS(creation),                                                          \
@@ -55,6 +58,20 @@ static int run(const struct settings *settings, char **arguments)
     return run_bundle(settings, &creation, arguments[0], keep, NULL);
 }
 
+/* Gives -1 for none. */
+static int open_key(const struct stored_image *image)
+{
+    uint64_t name = image->index.authority;
+    int fd = name ? authority_key_open(name) : -1;
+    if (name && fd < 0) {
+        fail("this host lacks the key %016" PRIx64 ", so a program that has already read its "
+             "certificates will refuse intercepted hosts",
+             name);
+        failure_warn();
+    }
+    return fd;
+}
+
 static int restore(const struct settings *settings, char **arguments)
 {
     struct creation creation = {.bundle = "."};
@@ -72,7 +89,10 @@ static int restore(const struct settings *settings, char **arguments)
     TRY(image_options_check(&given));
     SCOPED_STORED_IMAGE(image);
     TRY(stored_image_open(&image, given.path, verify));
-    return run_bundle(settings, &creation, arguments[0], keep, &image);
+    SCOPED_FD key = open_key(&image);
+    struct settings own = *settings;
+    own.authority_key = MAX(key, 0);
+    return run_bundle(&own, &creation, arguments[0], keep, &image);
 }
 
 const struct command run_command = {

@@ -30,6 +30,7 @@ void image_index_encode(const struct image_index *index, struct text *content)
     control_add_u32(content, IMAGE_FORMAT);
     control_add_u32(content, index->count);
     control_add_u64(content, index->id);
+    control_add_u64(content, index->authority);
     for (uint32_t part = 0; part < index->count; part++) {
         control_add_u64(content, index->parts[part].size);
         control_add_u64(content, index->parts[part].checksum);
@@ -48,6 +49,7 @@ int image_index_decode(struct image_index *index, struct bytes content, const ch
                     path, format, IMAGE_FORMAT);
     index->count = MIN(read_u32(&reader), (uint32_t)CONTROL_PARTS_MAX);
     index->id = read_u64(&reader);
+    index->authority = read_u64(&reader);
     index->parts = must_allocate(index->count, sizeof(*index->parts));
     for (uint32_t part = 0; part < index->count; part++) {
         index->parts[part].size = read_u64(&reader);

@@ -12,6 +12,7 @@ struct part_record {
 
 struct image_index {
     uint64_t id; /* random, and in the name of each part, so a new image overwrites no file */
+    uint64_t authority; /* the name of its key (see policy/authority.h), or zero */
     uint32_t count;
     struct part_record *parts;
 };

@@ -70,6 +70,7 @@ int keeper_prepare(struct keeper *keeper, const struct settings *settings,
     keeper->roots = keeper->trusted = keeper->proxy_orders = keeper->questions = -1;
     keeper->records[0] = keeper->records[1] = keeper->proxy_link = keeper->guard.proxy = -1;
     keeper->listener = keeper->executable = keeper->guard_orders = keeper->guard_link = -1;
+    keeper->saved_key = -1;
     keeper->hosts_resolvers = settings->resolvers;
     if (settings->resolvers)
         TRY(resolvers_check(settings->resolvers));
@@ -81,6 +82,8 @@ int keeper_prepare(struct keeper *keeper, const struct settings *settings,
     if (settings->no_network)
         return save_quota(container, keeper->limits.disk_write_bytes);
     keeper->is_needed = keeper->encoded.length || settings->audit_log;
+    if (keeper->is_needed && settings->authority_key)
+        keeper->saved_key = settings->authority_key;
     keeper->policy = policy_decode(text_bytes(&keeper->encoded));
     if (!keeper->policy || keeper->encoded.failed)
         return fail("the policies have more than %d entries together", POLICY_RULES_MAX);

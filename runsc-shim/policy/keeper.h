@@ -9,6 +9,7 @@
 #include "gofer/net/guard.h"
 #include "runsc-shim/container.h"
 #include "runsc-shim/policy/audit_log.h"
+#include "runsc-shim/policy/authority.h"
 #include "runsc-shim/settings.h"
 
 /* Requests on the container's policy socket, framed as in abi/wire/control.h. */
@@ -18,6 +19,7 @@ enum {
     KEEPER_CHECK_FILE = 34, /* a policy file's absolute path; fails if the guest could write it */
     KEEPER_TRUST = 35,      /* gives a u32 zero, and the certificates for a guest to trust */
     KEEPER_GET = 36,        /* gives a u32 zero, a struct run_limits and the encoded policy */
+    KEEPER_KEY = 37,        /* gives a u32 zero and a struct authority_key */
 };
 
 struct keeper {
@@ -32,12 +34,14 @@ struct keeper {
     const char *hosts_resolvers; /* which take their place; or NULL */
     char ca_bundle[PATH_MAX];    /* empty for the host's own */
     struct text authority;       /* its certificate, once the proxy has started */
+    struct authority_key key;    /* only in its own process */
     struct policy *policy;
     struct audit_log log;
     pid_t proxy;
     /* Each of the rest may be -1. */
     int executable; /* the proxy's */
     int roots;
+    int saved_key;
     int trusted;  /* the guest's file of certificates */
     int listener; /* the stand-in's, until the keeper starts */
     int guard_orders;
@@ -73,6 +77,9 @@ void keeper_end(struct keeper *keeper);
 /* For the command. The first chooses the container's resolvers, so save its state after. */
 int keeper_tell_starting(struct container *container);
 int keeper_set_policy(const struct container *container, const char *path, struct bytes layer);
+
+/* If the guest trusts an authority, keeps its key on the host and sets `*name`. */
+int keeper_keep_key(const struct container *container, uint64_t *name);
 
 /* A container without a keeper has no layer, and of its limits only the quota is known. */
 int keeper_get_policy(const struct container *container, struct text *encoded,

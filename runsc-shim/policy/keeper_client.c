@@ -80,6 +80,18 @@ int keeper_set_policy(const struct container *container, const char *path, struc
     return ask(container, KEEPER_SET, layer, NULL);
 }
 
+int keeper_keep_key(const struct container *container, uint64_t *name)
+{
+    if (!container_has_entry(container, TRUST_FILE))
+        return 0;
+    SCOPED_TEXT(answer);
+    TRY(ask(container, KEEPER_KEY, (struct bytes){0}, &answer));
+    struct authority_key key = {0};
+    span_copy(SPAN_OF(key), text_bytes(&answer));
+    *name = key.name;
+    return authority_key_keep(&key);
+}
+
 static int load_quota(const struct container *container, uint64_t *bytes)
 {
     enum { DIGITS_MAX = 32, DECIMAL = 10 };

@@ -66,7 +66,11 @@ static int open_proxy(void)
 static _Noreturn void become_proxy(const struct keeper *keeper, int orders, int questions)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    int given[] = {keeper->proxy_link, orders, questions, keeper->records[1], keeper->roots};
+    int secret = memfd_create("secret", MFD_CLOEXEC);
+    if (write_all(secret, BYTES_OF(keeper->key.secret)) < 0)
+        _exit(EXIT_FAILURE);
+    int given[] = {keeper->proxy_link, orders,        questions,
+                   keeper->records[1], keeper->roots, secret};
     int executable = fcntl(keeper->executable, F_DUPFD_CLOEXEC, PROXY_FD_END);
     for (size_t index = 0; index < ARRAY_LENGTH(given); index++)
         given[index] = fcntl(given[index], F_DUPFD_CLOEXEC, PROXY_FD_END);
@@ -195,6 +199,9 @@ static int answer_command(struct keeper *keeper, int type, struct bytes body, st
         text_append(answer, BYTES_OF(keeper->limits));
         text_append(answer, text_bytes(&keeper->encoded));
         return answer->failed ? fail("out of memory") : 0;
+    case KEEPER_KEY:
+        text_append(answer, BYTES_OF(keeper->key));
+        return answer->failed ? fail("out of memory") : 0;
     case KEEPER_SET:
         return adopt_policy(keeper, body);
     default:
@@ -277,6 +284,7 @@ static int set_up(struct keeper *keeper, int report)
     prctl(PR_SET_NAME, "runsc-c-keeper");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     jail_reset_signals();
+    TRY(authority_key_load(&keeper->key, keeper->saved_key));
     int kept[] = {report,
                   keeper->log.fd,
                   keeper->roots,

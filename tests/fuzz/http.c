@@ -25,7 +25,7 @@ static SSL *any_tls;
 void fuzz_set_up(void)
 {
     example_proxy_init(&proxy);
-    CHECK(tls_init(-1, NULL));
+    CHECK(tls_init(-1, -1, NULL));
     static struct hello hello;
     any_tls = tls_await_hello(-1, &hello);
 }

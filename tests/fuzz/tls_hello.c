@@ -20,7 +20,7 @@ void fuzz_set_up(void)
     example_proxy_init(&proxy);
     SCOPED_TEXT(authority);
     fuzz_write_file("roots", (struct bytes){0});
-    CHECK(tls_init(open("roots", O_RDONLY), &authority));
+    CHECK(tls_init(open("roots", O_RDONLY), -1, &authority));
 }
 
 static bool drain(int fd)

@@ -17,8 +17,11 @@ enum {
     PROXY_FD_KEEPER,
     PROXY_FD_AUDIT, /* closed without a log */
     PROXY_FD_ROOTS, /* the certificates that servers are verified by; closed if the host has none */
+    PROXY_FD_SECRET, /* a file that holds its authority's private key; closed for any new one */
     PROXY_FD_END,
 };
+
+enum { AUTHORITY_SECRET_BYTES = 32 };
 
 enum envelope_kind {
     /*

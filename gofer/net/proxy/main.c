@@ -83,13 +83,15 @@ static const char *set_up(struct proxy *proxy, struct text *authority)
 {
     bool intercepts = fcntl(PROXY_FD_ROOTS, F_GETFD) >= 0;
     bool audits = fcntl(PROXY_FD_AUDIT, F_GETFD) >= 0;
+    int secret = fcntl(PROXY_FD_SECRET, F_GETFD) >= 0 ? PROXY_FD_SECRET : -1;
     audit_init(&proxy->audit, &proxy->loop, audits ? PROXY_FD_AUDIT : -1);
     if (loop_init(&proxy->loop) < 0 || loop_watch(&proxy->loop, &proxy->guard, EPOLLIN) < 0 ||
         loop_watch(&proxy->loop, &proxy->orders, EPOLLIN) < 0)
         return "cannot make its event loop";
     tzset();
-    if (!tls_init(intercepts ? PROXY_FD_ROOTS : -1, authority))
+    if (!tls_init(intercepts ? PROXY_FD_ROOTS : -1, secret, authority))
         return "cannot set up TLS";
+    close(secret);
     if (jail_set_limits() < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC) < 0 || jail_empty_root() < 0 ||
         become_nobody() < 0 || filter_install(&proxy_filter) < 0)
         return "cannot build its jail";

@@ -5,6 +5,7 @@
 #include <openssl/x509v3.h>
 #include <stdio.h>
 
+#include "gofer/net/policy/envelope.h"
 #include "platform/base/codec.h"
 #include "platform/base/random.h"
 #include "platform/host/io.h"
@@ -46,9 +47,22 @@ static bool describe(X509 *certificate, const char *subject, EVP_PKEY *key, int 
            extend(certificate, NID_subject_key_identifier, "hash");
 }
 
-static bool make_authority(struct text *text)
+/* The secret is the number in an ECPrivateKey (RFC 5915) on P-256, whose public half follows. */
+static EVP_PKEY *read_key(int secret)
 {
-    tls.authority_key = EVP_EC_gen("P-256");
+    struct {
+        uint8_t head[7], number[AUTHORITY_SECRET_BYTES], curve[12];
+    } encoded = {.head = {0x30, 0x31, 0x02, 0x01, 0x01, 0x04, 0x20},
+                 .curve = {0xa0, 0x0a, 0x06, 0x08, 0x2a, 0x86, 0x48, 0xce, 0x3d, 0x03, 0x01, 0x07}};
+    if (host_read(secret, SPAN_OF(encoded.number), 0, 0) != sizeof(encoded.number))
+        return NULL;
+    return d2i_PrivateKey(EVP_PKEY_EC, NULL, &(const uint8_t *){BYTES_OF(encoded).data},
+                          sizeof(encoded));
+}
+
+static bool make_authority(int secret, struct text *text)
+{
+    tls.authority_key = secret < 0 ? EVP_EC_gen("P-256") : read_key(secret);
     tls.leaf_key = EVP_EC_gen("P-256");
     tls.authority = X509_new();
     BIO *memory = BIO_new(BIO_s_mem());
@@ -135,7 +149,7 @@ static SSL_CTX *make_context(const SSL_METHOD *method)
     return context;
 }
 
-bool tls_init(int roots, struct text *authority_certificate)
+bool tls_init(int roots, int secret, struct text *authority_certificate)
 {
     tls.roots = roots;
     if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL))
@@ -148,7 +162,7 @@ bool tls_init(int roots, struct text *authority_certificate)
     /* The library shows only the extensions that it knows. */
     SSL_CTX_add_custom_ext(tls.toward_guest, EXTENSION_ENCRYPTED_HELLO, SSL_EXT_CLIENT_HELLO, NULL,
                            NULL, NULL, NULL, NULL);
-    return roots < 0 || make_authority(authority_certificate);
+    return roots < 0 || make_authority(secret, authority_certificate);
 }
 
 SSL *tls_await_hello(int fd, struct hello *hello)

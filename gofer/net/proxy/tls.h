@@ -6,8 +6,11 @@
 #include "gofer/net/policy/pattern.h"
 #include "platform/base/text.h"
 
-/* With `roots`, a file of the certificates to verify servers by, it makes an authority too. */
-bool tls_init(int roots, struct text *authority_certificate);
+/*
+ * With `roots`, a file of the certificates to verify servers by, it makes an authority too. Its key
+ * is in the file `secret`, or is a new one if that is -1.
+ */
+bool tls_init(int roots, int secret, struct text *authority_certificate);
 
 struct hello {
     bool is_complete;
