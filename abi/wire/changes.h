@@ -16,3 +16,6 @@
 #pragma once
 
 enum { CHANGE_PATH_MAX = 4095 };
+
+/* The seconds of an old time, where the old file is a checkpoint's and not the one below. */
+enum { CHANGE_SINCE_CHECKPOINT = -1 };

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "abi/wire/changes.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
 #include "runsc-shim/review/show.h"
@@ -96,6 +97,8 @@ static int show_contents(const struct change *change, int base)
     SCOPED_SIDE(old);
     SCOPED_SIDE(new);
     struct stat status = {0};
+    if (S_ISREG(change->old_mode) && change->old_changed.tv_sec == CHANGE_SINCE_CHECKPOINT)
+        return puts("(not compared: the old file is in the checkpoint)");
     if (S_ISREG(change->old_mode)) {
         old.fd = open_beneath(base, change->path, O_PATH);
         if (old.fd < 0 || fstat(old.fd, &status) < 0 || !change_is_based_on(change, &status))

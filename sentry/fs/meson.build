@@ -23,6 +23,7 @@ sentry_sources += files(
   'host/terminal.c',
   'mqueue/directory.c',
   'mqueue/queue.c',
+  'overlay/baseline.c',
   'overlay/changes.c',
   'overlay/directory.c',
   'overlay/keep.c',

@@ -9,6 +9,7 @@ struct entry_name {
     char storage[LINUX_NAME_MAX];
 };
 
+bool is_entry_name(struct bytes name);
 int entry_name_visit(struct image *image, struct entry_name *name);
 
 /* As file_describe_by_path, for a directory whose positions mean something only with these ops. */

@@ -117,17 +117,20 @@ int path_check(struct image *image, const struct path *path, int64_t result)
     return path_fail(image, path, (int)result, strerrordesc_np((int)-result) ?: "unknown error");
 }
 
+bool is_entry_name(struct bytes name)
+{
+    return name.length > 0 && name.length <= LINUX_NAME_MAX &&
+           bytes_find(name, '/') == name.length && bytes_find(name, '\0') == name.length &&
+           !bytes_equal_string(name, ".") && !bytes_equal_string(name, "..");
+}
+
 int entry_name_visit(struct image *image, struct entry_name *name)
 {
     size_t length = image->loading ? 0 : span_copy(SPAN_OF(name->storage), name->bytes);
     length = image_count(image, length, LINUX_NAME_MAX);
     image_span(image, span_make(name->storage, length));
-    struct bytes bytes = name->bytes = bytes_make(name->storage, length);
-    return image_require(image,
-                         length > 0 && bytes_find(bytes, '/') == length &&
-                             bytes_find(bytes, '\0') == length && !bytes_equal_string(bytes, ".") &&
-                             !bytes_equal_string(bytes, ".."),
-                         "file name");
+    name->bytes = bytes_make(name->storage, length);
+    return image_require(image, is_entry_name(name->bytes), "file name");
 }
 
 static uint32_t visit_type(struct image *image, const struct inode *inode)

@@ -3,7 +3,7 @@
 
 #include "abi/wire/changes.h"
 #include "platform/host/control.h"
-#include "sentry/fs/overlay/origin.h"
+#include "sentry/fs/overlay/baseline.h"
 
 enum { PIECE_BYTES = 64 * 1024 };
 
@@ -12,7 +12,9 @@ struct comparison {
     int fd;
     bool with_contents;
     struct text output;
-    struct list pending; /* folders whose entries have yet to be compared */
+    struct baseline baseline; /* for its paths, in place of what is below */
+    struct text *records;     /* with this, a baseline is recorded and nothing is compared */
+    struct list pending;      /* folders whose entries have yet to be compared */
     uint8_t old_piece[PIECE_BYTES], new_piece[PIECE_BYTES];
 };
 
@@ -149,12 +151,16 @@ static void add_mode_and_time(struct text *output, uint32_t mode, struct linux_t
     control_add_u32(output, (uint32_t)time.nanoseconds);
 }
 
-static int add_change(struct comparison *comparison, const struct pair *pair)
+static int add_change(struct comparison *comparison, const struct pair *pair,
+                      const struct former *former)
 {
     struct text *output = &comparison->output;
     struct attributes new = pair->new ? pair->new->attributes : (struct attributes){0};
     struct attributes old = pair->old ? pair->old->inode->attributes
                                       : (struct attributes){.mode = pair->vanished ? new.mode : 0};
+    if (former)
+        old = (struct attributes){.mode = former->attributes.mode,
+                                  .changed.seconds = CHANGE_SINCE_CHECKPOINT};
     control_add_string(output, pair->path.data);
     add_mode_and_time(output, old.mode, old.changed);
     add_mode_and_time(output, new.mode, new.modified);
@@ -169,6 +175,17 @@ static int add_change(struct comparison *comparison, const struct pair *pair)
         TRY(add_contents(comparison, pair->new, new.size));
     control_add_u32(output, 0);
     return flush_if_full(comparison);
+}
+
+static int compare_pair(struct comparison *comparison, const struct pair *pair)
+{
+    if (comparison->records) {
+        baseline_record(comparison->records, text_bytes(&pair->path), pair->new);
+        return 0;
+    }
+    const struct former *former = baseline_find(&comparison->baseline, text_bytes(&pair->path));
+    bool is_change = former ? differs_from_former(former, pair->new) : differs(comparison, pair);
+    return is_change ? add_change(comparison, pair, former) : 0;
 }
 
 static bool old_is_folder(const struct pair *pair)
@@ -213,8 +230,7 @@ static int compare_name(struct comparison *comparison, const struct pair *parent
     TRY(find_pair(parent, name, pair));
     if (only_removed && pair->new)
         return 0;
-    if (differs(comparison, pair))
-        TRY(add_change(comparison, pair));
+    TRY(compare_pair(comparison, pair));
     if (old_is_folder(pair) || new_is_folder(pair))
         list_prepend(&comparison->pending, &MOVE(pair)->link);
     return 0;
@@ -259,14 +275,22 @@ static int compare_folder(struct comparison *comparison, const struct pair *fold
     return compare_listed(comparison, folder, &former, true);
 }
 
-static int compare_all(struct comparison *comparison, struct text *culprit)
+static struct pair *create_root_pair(const struct overlay *overlay)
+{
+    struct pair *root = NEW(struct pair);
+    if (root) {
+        root->old = dentry_take(overlay->lower->root);
+        root->new = inode_take(overlay->tmpfs.filesystem.root->inode);
+    }
+    return root;
+}
+
+static int compare_tree(struct comparison *comparison, struct text *culprit)
 {
     struct filesystem *filesystem = &comparison->overlay->tmpfs.filesystem;
-    struct pair *root = NEW(struct pair);
+    struct pair *root = create_root_pair(comparison->overlay);
     if (!root)
         return -ENOMEM;
-    root->old = dentry_take(comparison->overlay->lower->root);
-    root->new = inode_take(filesystem->root->inode);
     list_append(&comparison->pending, &root->link);
     filesystem->ops->synchronize(filesystem);
     while (!list_is_empty(&comparison->pending)) {
@@ -277,23 +301,66 @@ static int compare_all(struct comparison *comparison, struct text *culprit)
             return result;
         }
     }
+    return 0;
+}
+
+static int compare_path(struct comparison *comparison, struct bytes path)
+{
+    OWNED(pair) pair = create_root_pair(comparison->overlay);
+    while (pair && path.length) {
+        struct bytes name = bytes_up_to(path, bytes_find(path, '/'));
+        path = bytes_after(path, MIN(name.length + 1, path.length));
+        OWNED(pair) parent = MOVE(pair);
+        if ((pair = NEW(struct pair)))
+            TRY(find_pair(parent, name, pair));
+    }
+    return pair ? compare_pair(comparison, pair) : -ENOMEM;
+}
+
+/* What was made before a checkpoint and removed since has left no trace in the tree. */
+static int compare_all(struct comparison *comparison, struct text *culprit)
+{
+    struct baseline *baseline = &comparison->baseline;
+    TRY(baseline_index(baseline, text_bytes(&comparison->overlay->baseline)));
+    TRY(compare_tree(comparison, culprit));
+    for (size_t index = 0; index < baseline->count; index++) {
+        if (!baseline->formers[index].is_seen)
+            TRY(compare_path(comparison, baseline->formers[index].path));
+    }
     control_add_string(&comparison->output, "");
     control_add_string(&comparison->output, "");
     return flush(comparison);
 }
 
+static void comparison_free(struct comparison *comparison)
+{
+    while (!list_is_empty(&comparison->pending))
+        pair_free(LIST_POP(&comparison->pending, struct pair, link));
+    baseline_free(&comparison->baseline);
+    text_free(&comparison->output);
+    heap_free(comparison);
+}
+DEFINE_OWNED(comparison, comparison_free);
+
 int overlay_write_changes(struct filesystem *filesystem, int fd, bool with_contents,
                           struct text *culprit)
 {
-    AUTO_FREE struct comparison *comparison = NEW_ARRAY(struct comparison, 1);
+    OWNED(comparison) comparison = NEW_ARRAY(struct comparison, 1);
     if (!comparison)
         return -ENOMEM;
     comparison->overlay = overlay_of(filesystem);
     comparison->fd = fd;
     comparison->with_contents = with_contents;
-    int result = compare_all(comparison, culprit);
-    while (!list_is_empty(&comparison->pending))
-        pair_free(LIST_POP(&comparison->pending, struct pair, link));
-    text_free(&comparison->output);
-    return result;
+    return compare_all(comparison, culprit);
+}
+
+int overlay_record_baseline(struct overlay *overlay, struct text *records)
+{
+    OWNED(comparison) comparison = NEW_ARRAY(struct comparison, 1);
+    if (!comparison)
+        return -ENOMEM;
+    comparison->overlay = overlay;
+    comparison->records = records;
+    SCOPED_TEXT(culprit);
+    return compare_tree(comparison, &culprit);
 }

@@ -1,5 +1,5 @@
 /* The overlay in a checkpoint: a tmpfs whose nodes may name an origin, which stays on the host. */
-#include "sentry/fs/overlay/origin.h"
+#include "sentry/fs/overlay/baseline.h"
 #include "sentry/fs/tmpfs/image.h"
 
 /* What a node is beyond a tmpfs's. */
@@ -178,10 +178,22 @@ static int visit_linked(struct image *image, struct overlay *overlay)
     return image->error;
 }
 
+static int visit_baseline(struct image *image, struct overlay *overlay)
+{
+    SCOPED_TEXT(records);
+    if (!image->loading &&
+        (overlay_record_baseline(overlay, &records) == -ENOMEM || records.failed))
+        return -ENOMEM;
+    struct bytes bytes = text_bytes(&records);
+    image_bytes(image, &bytes, SIZE_MAX, &overlay->baseline);
+    return image->error;
+}
+
 int overlay_visit(struct image *image, struct filesystem *filesystem)
 {
     if (image->loading)
         TRY(keep_mount_points(image, filesystem));
     TRY(tmpfs_visit_tree(image, filesystem));
-    return visit_linked(image, overlay_of(filesystem));
+    TRY(visit_linked(image, overlay_of(filesystem)));
+    return visit_baseline(image, overlay_of(filesystem));
 }

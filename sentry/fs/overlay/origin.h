@@ -19,6 +19,7 @@ struct overlay {
     struct mount *lower;
     struct table origins; /* by lower inode: those that a lower name can lead to */
     struct list linked;   /* kept files that have other lower names; each holds a reference */
+    struct text baseline; /* after a restore: see baseline.h */
 };
 
 struct origin {

@@ -274,6 +274,7 @@ static void release_overlay(struct filesystem *filesystem)
 {
     AUTO_FREE struct overlay *overlay = overlay_of(filesystem);
     OWNED(mount) lower = overlay->lower;
+    text_free(&overlay->baseline);
 }
 
 static const struct filesystem_ops overlay_ops = {

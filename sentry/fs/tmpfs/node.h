@@ -31,6 +31,7 @@ struct node {
     struct mutex writing;  /* makes a write whole, although it blocks between its pieces */
     char *target;          /* of a symbolic link */
     struct origin *origin; /* the overlay's */
+    bool was_mapped_for_writing;
 };
 
 static inline struct node *node_of(struct inode *inode)

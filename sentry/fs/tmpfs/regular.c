@@ -138,6 +138,7 @@ static int regular_map(struct file *file, bool shared, bool may_write, struct ho
     TRY(contents_move_to_host(contents));
     if (writes)
         TRY(check_writing(contents));
+    node_of(file->inode)->was_mapped_for_writing |= writes;
     file_mark_accessed(file);
     *host = host_file_take(writes ? contents->host : contents->read_only);
     return 0;
