@@ -1,5 +1,6 @@
 #include "sentry/checkpoint/checkpoint.h"
 
+#include "sentry/fs/tty/devpts.h"
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/owner.h"
 #include "sentry/vfs/file_image.h"
@@ -13,6 +14,7 @@ static int visit_parts(struct image *image)
 
     TRY(mounts_visit(image));
 
+    TRY(terminals_visit(image));
     /* mqueue_visit, settings_visit */
 
     /* network_visit */

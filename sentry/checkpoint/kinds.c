@@ -5,7 +5,9 @@
 #include "sentry/fs/gofer/image.h"
 #include "sentry/fs/host/host.h"
 #include "sentry/fs/overlay/overlay.h"
+#include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
+#include "sentry/fs/tty/devpts.h"
 #include "sentry/vfs/file_image.h"
 #include "sentry/vfs/inotify.h"
 
@@ -21,6 +23,9 @@ const struct file_kind *const checkpoint_file_kinds[] = {
     &epoll_kind,
     &eventfd_kind,
     &inherited_kind,
+    &pipe_kind,
+    &pty_master_kind,
+    &pty_slave_kind,
 
     /* What belongs to tasks. */
 
@@ -36,6 +41,7 @@ const struct inode_kind *const checkpoint_inode_kinds[] = {
     &tmpfs_node_kind,
 
     /* The rest. */
+    &inherited_inode_kind,
 
     NULL,
 };

@@ -4,6 +4,7 @@
 
 #include "platform/base/random.h"
 #include "sentry/fs/bounce.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/names.h"
 
 enum { MEMORY_MAJOR = 1, TERMINAL_MAJOR = 5 };
@@ -89,8 +90,9 @@ static int64_t random_ioctl(struct file *file, uint32_t command, uaddr argument)
     }
 }
 
-#define DEVICE_OPS(...) \
-    (&(const struct file_ops){.seekable = true, .seek = stay_at_start, __VA_ARGS__})
+#define DEVICE_OPS(...)        \
+    (&(const struct file_ops){ \
+        .seekable = true, .kind = &reopened_file_kind, .seek = stay_at_start, __VA_ARGS__})
 
 static const struct file_ops *const ops_by_minor[] = {
     [NULL_MINOR] = DEVICE_OPS(.read = read_nothing, .write = discard),

@@ -185,6 +185,7 @@ static void release_inherited(struct inode *inode)
 }
 
 static const struct inode_ops inherited_ops = {
+    .kind = &inherited_inode_kind,
     .open = reopen,
     .opens_every_type = true,
     .refresh = refresh,

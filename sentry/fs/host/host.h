@@ -18,3 +18,4 @@ enum { NOT_FIRST_PROCESS = -1 };
 
 /* An image holds only that number. It loads as what the restoring command passes at the same. */
 extern const struct file_kind inherited_kind;
+extern const struct inode_kind inherited_inode_kind;

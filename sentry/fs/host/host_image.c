@@ -40,3 +40,14 @@ static int describe_inherited(struct image *image, uint32_t flags, struct file *
 }
 
 const struct file_kind inherited_kind = {"inherited", describe_inherited};
+
+static int describe_inode(struct image *image, struct inode **inode)
+{
+    if (!image->loading)
+        return save_number(image, *inode);
+    const struct file *passed = load_number(image);
+    *inode = passed ? inode_take(passed->inode) : NULL;
+    return image->error;
+}
+
+const struct inode_kind inherited_inode_kind = {.name = "inherited", .describe = describe_inode};

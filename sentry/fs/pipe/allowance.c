@@ -23,9 +23,8 @@ static void set_bytes(struct allowance *allowance, size_t bytes)
     allowance->bytes = bytes;
 }
 
-int allowance_claim(struct allowance *allowance, struct vfs *vfs)
+static int join_user(struct allowance *allowance, struct vfs *vfs, uint32_t id)
 {
-    uint32_t id = credentials_current()->user.real;
     struct pipe_user *user = TREE_FIND(&vfs->pipe_users, id, struct pipe_user, link);
     if (!user) {
         user = NEW(struct pipe_user);
@@ -35,8 +34,14 @@ int allowance_claim(struct allowance *allowance, struct vfs *vfs)
         tree_insert(user->users, &user->link, id);
     }
     allowance->user = user;
-    set_bytes(allowance,
-              may_add(user, PIPE_DEFAULT_CAPACITY) ? PIPE_DEFAULT_CAPACITY : SMALL_CAPACITY);
+    return 0;
+}
+
+int allowance_claim(struct allowance *allowance, struct vfs *vfs)
+{
+    TRY(join_user(allowance, vfs, credentials_current()->user.real));
+    bool has_room = may_add(allowance->user, PIPE_DEFAULT_CAPACITY);
+    set_bytes(allowance, has_room ? PIPE_DEFAULT_CAPACITY : SMALL_CAPACITY);
     return 0;
 }
 
@@ -53,10 +58,24 @@ int allowance_change(struct allowance *allowance, size_t bytes)
 
 void allowance_return(struct allowance *allowance)
 {
+    if (!allowance->user)
+        return;
     set_bytes(allowance, 0);
     struct pipe_user *user = MOVE(allowance->user);
     if (user->bytes == 0) {
         tree_remove(user->users, &user->link);
         heap_free(user);
     }
+}
+
+int allowance_visit(struct image *image, struct allowance *allowance, struct vfs *vfs)
+{
+    uint32_t id = allowance->user ? (uint32_t)allowance->user->link.key : 0;
+    size_t bytes = allowance->bytes;
+    VISIT(image, id);
+    VISIT_WITHIN(image, bytes, PAGE_BYTES, PIPE_CAPACITY_MAX);
+    if (image->loading)
+        TRY(join_user(allowance, vfs, id));
+    set_bytes(allowance, bytes);
+    return image->error;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "platform/base/tree.h"
+#include "sentry/core/image.h"
 #include "sentry/vfs/vfs.h"
 
 /* One pipe's part. Zeroed is none. */
@@ -17,3 +18,5 @@ int allowance_claim(struct allowance *allowance, struct vfs *vfs);
 int allowance_change(struct allowance *allowance, size_t bytes);
 
 void allowance_return(struct allowance *allowance);
+
+int allowance_visit(struct image *image, struct allowance *allowance, struct vfs *vfs);

@@ -4,39 +4,10 @@
 #include <signal.h>
 
 #include "sentry/fs/bounce.h"
-#include "sentry/fs/pipe/allowance.h"
-#include "sentry/fs/pipe/byte_queue.h"
+#include "sentry/fs/pipe/ends.h"
 #include "sentry/vfs/twin.h"
 
 enum { READABLE = POLLIN | POLLRDNORM, WRITABLE = POLLOUT | POLLWRNORM };
-
-/* What one write in packet mode added. It takes a whole page of the capacity. */
-struct packet {
-    struct list_link link;
-    uint64_t start, end; /* positions in the stream */
-};
-
-/* The files of one direction. */
-struct side {
-    uint64_t open;
-    uint64_t ever_opened;
-};
-
-/* Lives while a file is open on it. Take `bytes.removing` before any pipe's `bytes.adding`. */
-struct pipe {
-    struct byte_queue bytes;
-    struct allowance capacity;
-    struct list packets;
-    size_t padding; /* what the packets leave unused of their pages */
-    struct side readers, writers;
-    struct wait_queue changed;
-    struct list read_line;
-};
-
-struct pipe_end {
-    struct pipe *pipe;
-    uint64_t writers_before; /* a FIFO hangs up only once a writer has come since it was opened */
-};
 
 static struct pipe *pipe_of(const struct file *file)
 {
@@ -54,11 +25,42 @@ static bool is_full(const struct pipe *pipe)
     return room_in(pipe) < PAGE_BYTES;
 }
 
+void pipe_add_packet(struct pipe *pipe, struct packet *packet)
+{
+    pipe->padding += PAGE_BYTES - (packet->end - packet->start);
+    list_append(&pipe->packets, &packet->link);
+}
+
 static void packet_free(struct pipe *pipe, struct packet *packet)
 {
     pipe->padding -= PAGE_BYTES - (packet->end - packet->start);
     list_remove(&packet->link);
     heap_free(packet);
+}
+
+struct pipe *pipe_allocate(void)
+{
+    struct pipe *pipe = NEW(struct pipe);
+    if (pipe)
+        pipe->references = REFCOUNT_ONE;
+    return pipe;
+}
+
+struct pipe *pipe_take(struct pipe *pipe)
+{
+    refcount_take(&pipe->references);
+    return pipe;
+}
+
+void pipe_put(struct pipe *pipe)
+{
+    if (!refcount_drop(&pipe->references))
+        return;
+    LIST_FOR_EACH (struct packet, packet, &pipe->packets, link)
+        packet_free(pipe, packet);
+    allowance_return(&pipe->capacity);
+    byte_queue_free(&pipe->bytes);
+    heap_free(pipe);
 }
 
 static void consume(struct pipe *pipe, size_t length)
@@ -114,7 +116,7 @@ static int check_readers(const struct pipe *pipe)
     return -EPIPE;
 }
 
-static int64_t add_packet(struct pipe *pipe, struct uio *from)
+static int64_t write_packet(struct pipe *pipe, struct uio *from)
 {
     AUTO_FREE struct packet *packet = NEW(struct packet);
     if (!packet)
@@ -122,8 +124,7 @@ static int64_t add_packet(struct pipe *pipe, struct uio *from)
     size_t count = (size_t)TRY(byte_queue_write(&pipe->bytes, from, PAGE_BYTES));
     packet->end = pipe->bytes.removed + pipe->bytes.length;
     packet->start = packet->end - count;
-    pipe->padding += PAGE_BYTES - count;
-    list_append(&pipe->packets, &MOVE(packet)->link);
+    pipe_add_packet(pipe, MOVE(packet));
     return (int64_t)count;
 }
 
@@ -134,7 +135,7 @@ static int64_t try_write(struct pipe *pipe, struct uio *from, bool as_packet)
     TRY(check_readers(pipe));
     if (is_full(pipe) && (as_packet || room_in(pipe) < from->remaining))
         return -EAGAIN;
-    int64_t count = TRY(as_packet ? add_packet(pipe, from)
+    int64_t count = TRY(as_packet ? write_packet(pipe, from)
                                   : byte_queue_write(&pipe->bytes, from, room_in(pipe)));
     wait_queue_wake(&pipe->changed, READABLE);
     return count;
@@ -242,7 +243,7 @@ static int64_t pipe_ioctl(struct file *file, uint32_t command, uaddr argument)
 
 static int64_t resize(struct pipe *pipe, uint32_t wanted)
 {
-    if (wanted > UINT32_C(1) << 31)
+    if (wanted > PIPE_CAPACITY_MAX)
         return -EINVAL;
     size_t capacity = PAGE_BYTES;
     while (capacity < wanted)
@@ -263,22 +264,18 @@ static int64_t pipe_fcntl(struct file *file, uint32_t command, uint64_t argument
 
 static void pipe_release(struct file *file)
 {
-    struct pipe *pipe = pipe_of(file);
+    OWNED(pipe) pipe = pipe_of(file);
     heap_free(MOVE(file->data));
     if (file->readable && --pipe->readers.open == 0)
         wait_queue_wake(&pipe->changed, WRITABLE | POLLERR);
     if (file->writable && --pipe->writers.open == 0)
         wait_queue_wake(&pipe->changed, READABLE | POLLHUP);
-    if (pipe->readers.open || pipe->writers.open)
-        return;
-    LIST_FOR_EACH (struct packet, packet, &pipe->packets, link)
-        packet_free(pipe, packet);
-    allowance_return(&pipe->capacity);
-    byte_queue_free(&pipe->bytes);
-    heap_free(MOVE(inode_original(file->inode)->pipe));
+    if (!pipe->readers.open && !pipe->writers.open)
+        inode_original(file->inode)->pipe = NULL;
 }
 
 static const struct file_ops pipe_ops = {
+    .kind = &pipe_kind,
     .read = pipe_read,
     .write = pipe_write,
     .poll = pipe_poll,
@@ -287,6 +284,8 @@ static const struct file_ops pipe_ops = {
     .fcntl = pipe_fcntl,
     .release = pipe_release,
 };
+
+const struct file_ops unattached_pipe_ops = {0};
 
 bool file_is_pipe(const struct file *file)
 {
@@ -303,23 +302,12 @@ static void join(struct pipe *pipe, struct side *side)
     wait_queue_wake(&pipe->changed, PARTNER_CAME);
 }
 
-static int ensure_pipe(struct inode *inode)
-{
-    if (inode->pipe)
-        return 0;
-    AUTO_FREE struct pipe *pipe = NEW(struct pipe);
-    TRY(pipe ? allowance_claim(&pipe->capacity, inode->filesystem->vfs) : -ENOMEM);
-    inode->pipe = MOVE(pipe);
-    return 0;
-}
-
-/* Makes `file` an end of its inode's pipe. */
-static int attach(struct file *file)
+int pipe_attach(struct pipe *pipe, struct file *file)
 {
     AUTO_FREE struct pipe_end *end = NEW(struct pipe_end);
-    struct inode *inode = inode_original(file->inode);
-    TRY(end ? ensure_pipe(inode) : -ENOMEM);
-    struct pipe *pipe = end->pipe = inode->pipe;
+    if (!end)
+        return -ENOMEM;
+    end->pipe = inode_original(file->inode)->pipe = pipe_take(pipe);
     file->ops = &pipe_ops;
     file->data = MOVE(end);
     if (file->readable)
@@ -327,6 +315,17 @@ static int attach(struct file *file)
     if (file->writable)
         join(pipe, &pipe->writers);
     return 0;
+}
+
+/* To its inode's pipe, which is made if there is none. */
+static int attach(struct file *file)
+{
+    struct inode *inode = inode_original(file->inode);
+    if (inode->pipe)
+        return pipe_attach(inode->pipe, file);
+    OWNED(pipe) pipe = pipe_allocate();
+    TRY(pipe ? allowance_claim(&pipe->capacity, inode->filesystem->vfs) : -ENOMEM);
+    return pipe_attach(pipe, file);
 }
 
 static int await_partner(struct file *file)
@@ -363,9 +362,8 @@ int fifo_open(struct inode *inode, struct file *file)
 
 static int create_end(struct mount *mount, struct inode *inode, uint32_t flags, struct file **end)
 {
-    static const struct file_ops unattached_ops;
     OWNED(file) file = NULL;
-    TRY(file_create_pathless(mount, inode, &unattached_ops, NULL, flags, &file));
+    TRY(file_create_pathless(mount, inode, &unattached_pipe_ops, NULL, flags, &file));
     TRY(attach(file));
     *end = MOVE(file);
     return 0;

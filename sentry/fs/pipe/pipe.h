@@ -1,6 +1,7 @@
 /* Pipes and FIFOs, and moving bytes between them and other files. */
 #pragma once
 
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 enum {
@@ -8,6 +9,9 @@ enum {
     PIPE_UNPRIVILEGED_CAPACITY = 1024 * 1024, /* fs.pipe-max-size */
     PIPE_USER_PAGES_SOFT = 16384, /* past this much capacity, a user's new pipes are small */
 };
+#define PIPE_CAPACITY_MAX (UINT32_C(1) << 31)
+
+extern const struct file_kind pipe_kind;
 
 /* `flags` may have O_NONBLOCK and O_DIRECT. */
 int pipe_create(struct vfs *vfs, uint32_t flags, struct file **reader, struct file **writer);

@@ -21,6 +21,7 @@ struct console {
     uint8_t output[CARRY_BYTES];
     struct bytes unsent; /* within `output` */
 
+    bool started; /* until then, keys wait in the host's terminal */
     bool closing;
     bool finished;
     struct wait_queue finishing;
@@ -80,6 +81,8 @@ static void carry(void *argument)
 {
     struct console *console = argument;
     caller_enter(&console->caller);
+    while (!console->started && !console->closing)
+        fiber_park();
     wait_queue_add(&console->pty->master_changed, &console->waiter, EVENTS_ALL, master_changed);
     console->host_gone =
         watch_start(&console->watch, console->host->fd, POLLIN | POLLOUT, host_changed) < 0;
@@ -115,6 +118,7 @@ int console_open(struct fs_context *context, int host_fd, uint32_t user, struct 
         return -ENODEV;
     struct pty *pty = master->data;
     pty->locked = false;
+    pty->is_console = true;
     OWNED(file) opened = NULL;
     TRY(devpts_open_slave(pty, context, O_RDWR | O_NOCTTY, &opened));
     pty->node->attributes.user = user;
@@ -133,11 +137,21 @@ int console_open(struct fs_context *context, int host_fd, uint32_t user, struct 
     return 0;
 }
 
+struct pty *console_pty(const struct console *console)
+{
+    return console->pty;
+}
+
+void console_start(struct console *console)
+{
+    console->started = true;
+    fiber_wake(console->caller.fiber);
+}
+
 void console_control(struct console *console, struct process *leader)
 {
-    bool attached = jobs_offer(console->pty, leader);
-    if (attached && console->pty->hung_up)
-        jobs_hang_up(console->pty);
+    jobs_offer(console->pty, leader);
+    console_start(console);
 }
 
 void console_resize(struct console *console)

@@ -17,7 +17,13 @@ struct process;
 int console_open(struct fs_context *context, int host_fd, uint32_t user, struct console **console,
                  struct file **slave);
 
-/* Makes it the controlling terminal of a session leader that has none. */
+/* Borrowed. */
+struct pty *console_pty(const struct console *console);
+
+/* Starts to carry bytes. Call this or the next, once. */
+void console_start(struct console *console);
+
+/* Also makes it the controlling terminal of a session leader that has none. */
 void console_control(struct console *console, struct process *leader);
 
 /* Takes the window size from the host's terminal. Never blocks. */

@@ -45,7 +45,28 @@ static int open_slave(struct inode *inode, struct file *file)
     return pty ? pty_open_slave(pty, file, !(file->flags & O_NOCTTY)) : -EIO;
 }
 
-int devpts_add(const struct path *directory, struct pty *pty)
+bool devpts_is_root(const struct path *directory)
+{
+    const struct inode *inode = directory->dentry ? path_inode(directory) : NULL;
+    return inode && inode->filesystem->ops == &devpts_ops &&
+           inode->filesystem->root == directory->dentry;
+}
+
+struct pty *devpts_next(const struct path *directory, int number)
+{
+    struct tree_link *link = tree_at_or_above(&devpts_of(path_inode(directory))->slaves, number);
+    return link ? LINK_OWNER(link, struct slave_node, link)->pty : NULL;
+}
+
+int devpts_free_number(const struct path *directory)
+{
+    int number = 0;
+    while (tree_find(&devpts_of(path_inode(directory))->slaves, number))
+        number++;
+    return number < DEVPTS_TERMINALS_MAX ? number : -ENOSPC;
+}
+
+int devpts_add(const struct path *directory, int number, struct pty *pty)
 {
     static const struct inode_ops ops = {
         .open = open_slave,
@@ -53,14 +74,9 @@ int devpts_add(const struct path *directory, struct pty *pty)
         .change = inode_apply_change,
     };
     struct devpts *devpts = devpts_of(path_inode(directory));
-    if (devpts->slaves.length == DEVPTS_TERMINALS_MAX)
-        return -ENOSPC;
     struct slave_node *node = NEW(struct slave_node);
     if (!node)
         return -ENOMEM;
-    int number = 0;
-    while (tree_find(&devpts->slaves, number))
-        number++;
     tree_insert(&devpts->slaves, &node->link, number);
 
     inode_init(&node->inode, &devpts->filesystem, &ops, S_IFCHR | devpts->options.mode,
@@ -107,7 +123,7 @@ static int open_master(struct file *file)
 {
     struct path root = {file->path.mount, file->path.mount->root};
     SCOPED_PATH(usual);
-    if (root.mount->filesystem->ops != &devpts_ops || !inode_is_directory(path_inode(&root))) {
+    if (!devpts_is_root(&root)) {
         const struct task *task = task_current_or_null();
         if (!task)
             return -ENODEV;
@@ -115,7 +131,7 @@ static int open_master(struct file *file)
         TRY(path_resolve(&name, WALK_FOLLOW | WALK_DIRECTORY, &usual));
         root = usual;
     }
-    return root.mount->filesystem->ops == &devpts_ops ? pty_open_master(&root, file) : -ENODEV;
+    return devpts_is_root(&root) ? pty_open_master(&root, file) : -ENODEV;
 }
 
 static int open_ptmx(struct inode *inode, struct file *file)
@@ -179,7 +195,11 @@ static int list(struct file *file, struct listing *listing)
 
 static int open_root(struct inode *inode, struct file *file)
 {
-    static const struct file_ops ops = {.seekable = true, .list = list};
+    static const struct file_ops ops = {
+        .seekable = true,
+        .kind = &reopened_file_kind,
+        .list = list,
+    };
     (void)inode;
     file->ops = &ops;
     return 0;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "abi/linux/termios.h"
+#include "sentry/core/image.h"
 #include "sentry/fs/tty/ring.h"
 
 /* The most input that can wait to be read, so also the longest line with its end. */
@@ -79,6 +80,9 @@ void discipline_start(struct discipline *line);
 
 /* Changes what the master will be told in packet mode. */
 void discipline_report(struct discipline *line, uint8_t set, uint8_t clear);
+
+/* May block, so nothing else may be using `line`. It loads a zeroed one. */
+void discipline_visit(struct image *image, struct discipline *line);
 
 static inline bool is_control_character(uint8_t byte)
 {

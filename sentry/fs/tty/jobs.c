@@ -66,6 +66,21 @@ static bool seeks_terminal(const struct process *process)
     return process_leads_session(process) && !process->terminal;
 }
 
+struct pty *jobs_terminal_of(const struct session *session)
+{
+    return pty_of(session->terminal);
+}
+
+int jobs_visit(struct image *image, struct pty *pty)
+{
+    pty->control.leader_exited = leader_exited;
+    if (pty->control.session)
+        return image_fail(image, -EOPNOTSUPP, "a controlling terminal cannot be saved");
+    if (image->loading && pty->control.session)
+        pty_take(pty);
+    return image->error;
+}
+
 bool jobs_offer(struct pty *pty, struct process *process)
 {
     if (!seeks_terminal(process) || pty->control.session)

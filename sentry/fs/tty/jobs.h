@@ -6,6 +6,12 @@
 /* The caller's controlling terminal, borrowed; or NULL. */
 struct pty *jobs_current_terminal(void);
 
+/* Borrowed, or NULL. It may have hung up. */
+struct pty *jobs_terminal_of(const struct session *session);
+
+/* Visits the session that it controls, if any. May block. */
+int jobs_visit(struct image *image, struct pty *pty);
+
 /* Makes it the controlling terminal if `process` leads a session without one, and it is free. */
 bool jobs_offer(struct pty *pty, struct process *process);
 

@@ -1,5 +1,6 @@
 #include "sentry/fs/tty/pty.h"
 
+#include "sentry/fs/tty/devpts.h"
 #include "sentry/fs/tty/jobs.h"
 
 enum {
@@ -7,6 +8,17 @@ enum {
     WRITABLE = POLLOUT | POLLWRNORM,
     TRANSFER_BYTES = 4096, /* each guest copy goes through a buffer, so none holds a queue up */
 };
+
+struct pty *pty_create(void)
+{
+    struct pty *pty = NEW_ARRAY(struct pty, 1);
+    if (pty) {
+        pty->references = REFCOUNT_ONE;
+        pty->locked = true;
+        discipline_init(&pty->line);
+    }
+    return pty;
+}
 
 struct pty *pty_take(struct pty *pty)
 {
@@ -16,8 +28,11 @@ struct pty *pty_take(struct pty *pty)
 
 void pty_put(struct pty *pty)
 {
-    if (refcount_drop(&pty->references))
-        heap_free(pty);
+    if (!refcount_drop(&pty->references))
+        return;
+    if (pty->node)
+        devpts_remove(pty);
+    heap_free(pty);
 }
 
 void pty_spread_news(struct pty *pty)
@@ -145,9 +160,10 @@ static void master_release(struct file *file)
     pty_put(pty);
 }
 
-int pty_open_master(const struct path *directory, struct file *file)
+void pty_attach_master(struct pty *pty, struct file *file)
 {
     static const struct file_ops ops = {
+        .kind = &pty_master_kind,
         .read = master_read,
         .write = master_write,
         .poll = master_poll,
@@ -156,15 +172,17 @@ int pty_open_master(const struct path *directory, struct file *file)
         .describe = master_describe,
         .release = master_release,
     };
-    AUTO_FREE struct pty *pty = NEW_ARRAY(struct pty, 1);
-    if (!pty)
-        return -ENOMEM;
-    pty->references = REFCOUNT_ONE;
-    pty->locked = true;
-    discipline_init(&pty->line);
-    TRY(devpts_add(directory, pty));
     file->ops = &ops;
-    file->data = MOVE(pty);
+    file->data = pty_take(pty);
+    pty->has_master = true;
+}
+
+int pty_open_master(const struct path *directory, struct file *file)
+{
+    int number = TRY(devpts_free_number(directory));
+    OWNED(pty) pty = pty_create();
+    TRY(pty ? devpts_add(directory, number, pty) : -ENOMEM);
+    pty_attach_master(pty, file);
     return 0;
 }
 
@@ -254,9 +272,10 @@ static void slave_release(struct file *file)
     pty_put(pty);
 }
 
-int pty_open_slave(struct pty *pty, struct file *file, bool may_control)
+void pty_attach_slave(struct pty *pty, struct file *file)
 {
     static const struct file_ops ops = {
+        .kind = &pty_slave_kind,
         .read = slave_read,
         .write = slave_write,
         .poll = slave_poll,
@@ -264,14 +283,19 @@ int pty_open_slave(struct pty *pty, struct file *file, bool may_control)
         .ioctl = pty_slave_ioctl,
         .release = slave_release,
     };
-    if (pty->locked)
-        return -EIO;
-    if (pty->exclusive && !caller_capable(CAP_SYS_ADMIN))
-        return -EBUSY;
     file->ops = &ops;
     file->data = pty_take(pty);
     pty->slaves++;
     pty->slaves_closed = false;
+}
+
+int pty_open_slave(struct pty *pty, struct file *file, bool may_control)
+{
+    if (pty->locked)
+        return -EIO;
+    if (pty->exclusive && !caller_capable(CAP_SYS_ADMIN))
+        return -EBUSY;
+    pty_attach_slave(pty, file);
     struct task *task = task_current_or_null();
     if (task && may_control && (file->flags & O_ACCMODE) != O_WRONLY)
         jobs_offer(pty, task->process);
