@@ -5,7 +5,7 @@ fuzzers = {}
 command_parts = declare_dependency(dependencies: [sentry, gofer, cjson, seccomp],
   link_with: static_library('command', objects: runtime.extract_all_objects(recursive: false),
     build_by_default: false))
-foreach name : ['config', 'control', 'policy', 'review', 'state']
+foreach name : ['config', 'control', 'image_folder', 'policy', 'review', 'state']
   fuzzers += {name: {'dependencies': command_parts}}
 endforeach
 foreach name : ['dns', 'http', 'tls_hello']
