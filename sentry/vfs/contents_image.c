@@ -167,7 +167,8 @@ int file_visit_unchanged(struct image *image, struct file *file)
                    inode->ops->kind->is_left_on_host(image, inode);
     if (!VISIT(image, follows))
         return image->error;
-    if (!inode_is_regular(inode) || !inode->ops->kind || !file->ops->seek || !file->ops->read)
-        return path_fail(image, &file->path, -EINVAL, "it is no longer a file that can be mapped");
+    if (!may_be_left_on_host(inode))
+        return path_fail(image, &file->path, -EINVAL,
+                         "it is mapped into memory, and is no longer the host's");
     return path_check(image, &file->path, visit_version(image, file));
 }

@@ -159,7 +159,7 @@ static bool find_mount_for(struct image *image, struct dentry *dentry, struct pa
     LIST_FOR_EACH (struct mount, mount, &image->root->tree->mounts, tree_link) {
         struct path candidate = {mount, dentry};
         if (mount->filesystem == dentry->filesystem && dentry_is_within(dentry, mount->root) &&
-            path_is_reachable(&candidate, &root)) {
+            path_is_reachable(image, &candidate, &root)) {
             *path = path_take(&candidate);
             return true;
         }

@@ -20,7 +20,7 @@ int file_describe_listed(struct image *image, uint32_t flags, const struct file_
 struct path image_root_path(const struct image *image);
 
 /* Whether the names of `path` still lead to it from `root`. */
-bool path_is_reachable(const struct path *path, const struct path *root);
+bool path_is_reachable(struct image *image, const struct path *path, const struct path *root);
 
 /* A path that is. If it may be missing when loading, and is, it is left empty. */
 int path_visit_under(struct image *image, const struct path *root, struct path *path,

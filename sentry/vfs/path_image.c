@@ -81,25 +81,28 @@ static bool is_same_place(const struct path *found, const struct path *held)
     return !((path_inode(found)->attributes.mode ^ path_inode(held)->attributes.mode) & S_IFMT);
 }
 
-/* How many of its steps a walk still takes. */
-static size_t trail_follow(const struct trail *trail, const struct path *root)
+/* How many of its steps a walk still takes. A name that cannot be asked for fails the image. */
+static size_t trail_follow(struct image *image, const struct trail *trail, const struct path *root)
 {
     SCOPED_PATH(at);
     at = path_take(root);
     size_t count = 0;
     for (struct entry_name name; count < trail->length; count++) {
         const struct step *step = &trail->steps[count];
-        if (step_down(&at, copy_name(step->name, &name)) < 0 || !is_same_place(&at, &step->reached))
+        int result = step_down(&at, copy_name(step->name, &name));
+        if (result != -ENOENT && result != -ENOTDIR && result != -ESRCH)
+            path_check(image, &step->reached, result);
+        if (result < 0 || !is_same_place(&at, &step->reached))
             break;
     }
     return count;
 }
 
-bool path_is_reachable(const struct path *path, const struct path *root)
+bool path_is_reachable(struct image *image, const struct path *path, const struct path *root)
 {
     SCOPED_TRAIL(trail);
-    return trail_make(path, root, &trail) == 0 && trail.is_rooted &&
-           trail_follow(&trail, root) == trail.length;
+    return path_check(image, path, trail_make(path, root, &trail)) == 0 && trail.is_rooted &&
+           trail_follow(image, &trail, root) == trail.length;
 }
 
 int path_fail(struct image *image, const struct path *path, int error, const char *why)
@@ -199,7 +202,7 @@ static int save_from_root(struct image *image, const struct path *path)
     struct path root = image_root_path(image);
     SCOPED_TRAIL(trail);
     TRY(trail_make(path, &root, &trail));
-    size_t live = trail_follow(&trail, &root);
+    size_t live = trail_follow(image, &trail, &root);
     const struct mount *last = live ? trail.steps[live - 1].reached.mount : root.mount;
     if (!trail.is_rooted || last != path->mount)
         return path_fail(image, path, -EOPNOTSUPP, "its mount is no longer in place");

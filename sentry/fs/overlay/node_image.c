@@ -15,13 +15,13 @@ static struct path lower_root(const struct overlay *overlay)
 }
 
 /* Otherwise the host has removed the origin, and the node is saved with its bytes. */
-static bool has_lasting_origin(struct inode *inode)
+static bool has_lasting_origin(struct image *image, struct inode *inode)
 {
     if (!origin_of(inode))
         return false;
     struct overlay *overlay = overlay_of(inode->filesystem);
     struct path root = lower_root(overlay);
-    return path_is_reachable(&(struct path){overlay->lower, origin_of(inode)->lower}, &root);
+    return path_is_reachable(image, &(struct path){overlay->lower, origin_of(inode)->lower}, &root);
 }
 
 /* Under another name, such an origin would show what a mount is there to hide. */
@@ -136,7 +136,7 @@ static int describe_node(struct image *image, struct inode **inode)
     struct filesystem *home = NULL;
     TRY(tmpfs_visit_home(image, *inode, &home));
     TRY(image_require(image, filesystem_is_overlay(home), "overlay"));
-    bool has_origin = *inode && has_lasting_origin(*inode);
+    bool has_origin = *inode && has_lasting_origin(image, *inode);
     return tmpfs_check(image, home,
                        VISIT(image, has_origin)
                            ? describe_with_origin(image, overlay_of(home), inode)
@@ -145,8 +145,7 @@ static int describe_node(struct image *image, struct inode **inode)
 
 static bool is_left_on_host(struct image *image, struct inode *inode)
 {
-    (void)image;
-    return reads_through(inode) && has_lasting_origin(inode);
+    return reads_through(inode) && has_lasting_origin(image, inode);
 }
 
 const struct inode_kind overlay_node_kind = {"overlay", describe_node, is_left_on_host};
