@@ -2,6 +2,7 @@
 #include <immintrin.h>
 #include <setjmp.h>
 #include <stdint.h>
+#include <sys/prctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -244,7 +245,20 @@ static void calls_restart_only_if_asked(void)
     EXPECT_ERROR(syscall(SYS_restart_syscall), EINTR);
 }
 
+static void fault_with_its_signal_pending(void)
+{
+    MUST(prctl(PR_SET_DUMPABLE, 0));
+    mask_signal(SIG_BLOCK, SIGILL);
+    EXPECT_EQUAL(raise(SIGILL), 0);
+    __builtin_trap();
+}
+
+static void a_fault_kills_though_its_signal_was_pending(void)
+{
+    EXPECT_KILLED(spawn(fault_with_its_signal_pending), SIGILL);
+}
+
 TEST_MAIN(CASE(faults_say_why_and_where), CASE(hopeless_faults_kill),
           CASE(a_handler_can_edit_its_context), CASE(wide_vectors_survive_a_timer),
           CASE(handlers_use_the_alternate_stack), CASE(stack_overflow_can_be_caught),
-          CASE(calls_restart_only_if_asked))
+          CASE(calls_restart_only_if_asked), CASE(a_fault_kills_though_its_signal_was_pending))

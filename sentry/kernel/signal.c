@@ -140,6 +140,7 @@ void signal_force(struct task *task, const struct linux_siginfo *info)
     if (action->handler.va == LINUX_SIG_DFL && !task->tracing.tracer)
         task->process->unkillable = false;
     signal_task(task, info);
+    task_update_interrupted(task); /* it may have been pending already, and blocked */
 }
 
 bool signal_send_entry(struct process *process, struct task *task, struct queued_signal *entry)
