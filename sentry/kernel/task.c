@@ -139,13 +139,12 @@ void task_set_memory(struct task *task, struct mm *mm, struct context *context)
         context_release(old_context);
 }
 
+/* All go at once, since it is the memory that says who may look at the others. */
 void task_drop_resources(struct task *task)
 {
+    OWNED(fs_context) fs = MOVE(task->fs);
+    OWNED(fdtable) fds = MOVE(task->fds);
     task_set_memory(task, NULL, NULL);
-    if (task->fds)
-        fdtable_put(MOVE(task->fds));
-    if (task->fs)
-        fs_context_put(MOVE(task->fs));
 }
 
 size_t kernel_user_task_count(struct kernel *kernel, uint32_t user)
