@@ -6,6 +6,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 
 #include "syscall-compat/tasks.h"
 
@@ -82,6 +83,10 @@ __attribute__((constructor)) static void play_role(int argc, char **argv)
         EXPECT_TEXT(argv[1], "one two");
         EXPECT_TEXT(argv[2], "./script");
         EXPECT_TEXT(read_file("/proc/self/comm"), "script\n");
+    } else if (strcmp(role, "parent") == 0) {
+        MUST(close(KEPT_FD));
+        EXPECT_EQUAL(await_signal(SIGCHLD).si_code, CLD_EXITED);
+        MUST(waitpid(-1, NULL, __WCLONE));
     } else if (strcmp(role, "busy") == 0) {
         EXPECT_ERROR(open("copy", O_WRONLY), ETXTBSY);
     } else {
@@ -225,7 +230,26 @@ static void an_open_memory_file_reaches_no_later_program(void)
     EXPECT_EXIT(child, CHECKED);
 }
 
+static void exec_with_a_dangerous_child(void)
+{
+    int ends[2];
+    MUST(pipe(ends));
+    mask_signal(SIG_BLOCK, SIGCHLD);
+    if (MUST(syscall(SYS_clone, SIGKILL, NULL, NULL, NULL, 0)) == 0)
+        _exit(close(ends[1]) || read(ends[0], &(char){0}, 1));
+    MUST(dup2(ends[1], KEPT_FD));
+    MUST(close(ends[1]));
+    exec_as(SELF, "parent");
+}
+
+/* Or anyone could send any signal to a set-user-ID program. */
+static void a_later_program_gets_only_sigchld_from_a_child(void)
+{
+    EXPECT_EXIT(spawn(exec_with_a_dangerous_child), CHECKED);
+}
+
 TEST_MAIN(CASE(state_is_kept_or_reset), CASE(exec_ends_other_threads),
           CASE(scripts_run_their_interpreter), CASE(failures_leave_the_caller_running),
           CASE(a_running_program_cannot_be_written), CASE(execveat_takes_descriptors),
-          CASE(setuid_programs_change_user), CASE(an_open_memory_file_reaches_no_later_program))
+          CASE(setuid_programs_change_user), CASE(an_open_memory_file_reaches_no_later_program),
+          CASE(a_later_program_gets_only_sigchld_from_a_child))

@@ -276,7 +276,7 @@ static void *touch_below_the_stack(void *barrier)
     for (int round = 0; round < GROWTH_ROUNDS; round++) {
         pthread_barrier_wait(barrier);
         *(volatile char *)(GROWING_TOP - PAGE) = 1;
-        if (pthread_barrier_wait(barrier) == PTHREAD_BARRIER_SERIAL_THREAD)
+        if (pthread_barrier_wait(barrier) != 0) /* in one thread */
             MUST(munmap(GROWING_TOP - 256 * PAGE, 256 * PAGE));
     }
     return NULL;

@@ -123,6 +123,8 @@ void notify_of_stop(struct process *parent, struct task *child, int code, int si
 static bool notify_of_death(struct process *parent, struct task *child, int signal)
 {
     const struct linux_sigaction *action = signal_action(parent, SIGCHLD);
+    if (child->process->parent_execs != parent->execs) /* this program asked for no other */
+        signal = SIGCHLD;
     bool ignored = signal == SIGCHLD && action->handler.va == LINUX_SIG_IGN;
     if (signal_is_valid(signal) && !ignored) {
         struct linux_siginfo info = {.signal = signal};

@@ -120,6 +120,7 @@ static void join_family(struct process *child, struct task *task,
     process_set_parent(child, sibling ? process->parent_thread : task);
     process_join_group(child, process->group);
     child->exit_signal = sibling ? process->exit_signal : request->exit_signal;
+    child->parent_execs = sibling ? process->parent_execs : process->execs;
     child->terminal = process->terminal;
     child->oom_score_adj = process->oom_score_adj;
     child->shares_memory = request->flags & CLONE_VM;

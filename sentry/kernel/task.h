@@ -107,10 +107,11 @@ struct process {
 
     struct process_signals signals;
     int exit_signal;
-    bool exiting;        /* all its threads have been told to exit, with `exit_status` */
-    int exit_status;     /* as wait gives it */
-    struct task *ending; /* a thread that execs or dumps core, and waits for the others to end */
-    int stop_signal;     /* set from when a stop begins until SIGCONT */
+    uint64_t parent_execs; /* its parent's `execs` when that signal was chosen */
+    bool exiting;          /* all its threads have been told to exit, with `exit_status` */
+    int exit_status;       /* as wait gives it */
+    struct task *ending;   /* a thread that execs or dumps core, and waits for the others to end */
+    int stop_signal;       /* set from when a stop begins until SIGCONT */
     size_t threads_to_stop;
     bool stopped;         /* every thread has joined the stop */
     bool stop_reportable; /* wait has yet to tell of the stop */
