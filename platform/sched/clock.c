@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "platform/base/macros.h"
+#include "platform/base/random.h"
 #include "platform/sched/time_page.h"
 
 /* The rate is measured over at least the first and at most about twice the second. */
@@ -125,6 +126,14 @@ int64_t clock_deadline_after(int64_t duration)
 {
     int64_t deadline = 0;
     return __builtin_add_overflow(clock_monotonic(), duration, &deadline) ? NEVER : deadline;
+}
+
+/* A restored thread may be in the middle of reading another page, and must find it changed. */
+void clock_skip(int64_t duration)
+{
+    clocks.host_origin -= duration;
+    atomic_fetch_add(&clocks.page->sequence, random_u64() << 1);
+    renew(false);
 }
 
 void time_page_publish(struct time_page *page)

@@ -16,3 +16,6 @@ int64_t clock_realtime(void);
 
 /* The monotonic time `duration` from now, saturating at NEVER. */
 int64_t clock_deadline_after(int64_t duration);
+
+/* Only for timers_skip_to. Moves the monotonic clock on by `duration`. */
+void clock_skip(int64_t duration);

@@ -81,3 +81,12 @@ void timer_stop(struct timer *timer)
     if (timer_is_running(timer))
         tree_remove(&timers, &timer->link);
 }
+
+void timers_skip_to(int64_t time)
+{
+    int64_t skipped = MAX(time - clock_monotonic(), INT64_C(0));
+    clock_skip(skipped);
+    TREE_FOR_EACH (struct timer, timer, &timers, link)
+        timer->link.key = MIN(timer->link.key + (uint64_t)skipped, (uint64_t)NEVER);
+    alarm_deadline = MIN(alarm_deadline, NEVER - skipped) + skipped;
+}

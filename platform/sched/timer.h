@@ -26,6 +26,12 @@ static inline bool timer_is_running(const struct timer *timer)
     return tree_is_linked(&timer->link);
 }
 
+/*
+ * For a restore, before any guest runs: moves the monotonic clock on to `time`, unless it is past
+ * that. Running timers keep what is left of their time.
+ */
+void timers_skip_to(int64_t time);
+
 /* A deadline for periodic work, so that timers whose periods divide each other fire together. */
 static inline int64_t clock_next_multiple(int64_t period)
 {

@@ -292,7 +292,7 @@ void guest_start(struct guest *guest)
 {
     guest->started = true;
     if (guest->is_restored)
-        freezer_thaw(guest->process->kernel);
+        freezer_resume(guest->process->kernel);
     else
         launch_start(guest->process);
 }

@@ -2,7 +2,7 @@
 
 #include "sentry/boot/guest.h"
 #include "sentry/checkpoint/checkpoint.h"
-#include "sentry/kernel/freezer.h"
+#include "sentry/kernel/task_image.h"
 #include "sentry/vfs/fdtable.h"
 
 /* The command takes each into a new buffer, which is quickest while that stays in the cache. */
@@ -79,7 +79,7 @@ static int hold(struct image_session *session, struct container *container, stru
         image_fail(image, -EOPNOTSUPP, "it shares its sandbox with others, as in a pod");
     else if (!container->first->started || container->first->exited)
         image_fail(image, -ESRCH, "container not running");
-    else if ((freezer_freeze(&container->kernel), result) < 0)
+    else if ((result = freezer_quiesce(&container->kernel, &why)) < 0)
         image_fail(image, result, "%s", why.data ?: "out of memory");
     else
         session->held = container;
@@ -143,19 +143,21 @@ int images_load(struct image_session *session, struct container *container, stru
     struct file *inherited[CONTROL_DESCRIPTORS_MAX];
     struct image image = image_of(session, container);
     image.loading = true;
+    image.launch = &first->awaited;
     image.inherited = inherited;
     for (int fd = 0; fd < CONTROL_DESCRIPTORS_MAX && fdtable_peek(streams, fd); fd++)
         inherited[image.inherited_count++] = fdtable_peek(streams, fd);
 
-    if (checkpoint_visit(&image) == 0)
-        image_require(&image, container->kernel.ids->init, "first process");
+    checkpoint_visit(&image);
     int result = conclude(&image, request);
     images_end_session(session);
-    if (result < 0)
+    if (result < 0) {
         container->kernel.closed = true;
-    else
-        guest_adopt(first, container->kernel.ids->init);
-    return result;
+        tasks_discard(&container->kernel);
+        return result;
+    }
+    guest_adopt(first, container->kernel.ids->init);
+    return 0;
 }
 
 void images_end_session(struct image_session *session)
@@ -167,7 +169,7 @@ void images_end_session(struct image_session *session)
     struct container *container = MOVE(session->held);
     if (!container)
         return;
-    freezer_thaw(&container->kernel);
+    freezer_resume(&container->kernel);
     container->is_held = false;
     wait_queue_wake(&container->kernel.drained, EVENTS_ALL);
 }

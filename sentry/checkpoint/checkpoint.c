@@ -1,16 +1,16 @@
 #include "sentry/checkpoint/checkpoint.h"
 
 #include "sentry/fs/tty/devpts.h"
-#include "sentry/kernel/task.h"
+#include "sentry/kernel/task_image.h"
 #include "sentry/syscalls/owner.h"
 #include "sentry/vfs/file_image.h"
 
 /* The order is part of the format. Each step can name what those before it have visited. */
 static int visit_parts(struct image *image)
 {
-    /* machine_visit */
+    TRY(machine_visit(image));
 
-    /* tasks_visit */
+    TRY(tasks_visit(image));
 
     TRY(mounts_visit(image));
 
@@ -19,9 +19,9 @@ static int visit_parts(struct image *image)
 
     /* network_visit */
 
-    /* ipc_visit */
+    TRY(ipc_visit(image));
 
-    /* tasks_visit_resources */
+    TRY(tasks_visit_resources(image));
 
     return image->error;
 }

@@ -8,6 +8,9 @@
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/kernel/pidfd.h"
+#include "sentry/kernel/signalfd.h"
+#include "sentry/syscalls/timerfd.h"
 #include "sentry/vfs/file_image.h"
 #include "sentry/vfs/inotify.h"
 
@@ -28,6 +31,9 @@ const struct file_kind *const checkpoint_file_kinds[] = {
     &pty_slave_kind,
 
     /* What belongs to tasks. */
+    &pidfd_kind,
+    &signalfd_kind,
+    &timerfd_kind,
 
     /* Sockets. */
 

@@ -1,5 +1,7 @@
 #include "sentry/core/caller.h"
 
+#include "platform/sched/clock.h"
+
 void caller_enter(struct caller *caller)
 {
     caller->fiber = fiber_current();
@@ -13,6 +15,14 @@ void caller_interrupt(struct caller *caller)
         fiber_wake(caller->fiber);
     else if (caller->context)
         context_interrupt(caller->context);
+}
+
+int64_t caller_deadline_after(int64_t duration)
+{
+    struct call_progress *progress = &caller_current()->progress;
+    int64_t deadline = progress->deadline ?: clock_deadline_after(duration);
+    progress->deadline = 0;
+    return deadline;
 }
 
 void caller_raise(int signal)

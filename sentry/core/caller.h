@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "abi/linux/errno.h"
 #include "platform/platform.h"
 #include "platform/sched/sched.h"
 
@@ -19,6 +20,12 @@ struct user_memory {
     bool is_observed; /* by a debugger, so no copy may be early or late */
 };
 
+/* How far a call had come when the freezer unwound it. All zero in a call's first run. */
+struct call_progress {
+    size_t moved;     /* bytes or messages; the freezer adds them to the result */
+    int64_t deadline; /* of the wait that it left */
+};
+
 struct caller {
     struct fiber *fiber;
     struct credentials *credentials;
@@ -27,6 +34,10 @@ struct caller {
     bool interrupted;   /* a signal or stop is pending, so interruptible waits end */
     bool sleeping;      /* in wait_sleep */
     bool may_use_spare; /* of its budget; tasks that it makes inherit this */
+    bool freezing;      /* the freezer wants it to stop, and will run an unwound call again */
+    bool cut_short;     /* for that reason, the current call has left work undone */
+    uint64_t slept_at;  /* orders callers by when they last went to sleep */
+    struct call_progress progress;
 
     /* Optional: raises a signal that the current call caused, such as SIGPIPE or SIGXFSZ. */
     void (*raise)(struct caller *caller, int signal);
@@ -51,6 +62,31 @@ static inline bool caller_may_use_spare(void)
 
 /* Sets `interrupted`, and gets the caller out of its wait or out of guest code. Never blocks. */
 void caller_interrupt(struct caller *caller);
+
+/* For a long loop, which is to stop if this says so. */
+static inline bool caller_is_interrupted(void)
+{
+    struct caller *caller = caller_current();
+    if (caller->interrupted)
+        caller->cut_short = caller->freezing;
+    return caller->interrupted;
+}
+
+/* The deadline for a call's time-out, which does not start afresh when the call is run again. */
+int64_t caller_deadline_after(int64_t duration);
+
+/*
+ * For a call that leaves out the first `progress.moved` of what it is to move. Gives `result`, or
+ * keeps it and asks to be run again if it is a count that the freezer cut short.
+ */
+static inline int64_t caller_end_transfer(int64_t result)
+{
+    struct caller *caller = caller_current();
+    if (result <= 0 || !caller->cut_short)
+        return result;
+    caller->progress.moved += (size_t)result;
+    return -ERESTARTSYS;
+}
 
 /* The current caller's hooks. Without them there is no signal and no limit. */
 void caller_raise(int signal);

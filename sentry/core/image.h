@@ -43,6 +43,10 @@ struct image {
     /* When loading: what the command passed to the first process, by descriptor number. */
     struct file *const *inherited;
     size_t inherited_count;
+    /* When loading: what the command would have launched. It bounds what processes may have. */
+    const struct launch *launch;
+    /* When saving: 1 to 4 if the guest is known to use no more than that level of x86-64. */
+    int processor_level;
 
     int error;          /* the first failure, a negative errno */
     struct text reason; /* for it, as the end of a sentence */

@@ -1,5 +1,6 @@
 #include "sentry/core/wait.h"
 
+#include "platform/sched/time_page.h"
 #include "platform/sched/timer.h"
 
 struct sleeper {
@@ -52,15 +53,19 @@ static void park_resting(void)
 int wait_sleep(int64_t deadline)
 {
     struct caller *caller = caller_current();
-    if (caller->interrupted)
+    if (caller_is_interrupted()) {
+        caller->progress.deadline = caller->freezing ? deadline : 0;
         return -ERESTARTSYS;
+    }
     if (deadline != NEVER && deadline <= clock_monotonic())
         return -ETIMEDOUT;
     struct sleeper sleeper = {.fiber = fiber_current()};
     timer_start(&sleeper.timer, deadline, wake_on_deadline);
     caller->sleeping = true;
+    caller->slept_at = ticks_now();
     park_resting();
     caller->sleeping = false;
+    caller->interrupted |= caller->freezing;
     timer_stop(&sleeper.timer);
     return 0; /* the caller tests its condition once more before it hears of anything else */
 }

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "sentry/core/duration.h"
+#include "sentry/core/image.h"
 #include "sentry/core/usercopy.h"
 #include "sentry/kernel/task.h"
 
@@ -34,13 +35,13 @@ int clock_find(struct task *task, int id, struct guest_clock *clock)
     case CLOCK_REALTIME:
     case CLOCK_REALTIME_COARSE:
     case CLOCK_TAI:
-        *clock = (struct guest_clock){.source = CLOCK_OF_DATE};
+        *clock = (struct guest_clock){.source = CLOCK_OF_DATE, .kernel = task->kernel};
         return 0;
     case CLOCK_MONOTONIC:
     case CLOCK_MONOTONIC_RAW:
     case CLOCK_MONOTONIC_COARSE:
     case CLOCK_BOOTTIME:
-        *clock = (struct guest_clock){.source = CLOCK_OF_UPTIME};
+        *clock = (struct guest_clock){.source = CLOCK_OF_UPTIME, .kernel = task->kernel};
         return 0;
     case CLOCK_PROCESS_CPUTIME_ID:
         *clock = (struct guest_clock){CLOCK_OF_PROCESS, false, task->process->pid, task->kernel};
@@ -117,12 +118,22 @@ struct linux_itimerspec timer_setting_to_guest(struct timer_setting setting)
 
 static void check_expiry(struct timer *wakeup)
 {
-    struct clock_timer *timer = CONTAINER_OF(wakeup, struct clock_timer, wakeup);
+    clock_timer_check(CONTAINER_OF(wakeup, struct clock_timer, wakeup));
+}
+
+void clock_timer_check(struct clock_timer *timer)
+{
+    struct freezer *freezer = &timer->clock.kernel->freezer;
+    if (freezer->held) {
+        list_append(&freezer->timers, &timer->overdue_link);
+        return;
+    }
     int64_t now = clock_read(timer->clock);
     if (now < 0) {
         clock_timer_stop(timer);
     } else if (now < timer->next) {
-        timer_start(wakeup, clock_next_check(timer->clock, timer->next - now), check_expiry);
+        timer_start(&timer->wakeup, clock_next_check(timer->clock, timer->next - now),
+                    check_expiry);
     } else {
         if (timer->interval == 0)
             timer->next = 0;
@@ -141,7 +152,7 @@ void clock_timer_set(struct clock_timer *timer, struct guest_clock clock,
         clock.source = CLOCK_OF_UPTIME; /* a change of the date must not move it */
     timer->clock = clock;
     timer->next = time_after(absolute ? 0 : MAX(clock_read(clock), INT64_C(0)), setting.value);
-    check_expiry(&timer->wakeup);
+    clock_timer_check(timer);
 }
 
 struct timer_setting clock_timer_get(const struct clock_timer *timer)
@@ -159,12 +170,18 @@ struct timer_setting clock_timer_get(const struct clock_timer *timer)
 void clock_timer_stop(struct clock_timer *timer)
 {
     timer_stop(&timer->wakeup);
+    list_remove(&timer->overdue_link);
     timer->next = 0;
+}
+
+static bool is_running(const struct clock_timer *timer)
+{
+    return timer_is_running(&timer->wakeup) || list_is_linked(&timer->overdue_link);
 }
 
 uint64_t clock_timer_advance(struct clock_timer *timer)
 {
-    if (timer->next == 0 || timer->interval == 0 || timer_is_running(&timer->wakeup))
+    if (timer->next == 0 || timer->interval == 0 || is_running(timer))
         return 0;
     int64_t now = MAX(clock_read(timer->clock), timer->next);
     int64_t missed = (now - timer->next) / timer->interval;
@@ -172,4 +189,24 @@ uint64_t clock_timer_advance(struct clock_timer *timer)
     int64_t remaining = MAX(timer->next - now, REPEAT_CHECK_MIN);
     timer_start(&timer->wakeup, clock_next_check(timer->clock, remaining), check_expiry);
     return (uint64_t)missed;
+}
+
+int guest_clock_visit(struct image *image, struct guest_clock *clock)
+{
+    VISIT_WITHIN(image, clock->source, CLOCK_OF_UPTIME, CLOCK_OF_THREAD);
+    VISIT(image, clock->user_time_only);
+    VISIT_WITHIN(image, clock->subject, 0, PID_LIMIT);
+    clock->kernel = image->kernel;
+    return image->error;
+}
+
+int clock_timer_visit(struct image *image, struct clock_timer *timer)
+{
+    guest_clock_visit(image, &timer->clock);
+    VISIT_WITHIN(image, timer->next, 0, NEVER);
+    VISIT_WITHIN(image, timer->interval, 0, NEVER);
+    bool running = image_unsigned(image, is_running(timer), true);
+    if (image->loading && running && timer->next)
+        clock_timer_check(timer);
+    return image->error;
 }

@@ -5,6 +5,7 @@
 #include "abi/linux/time.h"
 #include "platform/sched/timer.h"
 
+struct image;
 struct task;
 
 enum clock_source { CLOCK_OF_UPTIME, CLOCK_OF_DATE, CLOCK_OF_PROCESS, CLOCK_OF_THREAD };
@@ -60,6 +61,7 @@ struct clock_timer {
     int64_t next; /* on its clock; zero while stopped */
     int64_t interval;
     struct timer wakeup;
+    struct list_link overdue_link; /* while the freezer keeps it from expiring */
 };
 
 /* A time that has passed expires before this returns. */
@@ -70,3 +72,10 @@ void clock_timer_stop(struct clock_timer *timer);
 
 /* Sets a resting timer going again. Gives how many more periods have ended since it expired. */
 uint64_t clock_timer_advance(struct clock_timer *timer);
+
+/* Expires the timer if its time has come, and else has it woken then. */
+void clock_timer_check(struct clock_timer *timer);
+
+/* May block. A loaded timer has its `expired` set, and runs once the freezer lets it. */
+int guest_clock_visit(struct image *image, struct guest_clock *clock);
+int clock_timer_visit(struct image *image, struct clock_timer *timer);

@@ -71,10 +71,8 @@ static void act_by_default(struct task *task, const struct linux_siginfo *info)
         process_begin_stop(process, signal);
 }
 
-static void act(struct task *task, struct linux_siginfo *info)
+void signal_act(struct task *task, const struct linux_siginfo *info)
 {
-    if (task->tracing.tracer && !tracing_stop_for_signal(task, info))
-        return;
     uint64_t handler = signal_action(task->process, info->signal)->handler.va;
     if (handler == LINUX_SIG_DFL)
         act_by_default(task, info);
@@ -93,14 +91,15 @@ void signals_deliver(struct task *task)
         if (task->killed)
             return;
         struct linux_siginfo info;
-        if (task->kernel->frozen) {
-            task_pause(task);
+        if (task->caller.freezing) {
+            freezer_await_thaw(task);
         } else if (task->stop_pending) {
             task_join_stop(task);
         } else if (task->tracing.trap_pending) {
             tracing_stop_for_job_control(task);
         } else if (signal_take(task, ~signals->blocked, &info)) {
-            act(task, &info);
+            if (!task->tracing.tracer || tracing_stop_for_signal(task, &info))
+                signal_act(task, &info);
         } else {
             settle_call(task, NULL);
             if (!signals->has_saved)

@@ -60,18 +60,22 @@ void signals_hand_over(struct task *task, signal_set signals);
 /* Recomputes `caller.interrupted`, for the current task or one that has not started. */
 void task_update_interrupted(struct task *task);
 
-/* Job control. Only the last may block. */
+/* Job control. Only the last two may block. */
 void process_begin_stop(struct process *process, int signal);
 void process_continue(struct process *process);
 void task_request_stop(struct task *task);
 void task_cancel_stop(struct task *task);
 void task_join_stop(struct task *task);
+void task_await_continuation(struct task *task);
 
 /*
  * Acts on all that is pending, and settles an interrupted call. Afterwards the task is not
  * interrupted, unless it has been killed. May block.
  */
 void signals_deliver(struct task *task);
+
+/* Does what the action of a signal that has been taken says. May block. */
+void signal_act(struct task *task, const struct linux_siginfo *info);
 
 /* Ends the current task's process as the signal's default action does. May block. */
 void signal_terminate(struct task *task, const struct linux_siginfo *info);

@@ -43,7 +43,8 @@ void process_mark_exiting(struct process *process, int status)
 
 void process_kill(struct process *process, int status)
 {
-    if (process->exiting)
+    process->kill_is_kept = process->kernel->freezer.held;
+    if (process->exiting || process->kill_is_kept)
         return;
     process_mark_exiting(process, status);
     kill_threads(process, NULL, status);
@@ -79,8 +80,10 @@ void task_leave_memory(struct task *task)
         copy_synchronize();
         futex_wake(task, word, true, 1, FUTEX_ANY_BIT);
     }
-    if (task->vfork_parent)
+    if (task->vfork_parent) {
+        task->vfork_parent->vfork_child = NULL;
         task_wake(MOVE(task->vfork_parent));
+    }
 }
 
 void siginfo_set_exit(struct linux_siginfo *info, int status)
@@ -305,7 +308,8 @@ void task_exit(struct task *task)
 {
     if (task->process->core)
         core_dump_add_thread(task);
-    tracing_stop_for_event(task, PTRACE_EVENT_EXIT, (uint64_t)task_final_status(task));
+    if (task->stage.point != STAGE_EXIT) /* else it was restored in that stop */
+        tracing_stop_for_event(task, PTRACE_EVENT_EXIT, (uint64_t)task_final_status(task));
     bool last = begin_exit(task);
     services_exit_task(task, last);
     task_leave_memory(task);

@@ -37,7 +37,7 @@ static int check_request(struct task *task, const struct clone_request *request)
         return -EINVAL;
     if (flags & NAMESPACE_FLAGS)
         return -EPERM;
-    if (task->caller.interrupted)
+    if (caller_is_interrupted())
         return -ERESTARTNOINTR;
     if (!has_room_for_child(task))
         return -EAGAIN;
@@ -101,8 +101,10 @@ static void inherit_thread_state(struct task *child, struct task *task,
         child->set_child_tid = request->child_tid;
     if (flags & CLONE_CHILD_CLEARTID)
         child->clear_child_tid = request->child_tid;
-    if (flags & CLONE_VFORK)
+    if (flags & CLONE_VFORK) {
         child->vfork_parent = task;
+        task->vfork_child = child;
+    }
 
     struct cpu_registers *registers = task_registers(child);
     registers->rax = 0;
@@ -210,13 +212,14 @@ static void trace_child(struct task *child, const struct tracing *tracing)
         signal_task(child, &stop);
 }
 
-static void await_vfork_child(struct task *task, struct task *child, int tid)
+void task_await_vfork_child(struct task *task, int tid)
 {
-    task->awaits_vfork_child = true;
-    while (child->vfork_parent && !task->killed)
-        task_pause(task);
-    task->awaits_vfork_child = false;
-    child->vfork_parent = NULL;
+    task->stage.value = tid;
+    copy_synchronize();
+    while (task->vfork_child && !task->killed)
+        task_park(task, STAGE_VFORK);
+    if (task->vfork_child)
+        MOVE(task->vfork_child)->vfork_parent = NULL;
     tracing_stop_for_event(task, PTRACE_EVENT_VFORK_DONE, (uint64_t)tid);
 }
 
@@ -242,7 +245,7 @@ int task_clone(struct task *task, const struct clone_request *request)
     if (event)
         tracing_stop_for_event(task, event, (uint64_t)tid);
     if (flags & CLONE_VFORK)
-        await_vfork_child(task, child, tid);
+        task_await_vfork_child(task, tid);
     return tid;
 }
 

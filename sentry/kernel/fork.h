@@ -17,5 +17,8 @@ struct clone_request {
 /* For the current task. Gives the child's id. May block. */
 int task_clone(struct task *task, const struct clone_request *request);
 
+/* The end of a vfork that made `tid`: waits until the child execs or exits. */
+void task_await_vfork_child(struct task *task, int tid);
+
 /* unshare(2), for the current task. May block. */
 int task_unshare(struct task *task, uint64_t flags);

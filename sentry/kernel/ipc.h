@@ -6,6 +6,7 @@
 #include "platform/base/text.h"
 #include "platform/base/tree.h"
 
+struct image;
 struct kernel;
 
 /* Linux's defaults. */
@@ -70,3 +71,6 @@ struct semaphore_undo;
 void semaphores_describe(struct kernel *kernel, struct text *text);
 void messages_describe(struct kernel *kernel, struct text *text);
 void segments_describe(struct kernel *kernel, struct text *text);
+
+/* The System V objects, in a checkpoint. May block. */
+int ipc_visit(struct image *image);

@@ -4,6 +4,7 @@
 
 #include "platform/sched/clock.h"
 #include "sentry/core/credentials.h"
+#include "sentry/core/image.h"
 
 /* An id is a sequence number above an index, so that a stale one finds nothing. */
 enum { INDEX_BITS = 15, INDEX_COUNT = 1 << INDEX_BITS, INDEX_CYCLE_MIN = 64 };
@@ -47,12 +48,20 @@ static uint32_t unused_index(struct ipc_registry *registry)
     }
 }
 
+static void enter(struct ipc_registry *registry, struct ipc_object *object, uint32_t index)
+{
+    object->registry = registry;
+    object->id = object->permissions.sequence << INDEX_BITS | (int)index;
+    tree_insert(&registry->by_index, &object->index_link, index);
+    if (object->permissions.key != IPC_PRIVATE)
+        table_insert(&registry->by_key, &object->key_link, hash_of(object->permissions.key));
+}
+
 int ipc_add(struct ipc_registry *registry, struct ipc_object *object, int key, uint32_t flags)
 {
     uint32_t user = credentials_current()->user.effective;
     uint32_t group = credentials_current()->group.effective;
     uint32_t index = unused_index(registry);
-    object->registry = registry;
     object->permissions = (struct linux_ipc_permissions){key,
                                                          user,
                                                          group,
@@ -60,11 +69,8 @@ int ipc_add(struct ipc_registry *registry, struct ipc_object *object, int key, u
                                                          group,
                                                          flags & IPC_MODE_MASK,
                                                          .sequence = (uint16_t)registry->sequence};
-    object->id = object->permissions.sequence << INDEX_BITS | (int)index;
     object->changed = ipc_now();
-    tree_insert(&registry->by_index, &object->index_link, index);
-    if (key != IPC_PRIVATE)
-        table_insert(&registry->by_key, &object->key_link, hash_of(key));
+    enter(registry, object, index);
     return object->id;
 }
 
@@ -147,4 +153,29 @@ int ipc_highest_index(const struct ipc_registry *registry)
 {
     const struct tree_link *last = tree_at_or_below(&registry->by_index, UINT64_MAX);
     return last ? (int)last->key : 0;
+}
+
+int ipc_object_visit(struct image *image, struct ipc_registry *registry, struct ipc_object *object)
+{
+    uint32_t index = (uint32_t)image_unsigned(image, object->index_link.key, INDEX_COUNT - 1);
+    VISIT_ABI(image, object->permissions);
+    VISIT(image, object->changed);
+    if (!image->loading)
+        return image->error;
+    TRY(image_require(image, !tree_find(&registry->by_index, index), "System V id"));
+    enter(registry, object, index);
+    return 0;
+}
+
+int ipc_registry_visit(struct image *image, struct ipc_registry *registry,
+                       ipc_object_visitor *visit)
+{
+    VISIT_WITHIN(image, registry->next_index, 0, INDEX_COUNT);
+    VISIT(image, registry->sequence);
+    struct tree_link *link = tree_at_or_above(&registry->by_index, 0);
+    for (size_t left = image_count(image, registry->by_index.length, INDEX_COUNT); left; left--) {
+        TRY(visit(image, LINK_OWNER(link, struct ipc_object, index_link)));
+        link = link ? tree_next(link) : NULL;
+    }
+    return image->error;
 }

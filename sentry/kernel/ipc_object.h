@@ -51,3 +51,11 @@ int ipc_set_permissions(struct ipc_object *object, const struct linux_ipc_permis
 
 /* What IPC_INFO gives: the highest index in use, or zero. */
 int ipc_highest_index(const struct ipc_registry *registry);
+
+/* Saves the object; or, given NULL, loads one. These three may block. */
+typedef int ipc_object_visitor(struct image *image, struct ipc_object *saved);
+int ipc_registry_visit(struct image *image, struct ipc_registry *registry,
+                       ipc_object_visitor *visit);
+
+/* What every object has. Loading adds it to the registry, unless that fails. */
+int ipc_object_visit(struct image *image, struct ipc_registry *registry, struct ipc_object *object);

@@ -47,6 +47,12 @@ void process_begin_stop(struct process *process, int signal)
     }
 }
 
+void task_await_continuation(struct task *task)
+{
+    while (task->state == TASK_STOPPED)
+        task_park(task, STAGE_BETWEEN_CALLS);
+}
+
 void task_join_stop(struct task *task)
 {
     task_cancel_stop(task);
@@ -55,8 +61,7 @@ void task_join_stop(struct task *task)
         return;
     }
     task->state = TASK_STOPPED;
-    while (task->state == TASK_STOPPED)
-        task_pause(task);
+    task_await_continuation(task);
 }
 
 void process_continue(struct process *process)

@@ -10,12 +10,13 @@
 #include "platform/base/tree.h"
 #include "sentry/core/wait.h"
 #include "sentry/kernel/control_group.h"
+#include "sentry/kernel/freezer.h"
 #include "sentry/kernel/futex.h"
 #include "sentry/kernel/ipc.h"
 #include "sentry/kernel/load.h"
 #include "sentry/kernel/system.h"
 
-enum { PID_LIMIT = 4194304 }; /* the highest that pid_max can be */
+enum { PID_MAX_LOWEST = 301, PID_LIMIT = 4194304 }; /* what pid_max can be */
 
 struct task;
 
@@ -56,7 +57,7 @@ struct kernel {
     } own;
 
     struct list_link ipc_link;
-    bool frozen; /* see freezer.h */
+    struct freezer freezer;
     bool closed; /* the container is ending, so nothing more can be launched in it */
 
     struct load load;

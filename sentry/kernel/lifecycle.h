@@ -23,12 +23,18 @@ void task_drop_resources(struct task *task);
 int task_publish(struct task *task, int tid, struct task *creator, uint64_t clone_flags);
 void task_start(struct task *task);
 
+/* The same for one from an image. A process's first task leads it, and a zombie gets no fiber. */
+int task_publish_loaded(struct task *task, int tid, bool zombie);
+
 /* The body of a task's fiber. It owns a reference. */
 void task_run(void *argument);
 
 /* Sleeps, whatever signals are pending, until task_wake. It may return early. */
 void task_pause(struct task *task);
 void task_wake(struct task *task);
+
+/* As task_pause, at a point where the task can be saved. Its writes to memory must be flushed. */
+void task_park(struct task *task, enum stage_point point);
 
 /* These make a thread, or all of them, exit soon. `status` is as wait gives it. Never block. */
 void task_kill(struct task *task, int status);

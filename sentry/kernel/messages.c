@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/msg.h>
 
+#include "sentry/core/image.h"
 #include "sentry/kernel/task.h"
 
 struct typed_message *typed_message_create(size_t length)
@@ -142,4 +143,40 @@ void messages_describe(struct kernel *kernel, struct text *text)
         text_printf(text, " %10" PRId64 " %10" PRId64 " %10" PRId64 "\n", queue->sent,
                     queue->received, queue->object.changed);
     }
+}
+
+static int visit_messages(struct image *image, struct message_queue *queue)
+{
+    struct list_link *link = queue->messages.first;
+    for (size_t left = image_count(image, queue->messages.length, SIZE_MAX); left; left--) {
+        struct typed_message *message = LINK_OWNER(link, struct typed_message, link);
+        size_t length = image_count(image, message ? message->length : 0, INT32_MAX);
+        if (link) {
+            link = link->next;
+        } else if ((message = typed_message_create(length))) {
+            list_append(&queue->messages, &message->link);
+            queue->bytes += length;
+        } else {
+            return -ENOMEM;
+        }
+        image_span(image, typed_message_span(message));
+        TRY(image_require(image, message->type > 0, "message type"));
+    }
+    return image->error;
+}
+
+int message_queue_visit(struct image *image, struct ipc_object *saved)
+{
+    AUTO_FREE struct message_queue *made = saved ? NULL : NEW(struct message_queue);
+    struct message_queue *queue = saved ? message_queue_of(saved) : made;
+    if (!queue)
+        return -ENOMEM;
+    TRY(ipc_object_visit(image, &image->kernel->ipc->messages, &queue->object));
+    (void)MOVE(made);
+    VISIT(image, queue->capacity);
+    VISIT(image, queue->sent);
+    VISIT(image, queue->received);
+    VISIT(image, queue->last_sender);
+    VISIT(image, queue->last_receiver);
+    return visit_messages(image, queue);
 }

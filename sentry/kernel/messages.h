@@ -45,3 +45,5 @@ int message_queue_send(struct task *task, int id, struct typed_message **message
 /* Gives a message that may be longer than `room` only with MSG_NOERROR. May block. */
 int message_queue_receive(struct task *task, int id, int64_t type, size_t room, uint32_t flags,
                           struct typed_message **message);
+
+ipc_object_visitor message_queue_visit;

@@ -1,5 +1,7 @@
 #include "sentry/kernel/pidfd.h"
 
+#include "sentry/kernel/task_image.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 struct pidfd {
@@ -52,6 +54,7 @@ static const struct file_ops pidfd_ops = {
     .queue = pidfd_queue,
     .describe = pidfd_describe,
     .release = pidfd_release,
+    .kind = &pidfd_kind,
 };
 
 int pidfd_create(struct process *process, struct task *thread, uint32_t flags, struct file **file)
@@ -77,3 +80,16 @@ bool pidfd_names_thread(const struct file *file)
 {
     return file->ops == &pidfd_ops && ((const struct pidfd *)file->data)->thread;
 }
+
+static int describe_saved(struct image *image, uint32_t flags, struct file **file)
+{
+    const struct pidfd *pidfd = *file ? (*file)->data : NULL;
+    OWNED(process) process = pidfd ? process_take(pidfd->process) : NULL;
+    OWNED(task) thread = pidfd && pidfd->thread ? task_take(pidfd->thread) : NULL;
+    process_visit(image, &process);
+    task_visit(image, &thread);
+    TRY(image_require(image, process && (!thread || thread->process == process), "pidfd"));
+    return pidfd ? 0 : pidfd_create(process, thread, flags & (O_NONBLOCK | O_EXCL), file);
+}
+
+const struct file_kind pidfd_kind = {"pidfd", describe_saved};

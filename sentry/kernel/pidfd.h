@@ -13,3 +13,5 @@ int pidfd_create(struct process *process, struct task *thread, uint32_t flags, s
 int pidfd_target(const struct file *file, struct task **target);
 
 bool pidfd_names_thread(const struct file *file);
+
+extern const struct file_kind pidfd_kind;

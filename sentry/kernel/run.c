@@ -3,26 +3,42 @@
 
 #include "sentry/core/usercopy.h"
 #include "sentry/kernel/delivery.h"
+#include "sentry/kernel/fork.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/seccomp.h"
 
 enum { PAGE_FAULT_TRAP = 14 };
 
-static void make_call(struct task *task)
+static void end_call(struct task *task, int64_t result)
 {
-    int64_t result = task->kernel->dispatch(task);
     task_registers(task)->rax = (uint64_t)result; /* exec changes the context */
     if (result_asks_for_restart(result))
         task->caller.interrupted = true; /* delivery restarts it, even with nothing else to do */
 }
 
+static void make_call(struct task *task)
+{
+    int64_t result = task->kernel->dispatch(task);
+    end_call(task, task->caller.freezing ? freezer_finish_call(task, result) : result);
+}
+
+static uint32_t call_architecture(const struct task *task)
+{
+    return task->stage.foreign_call ? AUDIT_ARCH_I386 : AUDIT_ARCH_X86_64;
+}
+
+static void make_allowed_call(struct task *task)
+{
+    if (!task->stage.foreign_call && (int)task_registers(task)->orig_rax != -1)
+        make_call(task);
+}
+
 static void make_watched_call(struct task *task, bool foreign)
 {
     bool emulated = task->tracing.resumption == RESUME_EMULATING;
-    if (tracing_stop_at_call_entry(task) &&
-        seccomp_allows_call(task, foreign ? AUDIT_ARCH_I386 : AUDIT_ARCH_X86_64) && !foreign &&
-        (int)task_registers(task)->orig_rax != -1)
-        make_call(task);
+    task->stage.foreign_call = foreign;
+    if (tracing_stop_at_call_entry(task) && seccomp_allows_call(task, call_architecture(task)))
+        make_allowed_call(task);
     if (!emulated)
         tracing_stop_at_call_exit(task);
 }
@@ -79,11 +95,63 @@ static void act_on_stop(struct task *task, const struct stop *stop)
     }
 }
 
+static void finish_restored_call(struct task *task, struct stage stage, int signal)
+{
+    switch (stage.point) {
+    case STAGE_UNWOUND:
+        end_call(task, freezer_repeat_call(task));
+        break;
+    case STAGE_VFORK:
+        task_await_vfork_child(task, (int)stage.value);
+        end_call(task, stage.value);
+        break;
+    case STAGE_CALL_ENTRY:
+        tracing_inject_signal(task, signal);
+        if (!task->killed && seccomp_allows_call(task, call_architecture(task)))
+            make_allowed_call(task);
+        break;
+    case STAGE_CALL_FILTERED:
+        if (seccomp_allows_traced_call(task, call_architecture(task)))
+            make_allowed_call(task);
+        break;
+    default:
+        end_call(task, stage.value);
+    }
+    tracing_stop_at_call_exit(task);
+}
+
+/* Does the rest of what a restored task was doing. For a new one that is nothing. */
+static void leave_stage(struct task *task)
+{
+    struct stage stage = task->stage;
+    int signal = stage.awaits_tracer ? tracing_await_resumption(task, stage.point) : 0;
+    struct linux_siginfo info;
+    switch (stage.point) {
+    case STAGE_BETWEEN_CALLS:
+        task_await_continuation(task);
+        break;
+    case STAGE_SIGNAL:
+        if (tracing_choose_signal(task, signal, &info))
+            signal_act(task, &info);
+        break;
+    case STAGE_CALL_EXIT:
+        tracing_inject_signal(task, signal);
+        break;
+    case STAGE_EXIT:
+        break;
+    default:
+        finish_restored_call(task, stage, signal);
+    }
+}
+
 static void run_until_killed(struct task *task)
 {
     if (!uaddr_is_null(task->set_child_tid))
         COPY_OUT(task->set_child_tid, task->tid);
-    task->caller.interrupted |= task->kernel->frozen;
+    task->caller.freezing |= task->kernel->freezer.frozen;
+    bool must_deliver = task->caller.freezing;
+    leave_stage(task);
+    task->caller.interrupted |= must_deliver;
     for (;;) {
         if (task->caller.interrupted)
             signals_deliver(task);
@@ -102,7 +170,7 @@ void task_run(void *argument)
     struct kernel *kernel = task->kernel;
     caller_enter(&task->caller);
     if (task->state != TASK_DEAD) {
-        while (!task->started && !task->killed)
+        while ((!task->started && !task->killed) || kernel->freezer.held)
             fiber_park();
         run_until_killed(task);
         task_exit(task);

@@ -9,72 +9,17 @@
 #include "sentry/core/usercopy.h"
 #include "sentry/kernel/delivery.h"
 #include "sentry/kernel/lifecycle.h"
-
-/* A task's filters may have this many instructions together, and each counts for a few more. */
-enum { CHAIN_INSTRUCTIONS_MAX = 32768, FILTER_OVERHEAD = 4 };
-
-enum { REMEMBERED_CALLS = 512 };
+#include "sentry/kernel/seccomp_filter.h"
 
 #define SUPPORTED_FLAGS                                                                     \
     (SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_LOG | SECCOMP_FILTER_FLAG_SPEC_ALLOW | \
      SECCOMP_FILTER_FLAG_TSYNC_ESRCH)
-
-struct seccomp_filter {
-    struct refcount references;
-    struct seccomp_filter *previous;
-    struct bpf_program program;
-    bool logs;
-    /* The native calls that it and those before it were seen to allow on their number alone. */
-    bool always_allows[REMEMBERED_CALLS];
-};
 
 struct verdict {
     uint32_t action;
     uint32_t data;
     bool logged;
 };
-
-struct seccomp_filter *seccomp_filter_take(struct seccomp_filter *filter)
-{
-    if (filter)
-        refcount_take(&filter->references);
-    return filter;
-}
-
-void seccomp_filter_put(struct seccomp_filter *filter)
-{
-    while (filter && refcount_drop(&filter->references)) {
-        AUTO_FREE struct seccomp_filter *unused = filter;
-        heap_free(unused->program.instructions);
-        filter = unused->previous;
-    }
-}
-DEFINE_OWNED(seccomp_filter, seccomp_filter_put);
-
-size_t seccomp_filter_count(const struct task *task)
-{
-    size_t count = 0;
-    for (const struct seccomp_filter *filter = task->seccomp; filter; filter = filter->previous)
-        count++;
-    return count;
-}
-
-/* With room for the instructions, or NULL. */
-static struct seccomp_filter *filter_create(size_t length)
-{
-    AUTO_FREE struct seccomp_filter *filter = NEW(struct seccomp_filter);
-    if (!filter)
-        return NULL;
-    filter->references = REFCOUNT_ONE;
-    filter->program =
-        (struct bpf_program){NEW_ARRAY(struct linux_filter_instruction, length), length};
-    return filter->program.instructions ? MOVE(filter) : NULL;
-}
-
-static struct span instructions_of(const struct bpf_program *program)
-{
-    return span_make(program->instructions, program->length * sizeof(*program->instructions));
-}
 
 /* `*filter` is the caller's to put, also after a failure. */
 static int read_filter(const struct task *task, uaddr from, struct seccomp_filter **filter)
@@ -87,19 +32,11 @@ static int read_filter(const struct task *task, uaddr from, struct seccomp_filte
         return -EACCES;
     if (uaddr_is_null(header.instructions))
         return -EINVAL;
-    *filter = filter_create(header.length);
+    *filter = seccomp_filter_create(header.length);
     if (!*filter)
         return -ENOMEM;
     TRY(copy_in(instructions_of(&(*filter)->program), header.instructions));
     return bpf_check(&(*filter)->program, sizeof(struct linux_seccomp_data));
-}
-
-static size_t chain_cost(const struct seccomp_filter *filter)
-{
-    size_t cost = 0;
-    for (; filter; filter = filter->previous)
-        cost += filter->program.length + FILTER_OVERHEAD;
-    return cost;
 }
 
 static bool chain_includes(const struct seccomp_filter *chain, const struct seccomp_filter *filter)
@@ -129,11 +66,8 @@ static void install(struct task *task, struct seccomp_filter *filter)
 
 int seccomp_impose(struct task *task, const struct bpf_program *program)
 {
-    TRY(bpf_check(program, sizeof(struct linux_seccomp_data)));
-    OWNED(seccomp_filter) filter = filter_create(program->length);
-    if (!filter)
-        return -ENOMEM;
-    span_copy(instructions_of(&filter->program), span_bytes(instructions_of(program)));
+    OWNED(seccomp_filter) filter = NULL;
+    TRY(seccomp_make_profile(program, &filter));
     install(task, filter);
     return 0;
 }
@@ -147,7 +81,7 @@ static int64_t add_filter(struct task *task, uint32_t flags, uaddr program)
     filter->logs = flags & SECCOMP_FILTER_FLAG_LOG;
     if (task->seccomp_mode == SECCOMP_MODE_STRICT)
         return -EINVAL;
-    if (filter->program.length + chain_cost(task->seccomp) > CHAIN_INSTRUCTIONS_MAX)
+    if (filter->program.length + seccomp_chain_cost(task->seccomp) > CHAIN_INSTRUCTIONS_MAX)
         return -ENOMEM;
 
     filter->previous = seccomp_filter_take(task->seccomp);
@@ -307,7 +241,12 @@ bool seccomp_allows_call(struct task *task, uint32_t architecture)
     if (task->seccomp_mode != SECCOMP_MODE_FILTER)
         return !task->seccomp_mode || strict_mode_allows(task, architecture);
     uint32_t action = apply_filters(task, architecture, false);
-    if (action == SECCOMP_RET_TRACE && !task->killed && (int)task_registers(task)->orig_rax >= 0)
-        action = apply_filters(task, architecture, true); /* the tracer may have changed the call */
-    return action == SECCOMP_RET_ALLOW;
+    return action == SECCOMP_RET_TRACE ? seccomp_allows_traced_call(task, architecture)
+                                       : action == SECCOMP_RET_ALLOW;
+}
+
+bool seccomp_allows_traced_call(struct task *task, uint32_t architecture)
+{
+    return !task->killed && (int)task_registers(task)->orig_rax >= 0 &&
+           (!task->seccomp || apply_filters(task, architecture, true) == SECCOMP_RET_ALLOW);
 }

@@ -5,6 +5,7 @@
 #include <sys/shm.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 struct attachment {
@@ -12,6 +13,7 @@ struct attachment {
     struct waiter file_released;
     struct ipc *ipc;
     struct segment *segment;
+    struct file *file;
 };
 
 static bool has_room_for(struct ipc *ipc, uint64_t size)
@@ -73,23 +75,38 @@ static void file_was_released(struct waiter *waiter, uint32_t events)
     end_attachment(attachment);
 }
 
-/* The segment then lasts at least as long as the file. May block. */
-static int open_segment(struct ipc *ipc, struct segment *segment, bool writable, struct file **file)
+/* NULL without memory. */
+static struct attachment *begin_attachment(struct ipc *ipc, struct segment *segment)
 {
     struct attachment *attachment = NEW(struct attachment);
     if (!attachment)
-        return -ENOMEM;
+        return NULL;
     attachment->ipc = ipc;
     attachment->segment = segment;
     segment->open_files++;
+    return attachment;
+}
+
+static void tie_attachment(struct attachment *attachment, struct file *file)
+{
+    attachment->file = file;
+    tree_insert(&attachment->ipc->attachments, &attachment->link, (uintptr_t)file);
+    wait_queue_add(&file->released, &attachment->file_released, EVENTS_ALL, file_was_released);
+}
+
+/* The segment then lasts at least as long as the file. May block. */
+static int open_segment(struct ipc *ipc, struct segment *segment, bool writable, struct file **file)
+{
+    struct attachment *attachment = begin_attachment(ipc, segment);
+    if (!attachment)
+        return -ENOMEM;
     int result = file_open_unlinked(segment->path.mount, path_inode(&segment->path),
                                     segment->path.dentry->name, writable ? O_RDWR : O_RDONLY, file);
     if (result < 0) {
         end_attachment(attachment);
         return result;
     }
-    tree_insert(&ipc->attachments, &attachment->link, (uintptr_t)*file);
-    wait_queue_add(&(*file)->released, &attachment->file_released, EVENTS_ALL, file_was_released);
+    tie_attachment(attachment, *file);
     return 0;
 }
 
@@ -202,4 +219,58 @@ void segments_describe(struct kernel *kernel, struct text *text)
                     segment->attached, segment->detached, segment->object.changed,
                     segment_resident_bytes(segment), 0);
     }
+}
+
+static int visit_segment(struct image *image, struct ipc_object *saved)
+{
+    AUTO_FREE struct segment *made = saved ? NULL : NEW(struct segment);
+    struct segment *segment = saved ? segment_of(saved) : made;
+    if (!segment)
+        return -ENOMEM;
+    TRY(ipc_object_visit(image, &image->kernel->ipc->segments, &segment->object));
+    (void)MOVE(made);
+    VISIT_WITHIN(image, segment->size, 1, INT64_MAX);
+    VISIT(image, segment->attached);
+    VISIT(image, segment->detached);
+    VISIT(image, segment->creator);
+    VISIT(image, segment->last_user);
+    path_visit(image, &segment->path);
+    return image_require(image,
+                         segment->path.mount == image->kernel->vfs->memory &&
+                             S_ISREG(path_inode(&segment->path)->attributes.mode),
+                         "segment");
+}
+
+/* `saved` is NULL when loading. */
+static int visit_attachment(struct image *image, const struct attachment *saved)
+{
+    struct ipc *ipc = image->kernel->ipc;
+    int id = (int)image_signed(image, saved ? saved->segment->object.id : 0, 0, INT32_MAX);
+    OWNED(file) file = saved ? file_take(saved->file) : NULL;
+    TRY(file_visit(image, &file));
+    if (saved)
+        return 0;
+    struct ipc_object *object = NULL;
+    TRY(image_require(image,
+                      ipc_find(&ipc->segments, id, 0, &object) == 0 && file &&
+                          file->inode == path_inode(&segment_of(object)->path) &&
+                          !tree_find(&ipc->attachments, (uintptr_t)file),
+                      "attachment"));
+    struct attachment *attachment = begin_attachment(ipc, segment_of(object));
+    if (!attachment)
+        return -ENOMEM;
+    tie_attachment(attachment, file);
+    return 0;
+}
+
+int segments_visit(struct image *image)
+{
+    struct ipc *ipc = image->kernel->ipc;
+    TRY(ipc_registry_visit(image, &ipc->segments, visit_segment));
+    struct tree_link *link = tree_at_or_above(&ipc->attachments, 0);
+    for (size_t left = image_count(image, ipc->attachments.length, SIZE_MAX); left; left--) {
+        TRY(visit_attachment(image, LINK_OWNER(link, struct attachment, link)));
+        link = link ? tree_next(link) : NULL;
+    }
+    return image->error;
 }

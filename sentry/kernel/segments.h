@@ -36,3 +36,6 @@ int segment_detach(struct task *task, uaddr address);
 /* Counts its mappings in every process. */
 uint64_t segment_attachments(struct kernel *kernel, const struct segment *segment);
 uint64_t segment_resident_bytes(const struct segment *segment);
+
+/* The segments, and then the open files that attach them. May block. */
+int segments_visit(struct image *image);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/sem.h>
 
+#include "sentry/core/image.h"
 #include "sentry/kernel/task.h"
 
 enum { MUST_WAIT = 1 };
@@ -141,16 +142,39 @@ static void serve_requests(struct semaphore_set *set)
     while (serve_kind(set, true));
 }
 
+static struct semaphore_undo *undo_create(void)
+{
+    struct semaphore_undo *undo = NEW(struct semaphore_undo);
+    if (undo)
+        undo->references = REFCOUNT_ONE;
+    return undo;
+}
+
+static struct semaphore_undo *undo_take(struct semaphore_undo *undo)
+{
+    refcount_take(&undo->references);
+    return undo;
+}
+
+/* It undoes nothing. */
+static void undo_put(struct semaphore_undo *undo)
+{
+    if (!refcount_drop(&undo->references))
+        return;
+    TREE_FOR_EACH (struct adjustment, adjustment, &undo->adjustments, undo_link)
+        free_adjustment(adjustment);
+    heap_free(undo);
+}
+
 static struct semaphore_undo *undo_of(struct task *task)
 {
-    if (!task->semaphore_undo && (task->semaphore_undo = NEW(struct semaphore_undo)))
-        task->semaphore_undo->references = REFCOUNT_ONE;
+    if (!task->semaphore_undo)
+        task->semaphore_undo = undo_create();
     return task->semaphore_undo;
 }
 
-static struct adjustment *adjustment_of(struct task *task, struct semaphore_set *set)
+static struct adjustment *adjustment_of(struct semaphore_undo *undo, struct semaphore_set *set)
 {
-    struct semaphore_undo *undo = undo_of(task);
     if (!undo)
         return NULL;
     uint64_t id = (uint64_t)set->object.id;
@@ -179,7 +203,7 @@ static int prepare(struct semaphore_set *set, struct request *request)
     }
     TRY(ipc_check_access(&set->object, request->alters ? IPC_WRITE : IPC_READ));
     if (undoes)
-        request->adjustment = adjustment_of(request->task, set);
+        request->adjustment = adjustment_of(undo_of(request->task), set);
     return undoes && !request->adjustment ? -ENOMEM : 0;
 }
 
@@ -230,10 +254,9 @@ int semaphore_set_count_waiters(const struct semaphore_set *set, size_t index, b
 
 int semaphore_undo_share(struct task *parent, struct task *child)
 {
-    child->semaphore_undo = undo_of(parent);
-    if (!child->semaphore_undo)
+    if (!undo_of(parent))
         return -ENOMEM;
-    refcount_take(&child->semaphore_undo->references);
+    child->semaphore_undo = undo_take(parent->semaphore_undo);
     return 0;
 }
 
@@ -253,13 +276,13 @@ static void apply_adjustment(const struct adjustment *adjustment, int pid)
 void semaphore_undo_leave(struct task *task)
 {
     struct semaphore_undo *undo = MOVE(task->semaphore_undo);
-    if (!undo || !refcount_drop(&undo->references))
+    if (!undo)
         return;
-    TREE_FOR_EACH (struct adjustment, adjustment, &undo->adjustments, undo_link) {
-        apply_adjustment(adjustment, task->process->pid);
-        free_adjustment(adjustment);
+    if (undo->references.count == 1) {
+        TREE_FOR_EACH (struct adjustment, adjustment, &undo->adjustments, undo_link)
+            apply_adjustment(adjustment, task->process->pid);
     }
-    heap_free(undo);
+    undo_put(undo);
 }
 
 void semaphores_describe(struct kernel *kernel, struct text *text)
@@ -274,3 +297,50 @@ void semaphores_describe(struct kernel *kernel, struct text *text)
                     owner->creator_user, owner->creator_group, set->operated, set->object.changed);
     }
 }
+
+int semaphore_set_visit(struct image *image, struct ipc_object *saved)
+{
+    size_t count =
+        image_count(image, saved ? semaphore_set_of(saved)->count : 0, SEMAPHORES_PER_SET_MAX);
+    TRY(image_require(image, count, "set of semaphores"));
+    AUTO_FREE struct semaphore *semaphores = saved ? NULL : NEW_ARRAY(struct semaphore, count);
+    AUTO_FREE struct semaphore_set *made = semaphores ? NEW(struct semaphore_set) : NULL;
+    struct semaphore_set *set = saved ? semaphore_set_of(saved) : made;
+    if (!set)
+        return -ENOMEM;
+    TRY(ipc_object_visit(image, &image->kernel->ipc->semaphores, &set->object));
+    if (MOVE(made)) {
+        set->count = count;
+        set->semaphores = MOVE(semaphores);
+    }
+    VISIT(image, set->operated);
+    for (size_t index = 0; index < count; index++) {
+        VISIT_WITHIN(image, set->semaphores[index].value, 0, SEMAPHORE_VALUE_MAX);
+        VISIT(image, set->semaphores[index].last_pid);
+    }
+    return image->error;
+}
+
+static int describe_undo(struct image *image, struct semaphore_undo **described)
+{
+    if (image->loading && !(*described = undo_create()))
+        return -ENOMEM;
+    struct semaphore_undo *undo = *described;
+    struct tree_link *link = tree_at_or_above(&undo->adjustments, 0);
+    for (size_t left = image_count(image, undo->adjustments.length, SEMAPHORE_SETS_MAX); left;
+         left--) {
+        int id = (int)image_unsigned(image, link ? link->key : 0, INT32_MAX);
+        link = link ? tree_next(link) : NULL;
+        struct ipc_object *object = NULL;
+        TRY(image_require(image, ipc_find(&image->kernel->ipc->semaphores, id, 0, &object) == 0,
+                          "undo record"));
+        struct adjustment *adjustment = adjustment_of(undo, semaphore_set_of(object));
+        if (!adjustment)
+            return -ENOMEM;
+        for (size_t index = 0; index < adjustment->set->count; index++)
+            VISIT(image, adjustment->amounts[index]);
+    }
+    return image->error;
+}
+
+DEFINE_VISIT(semaphore_undo, describe_undo, undo_take, undo_put);

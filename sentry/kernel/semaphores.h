@@ -1,4 +1,4 @@
-/* System V semaphores. Only semaphore_set_operate blocks. */
+/* System V semaphores. Only semaphore_set_operate and the visitors block. */
 #pragma once
 
 #include "sentry/kernel/ipc_object.h"
@@ -44,3 +44,8 @@ int semaphore_undo_share(struct task *parent, struct task *child);
 
 /* If no other task shares the record, its operations are undone. */
 void semaphore_undo_leave(struct task *task);
+
+ipc_object_visitor semaphore_set_visit;
+
+/* As image_object, after the sets. */
+int semaphore_undo_visit(struct image *image, struct semaphore_undo **undo);

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "sentry/core/image.h"
 #include "sentry/kernel/messages.h"
 #include "sentry/kernel/segments.h"
 #include "sentry/kernel/semaphores.h"
@@ -50,4 +51,12 @@ void services_halt(struct kernel *kernel)
     ipc_remove_all(&kernel->ipc->segments, segment_remove);
     if (kernel->ipc->mqueues)
         fs_context_put(MOVE(kernel->ipc->mqueues));
+}
+
+int ipc_visit(struct image *image)
+{
+    struct ipc *ipc = image->kernel->ipc;
+    TRY(ipc_registry_visit(image, &ipc->semaphores, semaphore_set_visit));
+    TRY(ipc_registry_visit(image, &ipc->messages, message_queue_visit));
+    return segments_visit(image);
 }

@@ -1,6 +1,13 @@
 #include "sentry/kernel/session.h"
 
+#include "sentry/core/image.h"
 #include "sentry/kernel/task.h"
+
+static struct session *session_take(struct session *session)
+{
+    refcount_take(&session->references);
+    return session;
+}
 
 static void session_put(struct session *session)
 {
@@ -9,6 +16,7 @@ static void session_put(struct session *session)
     tree_remove(&session->kernel->ids->sessions, &session->table_link);
     heap_free(session);
 }
+DEFINE_OWNED(session, session_put);
 
 struct process_group *group_take(struct process_group *group)
 {
@@ -38,20 +46,34 @@ struct process_group *group_find(struct kernel *kernel, int id)
     return NULL;
 }
 
+static struct session *session_allocate(struct kernel *kernel, int id)
+{
+    struct session *session = NEW(struct session);
+    if (!session)
+        return NULL;
+    *session = (struct session){.references = REFCOUNT_ONE, .kernel = kernel, .id = id};
+    tree_insert(&kernel->ids->sessions, &session->table_link, (uint64_t)id);
+    return session;
+}
+
+static struct process_group *group_allocate(struct session *session, int id)
+{
+    struct process_group *group = NEW(struct process_group);
+    if (!group)
+        return NULL;
+    *group = (struct process_group){
+        .references = REFCOUNT_ONE, .id = id, .session = session_take(session)};
+    list_append(&session->groups, &group->session_link);
+    tree_insert(&session->kernel->ids->groups, &group->table_link, (uint64_t)id);
+    return group;
+}
+
 static struct process_group *group_create(struct session *session, int id)
 {
     struct process_group *emptied =
         TREE_FIND(&session->kernel->ids->groups, (uint64_t)id, struct process_group, table_link);
-    if (emptied && emptied->session == session)
-        return group_take(emptied);
-    struct process_group *group = NEW(struct process_group);
-    if (!group)
-        return NULL;
-    *group = (struct process_group){.references = REFCOUNT_ONE, .id = id, .session = session};
-    refcount_take(&session->references);
-    list_append(&session->groups, &group->session_link);
-    tree_insert(&session->kernel->ids->groups, &group->table_link, (uint64_t)id);
-    return group;
+    return emptied && emptied->session == session ? group_take(emptied)
+                                                  : group_allocate(session, id);
 }
 
 void process_join_group(struct process *process, struct process_group *group)
@@ -84,13 +106,8 @@ int session_create(struct process *process)
     struct kernel *kernel = process->kernel;
     if (process_leads_session(process) || group_find(kernel, process->pid))
         return -EPERM;
-    struct session *session = NEW(struct session);
-    if (!session)
-        return -ENOMEM;
-    *session = (struct session){.references = REFCOUNT_ONE, .kernel = kernel, .id = process->pid};
-    tree_insert(&kernel->ids->sessions, &session->table_link, (uint64_t)session->id);
-    OWNED(process_group) group = group_create(session, process->pid);
-    session_put(session);
+    OWNED(session) session = session_allocate(kernel, process->pid);
+    OWNED(process_group) group = session ? group_create(session, process->pid) : NULL;
     if (!group)
         return -ENOMEM;
     process_join_group(process, group);
@@ -126,8 +143,7 @@ void terminal_attach(struct controlling_terminal *terminal, struct process *lead
 {
     struct session *session = leader->group->session;
     CHECK(!terminal->session && !session->terminal);
-    refcount_take(&session->references);
-    terminal->session = session;
+    terminal->session = session_take(session);
     session->terminal = terminal;
     leader->terminal = terminal;
     terminal_set_foreground(terminal, leader->group);
@@ -152,3 +168,25 @@ void terminal_set_foreground(struct controlling_terminal *terminal, struct proce
     OWNED(process_group) old = terminal->foreground;
     terminal->foreground = group ? group_take(group) : NULL;
 }
+
+static int describe_session(struct image *image, struct session **session)
+{
+    int id = (int)image_signed(image, *session ? (*session)->id : 0, 1, PID_LIMIT);
+    if (image->loading && !(*session = session_allocate(image->kernel, id)))
+        return -ENOMEM;
+    return image->error;
+}
+
+static int session_visit(struct image *image, struct session **object);
+DEFINE_VISIT(session, describe_session, session_take, session_put);
+
+static int describe_group(struct image *image, struct process_group **group)
+{
+    int id = (int)image_signed(image, *group ? (*group)->id : 0, 1, PID_LIMIT);
+    OWNED(session) session = *group ? session_take((*group)->session) : NULL;
+    session_visit(image, &session);
+    TRY(image_require(image, session, "session"));
+    return image->loading && !(*group = group_allocate(session, id)) ? -ENOMEM : 0;
+}
+
+DEFINE_VISIT(process_group, describe_group, group_take, group_put);

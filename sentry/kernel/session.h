@@ -4,6 +4,7 @@
 #include "platform/base/refcount.h"
 #include "platform/base/tree.h"
 
+struct image;
 struct kernel;
 struct process;
 
@@ -41,6 +42,9 @@ struct process_group *group_find(struct kernel *kernel, int id);
 struct process_group *group_take(struct process_group *group);
 void group_put(struct process_group *group);
 DEFINE_OWNED(process_group, group_put);
+
+/* As image_object. Its members join it as they are loaded. May block. */
+int process_group_visit(struct image *image, struct process_group **group);
 
 /* Whether no member has a parent in another group of the same session. */
 bool group_is_orphaned(const struct process_group *group);

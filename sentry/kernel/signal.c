@@ -90,11 +90,15 @@ static int enqueue(struct process *process, struct task *task, const struct linu
 
 int signal_task(struct task *task, const struct linux_siginfo *info)
 {
+    if (task->kernel->freezer.held)
+        return freezer_keep_signal(task->process, task, info);
     return prepare(task, info->signal) ? enqueue(task->process, task, info) : 0;
 }
 
 int signal_process(struct process *process, const struct linux_siginfo *info)
 {
+    if (process->kernel->freezer.held)
+        return freezer_keep_signal(process, NULL, info);
     return process->leader && prepare(process->leader, info->signal) ? enqueue(process, NULL, info)
                                                                      : 0;
 }
@@ -104,7 +108,7 @@ void signal_from_outside(struct process *process, int signal)
     struct linux_siginfo info = {.signal = signal, .code = SI_USER};
     if (signal == SIGKILL && !process->exiting) {
         process_kill(process, signal);
-    } else if (signal == SIGSTOP && !process->exiting) {
+    } else if (signal == SIGSTOP && !process->exiting && !process->kernel->freezer.held) {
         signals_discard(process, SIGNAL_BIT(SIGCONT));
         enqueue(process, NULL, &info);
     } else {

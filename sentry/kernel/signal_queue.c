@@ -182,7 +182,7 @@ bool signal_take(struct task *task, signal_set wanted, struct linux_siginfo *inf
 
 void task_update_interrupted(struct task *task)
 {
-    task->caller.interrupted = task->killed || task->stop_pending || task->kernel->frozen ||
+    task->caller.interrupted = task->killed || task->stop_pending || task->caller.freezing ||
                                task->tracing.trap_pending ||
                                signals_pending(task) & ~task->signals.blocked;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "sentry/kernel/delivery.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 /* A file has one queue for life but serves whoever holds it, so all share the kernel's. */
@@ -110,6 +111,7 @@ static const struct file_ops signalfd_ops = {
     .queue = signalfd_queue,
     .describe = signalfd_describe,
     .release = signalfd_release,
+    .kind = &signalfd_kind,
 };
 
 int signalfd_create(struct kernel *kernel, signal_set signals, uint32_t flags, struct file **file)
@@ -134,3 +136,12 @@ int signalfd_set_signals(struct file *file, signal_set signals)
     wait_queue_wake(&signalfd->kernel->signal_arrived, POLLIN);
     return 0;
 }
+
+static int describe_saved(struct image *image, uint32_t flags, struct file **file)
+{
+    signal_set signals = *file ? ((const struct signalfd *)(*file)->data)->signals : 0;
+    VISIT(image, signals);
+    return image->loading ? signalfd_create(image->kernel, signals, flags & O_NONBLOCK, file) : 0;
+}
+
+const struct file_kind signalfd_kind = {"signalfd", describe_saved};

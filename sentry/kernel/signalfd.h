@@ -9,3 +9,5 @@ int signalfd_create(struct kernel *kernel, signal_set signals, uint32_t flags, s
 
 /* Gives -EINVAL for another kind of file. */
 int signalfd_set_signals(struct file *file, signal_set signals);
+
+extern const struct file_kind signalfd_kind;

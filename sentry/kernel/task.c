@@ -207,14 +207,20 @@ static void link_task(struct task *task, bool leads)
     }
 }
 
-int task_publish(struct task *task, int tid, struct task *creator, uint64_t clone_flags)
+static int spawn_fiber(struct task *task)
 {
-    task->tid = tid;
     task->caller.fiber = fiber_spawn(task_run, task);
     if (!task->caller.fiber)
         return -ENOMEM;
     task_take(task);
     task->kernel->running_fibers++;
+    return 0;
+}
+
+int task_publish(struct task *task, int tid, struct task *creator, uint64_t clone_flags)
+{
+    task->tid = tid;
+    TRY(spawn_fiber(task));
     task->kernel->tasks_created++;
     link_task(task, !(clone_flags & CLONE_THREAD));
     int result = services_start_task(task, creator, clone_flags);
@@ -224,6 +230,22 @@ int task_publish(struct task *task, int tid, struct task *creator, uint64_t clon
         task_release(task); /* its fiber finds it dead, and only ends */
     }
     return result;
+}
+
+int task_publish_loaded(struct task *task, int tid, bool zombie)
+{
+    task->tid = tid;
+    if (!zombie)
+        TRY(spawn_fiber(task));
+    link_task(task, !task->process->leader);
+    if (zombie) {
+        task->state = TASK_ZOMBIE;
+        task->futexes.abandoned = true;
+        task->process->live_threads--;
+        task->process->active_threads--;
+    }
+    task->process->timers.ended = !task->process->live_threads;
+    return 0;
 }
 
 void task_start(struct task *task)
@@ -239,8 +261,19 @@ void task_pause(struct task *task)
     fiber_park();
 }
 
+void task_park(struct task *task, enum stage_point point)
+{
+    task->stage.point = point;
+    task->parked = true;
+    task_pause(task);
+    while (task->kernel->freezer.held)
+        fiber_park();
+    task->parked = false;
+}
+
 void task_wake(struct task *task)
 {
+    task->parked = false;
     if (task->caller.fiber)
         fiber_wake(task->caller.fiber);
 }
@@ -249,7 +282,7 @@ char task_state_letter(const struct task *task)
 {
     static const char letters[] = {[TASK_ALIVE] = 'R',   [TASK_STOPPED] = 'T', [TASK_TRACED] = 't',
                                    [TASK_EXITING] = 'R', [TASK_ZOMBIE] = 'Z',  [TASK_DEAD] = 'X'};
-    if (task->awaits_vfork_child)
+    if (task->vfork_child && task->state == TASK_ALIVE)
         return 'D';
     bool asleep = task->state == TASK_ALIVE && task->caller.sleeping && !task->caller.interrupted;
     return asleep ? 'S' : letters[task->state];

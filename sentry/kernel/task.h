@@ -14,6 +14,7 @@
 #include "sentry/kernel/scheduling.h"
 #include "sentry/kernel/session.h"
 #include "sentry/kernel/signal.h"
+#include "sentry/kernel/stage.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/kernel/tracing.h"
 #include "sentry/kernel/usage.h"
@@ -56,12 +57,16 @@ struct task {
     int exit_status;    /* as wait gives it */
     struct task_signals signals;
     struct restart restart;
+    struct stage stage;
+    bool parked;                /* at its stage, and not woken since */
+    bool has_turn;              /* may run its unwound call again, though the rest are frozen */
+    struct tree_link turn_link; /* while it awaits that */
     struct tracing tracing;
     struct mutex context_lent; /* held by another fiber that is using its context */
     uaddr set_child_tid;
     uaddr clear_child_tid;
     struct task *vfork_parent; /* sleeps until this task execs or exits */
-    bool awaits_vfork_child;
+    struct task *vfork_child;  /* the same link, from the other end */
     bool has_been_parent;
     struct wait_queue exited;
     struct task_futexes futexes;
@@ -117,6 +122,7 @@ struct process {
     bool stop_reportable; /* wait has yet to tell of the stop */
     bool continue_reportable;
     struct core_dump *core; /* while one is being written */
+    bool kill_is_kept;      /* it is killed once the freezer's hold ends */
     bool unkillable;        /* process 1 gets only the signals that it has a handler for */
     bool shares_memory;     /* with another process, by CLONE_VM */
     /* Execs that have chosen new privileges and not yet taken them: nobody may get a hold now. */

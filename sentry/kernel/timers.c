@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 
-#include "sentry/kernel/task.h"
+#include "sentry/kernel/task_image.h"
 
 struct posix_timer {
     struct tree_link link;
@@ -33,20 +33,25 @@ static void interval_ended(struct clock_timer *timer)
     clock_timer_advance(timer);
 }
 
-void interval_timer_set(struct process *process, int which, struct timer_setting setting)
+static struct clock_timer *interval_timer_of(struct process *process, int which)
 {
     static const int signals[INTERVAL_TIMER_COUNT] = {
         [ITIMER_REAL] = SIGALRM, [ITIMER_VIRTUAL] = SIGVTALRM, [ITIMER_PROF] = SIGPROF};
+    struct interval_timer *interval = &process->timers.intervals[which];
+    interval->process = process;
+    interval->signal = signals[which];
+    interval->timer.expired = interval_ended;
+    return &interval->timer;
+}
+
+void interval_timer_set(struct process *process, int which, struct timer_setting setting)
+{
     struct guest_clock clock = processor_clock(process, which == ITIMER_VIRTUAL);
     if (which == ITIMER_REAL) {
         clock.source = CLOCK_OF_UPTIME;
         setting.interval = setting.value ? setting.interval : 0;
     }
-    struct interval_timer *interval = &process->timers.intervals[which];
-    interval->process = process;
-    interval->signal = signals[which];
-    interval->timer.expired = interval_ended;
-    clock_timer_set(&interval->timer, clock, setting, false);
+    clock_timer_set(interval_timer_of(process, which), clock, setting, false);
 }
 
 /* As on Linux, the soft limit moves on by a second with each warning. */
@@ -124,6 +129,19 @@ static int unused_timer_id(struct process_timers *timers)
     }
 }
 
+static struct posix_timer *add_posix_timer(struct process *process, int id)
+{
+    struct posix_timer *timer = NEW(struct posix_timer);
+    if (!timer)
+        return NULL;
+    timer->process = process;
+    timer->timer.expired = posix_timer_expired;
+    timer->signal.taken = posix_signal_taken;
+    timer->signal.info = (struct linux_siginfo){.code = SI_TIMER, .timer.id = id};
+    tree_insert(&process->timers.posix, &timer->link, (uint64_t)id);
+    return timer;
+}
+
 int posix_timer_create(struct process *process, struct guest_clock clock,
                        const struct linux_sigevent *event)
 {
@@ -132,20 +150,15 @@ int posix_timer_create(struct process *process, struct guest_clock clock,
         return -EAGAIN;
     if (event)
         TRY(check_event(process, event, &thread));
-    struct posix_timer *timer = NEW(struct posix_timer);
+    int id = unused_timer_id(&process->timers);
+    struct posix_timer *timer = add_posix_timer(process, id);
     if (!timer)
         return -EAGAIN;
-    int id = unused_timer_id(&process->timers);
-    timer->process = process;
     timer->thread = thread ? task_take(thread) : NULL;
     timer->clock = clock;
-    timer->timer.expired = posix_timer_expired;
-    timer->signal.taken = posix_signal_taken;
-    timer->signal.info = (struct linux_siginfo){
-        .code = SI_TIMER, .timer = {.id = id, .value = event ? event->value : (uint64_t)id}};
+    timer->signal.info.timer.value = event ? event->value : (uint64_t)id;
     if (!event || event->notify != SIGEV_NONE)
         timer->signal.info.signal = event ? event->signal : SIGALRM;
-    tree_insert(&process->timers.posix, &timer->link, (uint64_t)id);
     return id;
 }
 
@@ -174,6 +187,11 @@ int posix_timer_overrun(const struct posix_timer *timer)
     return timer->overrun;
 }
 
+struct queued_signal *posix_timer_entry(struct posix_timer *timer)
+{
+    return &timer->signal;
+}
+
 void posix_timer_delete(struct posix_timer *timer)
 {
     clock_timer_stop(&timer->timer);
@@ -197,4 +215,37 @@ void timers_end(struct process *process)
     for (size_t which = 0; which < INTERVAL_TIMER_COUNT; which++)
         clock_timer_stop(&process->timers.intervals[which].timer);
     clock_timer_stop(&process->timers.processor_limit);
+}
+
+/* `timer` is NULL when loading. */
+static int visit_posix_timer(struct image *image, struct process *process,
+                             struct posix_timer *timer)
+{
+    int id = (int)image_unsigned(image, timer ? timer->link.key : 0, INT32_MAX);
+    TRY(image_require(image, posix_timer_find(process, id) == timer, "timer id"));
+    if (!timer && !(timer = add_posix_timer(process, id)))
+        return -ENOMEM;
+    task_visit(image, &timer->thread);
+    TRY(image_require(image, !timer->thread || timer->thread->process == process, "timer"));
+    VISIT_WITHIN(image, timer->signal.info.signal, 0, LINUX_SIGNAL_MAX);
+    VISIT(image, timer->signal.info.timer.value);
+    VISIT(image, timer->overrun);
+    guest_clock_visit(image, &timer->clock);
+    return clock_timer_visit(image, &timer->timer);
+}
+
+int timers_visit(struct image *image, struct process *process)
+{
+    struct process_timers *timers = &process->timers;
+    for (int which = 0; which < INTERVAL_TIMER_COUNT; which++)
+        clock_timer_visit(image, interval_timer_of(process, which));
+    if (image->loading)
+        timers_apply_processor_limit(process);
+    VISIT_WITHIN(image, timers->next_id, 0, INT32_MAX);
+    struct tree_link *link = tree_at_or_above(&timers->posix, 0);
+    for (size_t left = image_count(image, timers->posix.length, INT32_MAX); left; left--) {
+        TRY(visit_posix_timer(image, process, LINK_OWNER(link, struct posix_timer, link)));
+        link = link ? tree_next(link) : NULL;
+    }
+    return image->error;
 }

@@ -4,6 +4,7 @@
 #include "sentry/kernel/clocks.h"
 
 struct process;
+struct queued_signal;
 
 enum { INTERVAL_TIMER_COUNT = 3 };
 
@@ -42,8 +43,14 @@ struct timer_setting posix_timer_get(const struct posix_timer *timer);
 /* How many expiries the last signal that was delivered stood for, beyond its own. */
 int posix_timer_overrun(const struct posix_timer *timer);
 
+/* What it queues. */
+struct queued_signal *posix_timer_entry(struct posix_timer *timer);
+
 void posix_timer_delete(struct posix_timer *timer);
 
 /* For exec and for exit. */
 void timers_delete_posix(struct process *process);
 void timers_end(struct process *process);
+
+/* For a process that has a live thread. May block. */
+int timers_visit(struct image *image, struct process *process);

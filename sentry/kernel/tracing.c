@@ -146,7 +146,19 @@ struct trap {
     const struct linux_siginfo *info;
     uint64_t message;
     int signal; /* what it resumes with if the tracer goes away */
+    enum stage_point point;
 };
+
+int tracing_await_resumption(struct task *task, enum stage_point point)
+{
+    struct tracing *tracing = &task->tracing;
+    while (task->state == TASK_TRACED || task->context_lent.held)
+        task_park(task, point);
+    tracing->report = 0;
+    tracing->listening = false;
+    task_update_interrupted(task);
+    return task->killed ? 0 : tracing->resume_signal;
+}
 
 /*
  * Gives the signal that it is resumed with. A killed task stops only as it exits, and not for a
@@ -172,21 +184,15 @@ static int stop_for_tracer(struct task *task, struct trap trap)
     task->state = TASK_TRACED;
     signals_hand_over(task, ~task->signals.blocked);
     notify_of_stop(tracing->tracer->process, task, trap.code, trap.report & 0x7f);
-    while (task->state == TASK_TRACED || task->context_lent.held)
-        task_pause(task);
-
-    tracing->report = 0;
-    tracing->listening = false;
-    task_update_interrupted(task);
-    return task->killed ? 0 : tracing->resume_signal;
+    return tracing_await_resumption(task, trap.point);
 }
 
-static int stop_with_report(struct task *task, int report, int code, uint64_t message)
+static int stop_with_details(struct task *task, struct trap trap)
 {
-    struct linux_siginfo info = siginfo_from_task(task, report & 0x7f, report);
+    struct linux_siginfo info = siginfo_from_task(task, trap.report & 0x7f, trap.report);
     info.sender.pid = task->tid;
-    return stop_for_tracer(
-        task, (struct trap){.report = report, .code = code, .info = &info, .message = message});
+    trap.info = &info;
+    return stop_for_tracer(task, trap);
 }
 
 bool tracing_stop_for_signal(struct task *task, struct linux_siginfo *info)
@@ -195,7 +201,13 @@ bool tracing_stop_for_signal(struct task *task, struct linux_siginfo *info)
     int signal = stop_for_tracer(task, (struct trap){.report = info->signal,
                                                      .code = CLD_TRAPPED,
                                                      .info = info,
-                                                     .signal = info->signal});
+                                                     .signal = info->signal,
+                                                     .point = STAGE_SIGNAL});
+    return tracing_choose_signal(task, signal, info);
+}
+
+bool tracing_choose_signal(struct task *task, int signal, struct linux_siginfo *info)
+{
     if (!signal)
         return false;
     *info = task->tracing.info;
@@ -213,31 +225,37 @@ void tracing_stop_for_job_control(struct task *task)
 {
     int signal = task->process->stop_signal ? task->process->stop_signal : SIGTRAP;
     if (task->tracing.seized)
-        stop_with_report(task, signal | PTRACE_EVENT_STOP << 8, CLD_STOPPED, 0);
+        stop_with_details(
+            task, (struct trap){.report = signal | PTRACE_EVENT_STOP << 8, .code = CLD_STOPPED});
     else
         stop_for_tracer(task, (struct trap){.report = signal, .code = CLD_STOPPED});
 }
 
 void tracing_stop_in_handler(struct task *task)
 {
-    stop_with_report(task, SIGTRAP, CLD_TRAPPED, 0);
+    stop_with_details(task, (struct trap){.report = SIGTRAP, .code = CLD_TRAPPED});
 }
 
-static void stop_for_call(struct task *task, uint64_t message)
+void tracing_inject_signal(struct task *task, int signal)
+{
+    struct linux_siginfo info = siginfo_from_kernel(signal);
+    if (signal)
+        signal_task(task, &info);
+}
+
+static void stop_for_call(struct task *task, uint64_t message, enum stage_point point)
 {
     int report = task->tracing.options & PTRACE_O_TRACESYSGOOD ? TRACED_CALL_REPORT : SIGTRAP;
-    int signal = stop_with_report(task, report, CLD_TRAPPED, message);
-    if (signal) {
-        struct linux_siginfo info = siginfo_from_kernel(signal);
-        signal_task(task, &info);
-    }
+    struct trap trap = {.report = report, .code = CLD_TRAPPED, .message = message, .point = point};
+    tracing_inject_signal(task, stop_with_details(task, trap));
 }
 
 bool tracing_stop_at_call_entry(struct task *task)
 {
     enum resumption resumption = task->tracing.resumption;
     if (resumption != RESUME_FREELY)
-        stop_for_call(task, PTRACE_EVENTMSG_SYSCALL_ENTRY);
+        stop_for_call(task, PTRACE_EVENTMSG_SYSCALL_ENTRY,
+                      resumption == RESUME_EMULATING ? STAGE_CALL_EXIT : STAGE_CALL_ENTRY);
     return resumption != RESUME_EMULATING && !task->killed;
 }
 
@@ -248,7 +266,7 @@ void tracing_stop_at_call_exit(struct task *task)
             .signal = SIGTRAP, .code = TRAP_BRKPT, .fault.address.va = task_registers(task)->rip};
         signal_force(task, &info);
     } else if (task->tracing.resumption == RESUME_TO_SYSCALL) {
-        stop_for_call(task, PTRACE_EVENTMSG_SYSCALL_EXIT);
+        stop_for_call(task, PTRACE_EVENTMSG_SYSCALL_EXIT, STAGE_CALL_EXIT);
         task->caller.interrupted = true; /* delivery settles an interrupted call */
     }
 }
@@ -258,8 +276,27 @@ bool tracing_wants_event(const struct task *task, int event)
     return task->tracing.options & 1U << event;
 }
 
+static enum stage_point stage_of_event(int event)
+{
+    switch (event) {
+    case PTRACE_EVENT_VFORK:
+        return STAGE_VFORK;
+    case PTRACE_EVENT_SECCOMP:
+        return STAGE_CALL_FILTERED;
+    case PTRACE_EVENT_EXIT:
+        return STAGE_EXIT;
+    default:
+        return STAGE_CALL_DONE;
+    }
+}
+
 void tracing_stop_for_event(struct task *task, int event, uint64_t message)
 {
-    if (tracing_wants_event(task, event))
-        stop_with_report(task, SIGTRAP | event << 8, CLD_TRAPPED, message);
+    if (!tracing_wants_event(task, event))
+        return;
+    task->stage.value = event == PTRACE_EVENT_EXEC ? 0 : (int64_t)message;
+    stop_with_details(task, (struct trap){.report = SIGTRAP | event << 8,
+                                          .code = CLD_TRAPPED,
+                                          .message = message,
+                                          .point = stage_of_event(event)});
 }

@@ -4,6 +4,7 @@
 #include "abi/linux/signal.h"
 #include "abi/x86_64/registers.h"
 #include "platform/base/list.h"
+#include "sentry/kernel/stage.h"
 
 struct task;
 
@@ -84,3 +85,12 @@ void tracing_stop_at_call_exit(struct task *task);
 /* `event` is a PTRACE_EVENT_ constant. It stops only if the tracer asked for that event. */
 bool tracing_wants_event(const struct task *task, int event);
 void tracing_stop_for_event(struct task *task, int event, uint64_t message);
+
+/* The second halves of those stops, for a task that was restored in one. */
+
+/* Gives the signal that the tracer resumes it with, or zero. */
+int tracing_await_resumption(struct task *task, enum stage_point point);
+
+/* What that signal does after a stop for a signal, and after one for a call. */
+bool tracing_choose_signal(struct task *task, int signal, struct linux_siginfo *info);
+void tracing_inject_signal(struct task *task, int signal);

@@ -1,10 +1,11 @@
-/* Timers that are read through a descriptor. */
+#include "sentry/syscalls/timerfd.h"
+
 #include <inttypes.h>
 #include <sys/timerfd.h>
 
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/handlers.h"
-#include "sentry/vfs/fdtable.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 struct timerfd {
@@ -80,7 +81,22 @@ static const struct file_ops timerfd_ops = {
     .queue = timerfd_queue,
     .describe = timerfd_describe,
     .release = timerfd_release,
+    .kind = &timerfd_kind,
 };
+
+static int open_timerfd(struct vfs *vfs, int clock_id, uint32_t flags, struct file **file)
+{
+    struct timerfd *timerfd = NEW(struct timerfd);
+    if (!timerfd)
+        return -ENOMEM;
+    timerfd->clock_id = clock_id;
+    timerfd->timer.expired = count_expiry;
+    int result = file_create_anonymous(vfs, "[timerfd]", &timerfd_ops, timerfd,
+                                       O_RDWR | (flags & TFD_NONBLOCK), file);
+    if (result < 0)
+        heap_free(timerfd);
+    return result;
+}
 
 int64_t sys_timerfd_create(struct task *task, int clock_id, uint32_t flags)
 {
@@ -91,18 +107,8 @@ int64_t sys_timerfd_create(struct task *task, int clock_id, uint32_t flags)
         return -EINVAL;
     if (alarm && !caller_capable(CAP_WAKE_ALARM))
         return -EPERM;
-    struct timerfd *timerfd = NEW(struct timerfd);
-    if (!timerfd)
-        return -ENOMEM;
-    timerfd->clock_id = clock_id;
-    timerfd->timer.expired = count_expiry;
     OWNED(file) file = NULL;
-    int result = file_create_anonymous(task->kernel->vfs, "[timerfd]", &timerfd_ops, timerfd,
-                                       O_RDWR | (flags & TFD_NONBLOCK), &file);
-    if (result < 0) {
-        heap_free(timerfd);
-        return result;
-    }
+    TRY(open_timerfd(task->kernel->vfs, clock_id, flags, &file));
     return fdtable_install(task->fds, file, flags & TFD_CLOEXEC);
 }
 
@@ -128,7 +134,8 @@ int64_t sys_timerfd_settime(struct task *task, int fd, uint32_t flags, uaddr fro
     TRY(find_timerfd(task, fd, &timerfd));
     guest = timer_setting_to_guest(clock_timer_get(&timerfd->timer));
     bool by_date = timerfd->clock_id == CLOCK_REALTIME || timerfd->clock_id == CLOCK_REALTIME_ALARM;
-    struct guest_clock clock = {.source = by_date ? CLOCK_OF_DATE : CLOCK_OF_UPTIME};
+    struct guest_clock clock = {.source = by_date ? CLOCK_OF_DATE : CLOCK_OF_UPTIME,
+                                .kernel = task->kernel};
     timerfd->expiries = 0;
     timerfd->setting_flags = flags;
     clock_timer_set(&timerfd->timer, clock, setting, flags & TFD_TIMER_ABSTIME);
@@ -142,3 +149,16 @@ int64_t sys_timerfd_gettime(struct task *task, int fd, uaddr to)
     struct linux_itimerspec guest = timer_setting_to_guest(clock_timer_get(&timerfd->timer));
     return COPY_OUT(to, guest);
 }
+
+static int describe_saved(struct image *image, uint32_t flags, struct file **file)
+{
+    if (image->loading)
+        TRY(open_timerfd(image->kernel->vfs, CLOCK_MONOTONIC, flags, file));
+    struct timerfd *timerfd = (*file)->data;
+    VISIT(image, timerfd->clock_id);
+    VISIT(image, timerfd->setting_flags);
+    VISIT(image, timerfd->expiries);
+    return clock_timer_visit(image, &timerfd->timer);
+}
+
+const struct file_kind timerfd_kind = {"timerfd", describe_saved};

@@ -8,7 +8,7 @@
 #include "sentry/mm/mm.h"
 #include "sentry/vfs/inotify.h"
 
-enum { PID_MAX_LOWEST = 301, ENTROPY_BITS = 256, IPC_OBJECTS_MAX = 32768 };
+enum { ENTROPY_BITS = 256, IPC_OBJECTS_MAX = 32768 };
 
 static char *name_of(const struct synthetic_node *node)
 {

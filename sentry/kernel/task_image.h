@@ -1,0 +1,36 @@
+/* Tasks in a checkpoint, and the machine that they see. The freezer holds them meanwhile. */
+#pragma once
+
+#include "sentry/core/image.h"
+#include "sentry/kernel/task.h"
+
+/* The processor's features, the clock and the host's names. It comes first. */
+int machine_visit(struct image *image);
+
+/* Every process and thread with its ids and family, so that others can name them. */
+int tasks_visit(struct image *image);
+
+/* All else about them: memory, registers, files, signals, timers, filters and tracers. */
+int tasks_visit_resources(struct image *image);
+
+/* Takes down whatever tasks were loaded, in place of freezer_resume. May block. */
+void tasks_discard(struct kernel *kernel);
+
+/* As image_object, once tasks_visit is done. They may have been reaped. */
+int task_visit(struct image *image, struct task **task);
+int process_visit(struct image *image, struct process **process);
+
+/* Names a task that has not exited, or NULL, by its id. It takes no reference. */
+int live_task_visit(struct image *image, struct task **task);
+
+/* The rest is for sentry/kernel. */
+
+/* The registers of a task that has its context, those of the FPU among them. */
+int registers_visit(struct image *image, struct task *task);
+
+/* A process's timers come before any of its signals. */
+int process_signals_visit(struct image *image, struct process *process);
+int task_signals_visit(struct image *image, struct task *task);
+
+/* Requires that the restoring command would let a process come by these. */
+int credentials_check_loaded(struct image *image, const struct credentials *credentials, int id);

@@ -1,0 +1,4 @@
+/* Timers that are read through a descriptor. */
+#pragma once
+
+extern const struct file_kind timerfd_kind;
