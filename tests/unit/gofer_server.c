@@ -478,11 +478,17 @@ START_TEST(only_numbers_about_stubs_are_given)
     GIVES(ASK(NINEP_X_PRESENT, "484", STUB, STUB_PAGES, 2), 0);
     ck_assert(bytes_equal(reply.rest, bytes_make("\0\1", 2)));
     GIVES(donated[0], -1);
+    const uint64_t end = STUB_PAGES + 2 * PAGE_BYTES, own[] = {end, end - PAGE_BYTES, end};
+    GIVES(ASK(NINEP_X_OWN_PAGES, "488", STUB, STUB_PAGES, end), 0);
+    ck_assert(bytes_equal(reply.rest, BYTES_OF(own)));
+    GIVES(ASK(NINEP_X_OWN_PAGES, "488", STUB, end, STUB_PAGES), -EINVAL);
+    GIVES(ASK(NINEP_X_OWN_PAGES, "488", STUB, STUB_PAGES, end + 1), -EINVAL);
 
     const int others[] = {0, SENTRY, STUB + 1, -1, gofer};
     for (size_t index = 0; index < ARRAY_LENGTH(others); index++) {
         GIVES(ASK(NINEP_X_RESIDENCE, "4", others[index]), -ESRCH);
         GIVES(ASK(NINEP_X_PRESENT, "484", others[index], STUB_PAGES, 1), -ESRCH);
+        GIVES(ASK(NINEP_X_OWN_PAGES, "488", others[index], STUB_PAGES, end), -ESRCH);
     }
     GIVES(ASK(NINEP_X_PRESENT, "484", STUB, STUB_PAGES + 1, 1), -EINVAL);
     GIVES(ASK(NINEP_X_PRESENT, "484", STUB, STUB_PAGES, NINEP_PRESENT_PAGES + 1), -EINVAL);
