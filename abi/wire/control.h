@@ -64,7 +64,10 @@ enum control_type {
     CONTROL_COVER = 40,
     /* u32 CONTROL_CHANGES_ flags, string (where an overlay is); a file for abi/wire/changes.h */
     CONTROL_CHANGES = 48,
-    /* Any number of CONTROL_DATA come before the reply. Tasks stop until the connection ends. */
+    /*
+     * u32 (the level of x86-64 that the image is to need, or zero for all that the host has). Any
+     * number of CONTROL_DATA come before the reply. Tasks stop until the connection ends.
+     */
     CONTROL_CHECKPOINT = 56,
     CONTROL_PARTS = 57,   /* {u32 part, u64 size} for each descriptor, a file of an image */
     CONTROL_RESTORE = 58, /* loads the connection's parts, for a CONTROL_PROCESS_RESTORED */

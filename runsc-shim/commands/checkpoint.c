@@ -4,24 +4,29 @@
 #include "runsc-shim/lifecycle.h"
 #include "runsc-shim/policy/keeper.h"
 
+struct manner {
+    bool leaves_running;
+    uint32_t processor_level;
+};
+
 /* One that is to end never runs again once it is saved, so its files stay as the image has them. */
-static int save(struct container *container, struct draft *draft, bool leaves_running)
+static int save(struct container *container, struct draft *draft, struct manner manner)
 {
     SCOPED_FD connection = TRY(container_connect(container));
-    TRY(transfer_save(connection, draft));
-    if (leaves_running)
+    TRY(transfer_save(connection, draft, manner.processor_level));
+    if (manner.leaves_running)
         close_fd(&connection);
     TRY(keeper_keep_key(container, &draft->index.authority));
     TRY(draft_commit(draft));
-    return leaves_running ? 0 : lifecycle_destroy(container);
+    return manner.leaves_running ? 0 : lifecycle_destroy(container);
 }
 
 /* Its Sentry and Gofer must run, but `pause` has stopped its tasks in the Sentry too. */
-static int save_frozen(struct container *container, struct draft *draft, bool leaves_running)
+static int save_frozen(struct container *container, struct draft *draft, struct manner manner)
 {
     if (cgroup_thaw(&container->cgroup) < 0)
         return fail("cannot thaw the cgroup of container %s", container->id);
-    int result = save(container, draft, leaves_running);
+    int result = save(container, draft, manner);
     if (container->status == PAUSED)
         TRY(cgroup_freeze(&container->cgroup));
     return result;
@@ -30,16 +35,22 @@ static int save_frozen(struct container *container, struct draft *draft, bool le
 static int checkpoint(const struct settings *settings, char **arguments)
 {
     struct image_options given = IMAGE_OPTIONS_DEFAULT;
-    bool leaves_running = false;
+    struct manner manner = {0};
+    const char *level = NULL;
     const struct option options[] = {
         {"leave-running", 0, NULL, "let it go on, where it would be deleted",
-         .flag = &leaves_running},
+         .flag = &manner.leaves_running},
+        {"cpu-level", 0, "N", "say that it needs only x86-64-vN, not all that this host has",
+         .value = &level},
         IMAGE_OPTIONS(given),
         {"link-remap", 0, NULL, "ignored", .flag = &given.ignored},
         {"tcp-skip-in-flight", 0, NULL, "ignored", .flag = &given.ignored},
         {0}};
     TRY(options_parse(&checkpoint_command.syntax, options, arguments));
     TRY(image_options_check(&given));
+    if (level && !options_is_among(level, "1|2|3|4"))
+        return fail("--cpu-level must be 1, 2, 3 or 4, not \"%s\"", level);
+    manner.processor_level = level ? level[0] - '0' : 0;
     SCOPED_CONTAINER(container);
     TRY(container_open(&container, settings->root, arguments[0]));
     TRY(container_lock(&container));
@@ -49,7 +60,7 @@ static int checkpoint(const struct settings *settings, char **arguments)
     SCOPED_DRAFT(draft);
     TRY(draft_open(&draft, given.path));
     bool is_frozen = container.status == PAUSED && !container.is_paused_inside;
-    return (is_frozen ? save_frozen : save)(&container, &draft, leaves_running);
+    return (is_frozen ? save_frozen : save)(&container, &draft, manner);
 }
 
 const struct command checkpoint_command = {

@@ -41,12 +41,12 @@ static int take_data(struct draft *draft, struct reader body)
     return draft_write(draft, part, offset, body.failed ? (struct bytes){0} : body.rest);
 }
 
-int transfer_save(int connection, struct draft *draft)
+int transfer_save(int connection, struct draft *draft, uint32_t processor_level)
 {
     __attribute__((cleanup(progress_end))) struct progress progress = {
         .is_wanted = isatty(STDERR_FILENO),
         .due = milliseconds_of(CLOCK_MONOTONIC) + PROGRESS_DELAY_MILLISECONDS};
-    connection_send(connection, CONTROL_CHECKPOINT, (struct bytes){0}, NULL);
+    connection_send(connection, CONTROL_CHECKPOINT, BYTES_OF(processor_level), NULL);
     for (;;) {
         SCOPED_MESSAGE(message);
         TRY(connection_receive(connection, &message));

@@ -5,7 +5,7 @@
 #include "runsc-shim/image/stored.h"
 
 /* The container's tasks then stay stopped until the connection ends. */
-int transfer_save(int connection, struct draft *draft);
+int transfer_save(int connection, struct draft *draft, uint32_t processor_level);
 
 /* Into a container that was created for it, which can then be started. */
 int transfer_load(int connection, const struct stored_image *image);

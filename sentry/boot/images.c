@@ -8,6 +8,8 @@
 /* The command takes each into a new buffer, which is quickest while that stays in the cache. */
 enum { DATA_BYTES_MAX = 120 * 1024 };
 
+enum { PROCESSOR_LEVEL_MAX = 4 };
+
 struct image_part {
     struct host_file *file; /* NULL for an empty one */
     uint64_t size;
@@ -92,6 +94,10 @@ int images_save(struct image_session *session, struct container *container, stru
     if (session->held)
         return -EALREADY;
     struct image image = image_of(session, container);
+    uint32_t level = read_u32(&request->body);
+    if (!reader_finished(&request->body) || level > PROCESSOR_LEVEL_MAX)
+        return -EPROTO;
+    image.processor_level = (int)level;
     if (hold(session, container, &image) == 0)
         checkpoint_visit(&image);
     int result = conclude(&image, request);

@@ -2,9 +2,11 @@
 import contextlib
 import http.server
 import json
+import os
 import socket
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 from bundle import bind
 from e2e.case import ID, SandboxTest, descendants_of, process_status
@@ -310,6 +312,30 @@ class Enforcing(NetworkTest):
         self.assertEqual(len(self.logged(event="inject", header="Authorization")), 4)
         self.assertNotIn(SECRET, self.log.read_text())
         self.assert_nothing_left()
+
+    def test_a_clone_trusts_the_same_authority_and_its_image_has_no_secret(self):
+        self.enterContext(mock.patch.dict(os.environ, XDG_STATE_HOME=str(self.bundle.path / "kept")))
+        options = self.with_credentials()
+        self.python_in_background(HELPERS + r"""
+    open("/tmp/known", "w").write(open(os.environ["SSL_CERT_FILE"]).read())
+    assert status(secure("api.example"), "api.example") == 200
+    print("ready")
+    input()
+    print(status(secure("api.example"), "api.example"), not fails(secure, "api.example", None, "/tmp/known"))
+""", *options)
+        self.wait_for_status("running")
+        self.succeed("checkpoint", ID)
+        (key,) = (self.bundle.path / "kept/runsc-c/authorities").iterdir()
+        self.assertEqual(key.stat().st_mode & 0o777, 0o600)
+        for part in (self.bundle.path / "checkpoint").iterdir():
+            for secret in SECRET.encode(), key.read_bytes()[8:]:
+                self.assertFalse(secret in part.read_bytes(), part)
+        self.assertEqual(self.succeed(*options, "restore", "clone", input="\n"), "200 True\n")
+        self.assertEqual([value for _, value in self.requests], [["Bearer " + SECRET]] * 2)
+        key.unlink()
+        done = self.runsc(*options, "restore", "elsewhere", input="\n")
+        self.assertEqual(done.stdout, "200 False\n")
+        self.assertIn(f"this host lacks the key {key.name}", done.stderr)
 
     def test_bodies_stream_and_requests_are_checked_however_they_arrive(self):
         self.python(HELPERS + r"""

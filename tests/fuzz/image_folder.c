@@ -25,7 +25,7 @@ static int save(struct bytes stream)
     CHECK(socket_send(sentry, stream, NULL) == 0 && shutdown(sentry, SHUT_WR) == 0);
     SCOPED_DRAFT(draft);
     CHECK(draft_open(&draft, "image") == 0);
-    TRY(transfer_save(command, &draft));
+    TRY(transfer_save(command, &draft, 0));
     return draft_commit(&draft);
 }
 
