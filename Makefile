@@ -10,6 +10,7 @@
 #   make test-qemu      cgroup v2 and the systemd driver, on Debian's kernel in an emulated machine
 #   make test-install   installs a clone's build and its package, and runs containers with each
 #   make test-kills     500 kills of a sandbox's parts at random moments; SEED=number
+#   make test-races     the syscall-compat suite on a build with the thread sanitizer; ONLY=pattern
 #   make stress   stress-ng in a memory-limited sandbox for TIME seconds; ONLY=pattern
 #   make host-calls     writes docs/host-calls.md again from the filters
 #   make test-clients   curl, git, pip and npm against servers in a test namespace
@@ -46,7 +47,7 @@ CLANG = CC=clang CC_LD=lld
 .PHONY: coverage fuzz fuzz-quick bench bench-docker bench-scale bench-do bench-network bench-restore
 .PHONY: test-docker test-churn
 .PHONY: install uninstall deb test-install test-kubernetes test-qemu
-.PHONY: test-kills stress host-calls
+.PHONY: test-kills test-races stress host-calls
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -64,6 +65,9 @@ build-sanitize/build.ninja: | build-packages
 
 build-coverage/build.ninja: | build-packages
 	$(CLANG) meson setup build-coverage $(SANITIZE) -Dcount_lines=true
+
+build-races/build.ninja: | build-packages
+	$(CLANG) meson setup build-races -Doptimization=1 -Db_sanitize=thread -Db_lundef=false
 
 build-gcc/build.ninja: | build-packages
 	@.ci/install-packages gcc
@@ -102,6 +106,13 @@ test: build/build.ninja build-sanitize/build.ninja
 	ninja -C build-sanitize
 	@$(AS_ROOT) python3 -B tests/run.py --only '$(ONLY)' build build-sanitize
 
+test-races: build/build.ninja build-races/build.ninja
+	@.ci/install-packages python3
+	ninja -C build compat-programs
+	ninja -C build-races runsc-c
+	@$(AS_ROOT) env TSAN_OPTIONS=halt_on_error=1 python3 -B tests/run.py \
+		--only '^build-races compat .*$(ONLY)' build build-races
+
 fuzz: FUZZ_OPTIONS = --time '$(TIME)' --cache '$(FUZZ_CACHE)'
 fuzz fuzz-quick: build-sanitize/build.ninja
 	@.ci/install-packages python3
@@ -111,7 +122,7 @@ fuzz fuzz-quick: build-sanitize/build.ninja
 # Counting is slow and adds a mapping, so a test's failure here does not stop the report.
 coverage: build/build.ninja build-coverage/build.ninja
 	@.ci/install-packages $(TEST_PACKAGES)
-	ninja -C build
+	ninja -C build compat-programs
 	ninja -C build-coverage all fuzzers
 	@$(AS_ROOT) rm -rf build-coverage/counts
 	-@$(AS_ROOT) python3 -B tests/run.py --only '^build-coverage ' build build-coverage
@@ -202,4 +213,4 @@ host-calls: all
 	python3 -B tests/host_calls.py build --write
 
 clean:
-	rm -rf build build-sanitize build-coverage build-gcc
+	rm -rf build build-sanitize build-coverage build-races build-gcc

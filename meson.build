@@ -10,6 +10,10 @@ instrumented = get_option('b_sanitize') != 'none'
 
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wvla', '-Wformat=2', '-Wmissing-prototypes',
   '-Wstrict-prototypes', '-Wframe-larger-than=98304', language: 'c')
+finds_races = get_option('b_sanitize') == 'thread'
+if finds_races
+  add_project_arguments('-DRACE_FINDING_BUILD', language: 'c')
+endif
 if instrumented
   add_project_arguments('-DINSTRUMENTED_BUILD', '-fno-sanitize-recover=all', language: 'c')
 endif
@@ -36,7 +40,7 @@ if compiler.get_id() == 'clang' and get_option('b_lto')
 endif
 
 # The fuzzers link the sanitizer build's objects, so those carry libFuzzer's counters.
-has_fuzzers = instrumented and compiler.get_id() == 'clang'
+has_fuzzers = instrumented and not finds_races and compiler.get_id() == 'clang'
 if has_fuzzers
   hardening += '-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp'
 endif
@@ -60,8 +64,10 @@ subdir('sentry')
 subdir('gofer')
 subdir('runsc-shim')
 
+# The thread sanitizer's own fork starts a thread in the child, which then cannot join a namespace.
+plain_fork = finds_races ? ['-Dfork=_Fork'] : []
 runtime = executable('runsc-c', command_sources, dependencies: [sentry, gofer, cjson, seccomp],
-  c_args: '-DRUNSC_VERSION="@0@"'.format(meson.project_version()), install: true)
+  c_args: ['-DRUNSC_VERSION="@0@"'.format(meson.project_version()), plain_fork], install: true)
 
 proxy = executable('runsc-c-proxy', proxy_sources, dependencies: [gofer, proxy_libraries],
   install: true)

@@ -57,6 +57,7 @@ if not instrumented
       c_args: compat_arguments, link_with: compat_harness, link_args: '-static', pie: false,
       dependencies: threads, override_options: ['b_lto=false'])
   endforeach
+  alias_target('compat-programs', compat_programs)
 endif
 
 support_table = executable('support_table', 'support_table.c', include_directories: root)

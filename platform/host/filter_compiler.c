@@ -49,6 +49,11 @@ static void add_sanitizer_calls(struct allowlist *list)
     ALLOW(list, sched_yield, "the allocator's locks");
     ALLOW(list, sigaltstack, "unpoisoning stacks before a call that does not return");
     ALLOW(list, rt_sigprocmask, "reports");
+#ifdef RACE_FINDING_BUILD
+    ALLOW(list, nanosleep, "the sanitizer's own thread");
+    ALLOW(list, clock_nanosleep, "the sanitizer's own thread");
+    ALLOW(list, gettimeofday, "the sanitizer's own thread");
+#endif
     REFUSE(list, open, ENOENT, "reports look for symbols");
     REFUSE(list, stat, ENOENT, "reports look for symbols");
     REFUSE(list, readlink, ENOENT, "reports look for symbols");

@@ -5,8 +5,11 @@
 #include "platform/base/syscall.h"
 #include "platform/sched/internal.h"
 
-#ifdef INSTRUMENTED_BUILD
+#ifdef RACE_FINDING_BUILD
+#include <sanitizer/tsan_interface.h>
+#elif defined(INSTRUMENTED_BUILD)
 #include <sanitizer/asan_interface.h>
+#define CHECKS_ADDRESSES
 #endif
 
 enum {
@@ -53,7 +56,7 @@ __asm__(".text\n"
 /* Tells the address sanitizer that a switch is over, and learns where a worker's stack is. */
 static void finish_switch(void *fake_stack)
 {
-#ifdef INSTRUMENTED_BUILD
+#ifdef CHECKS_ADDRESSES
     const void *bottom = NULL;
     size_t size = 0;
     __sanitizer_finish_switch_fiber(fake_stack, &bottom, &size);
@@ -67,7 +70,11 @@ static void finish_switch(void *fake_stack)
 static void switch_execution(struct execution *from, struct execution *to, bool returns)
 {
     void *fake_stack = NULL;
-#ifdef INSTRUMENTED_BUILD
+#ifdef RACE_FINDING_BUILD
+    from->history = __tsan_get_current_fiber();
+    __tsan_switch_to_fiber(to->history ?: __tsan_create_fiber(0), 0);
+#endif
+#ifdef CHECKS_ADDRESSES
     __sanitizer_start_switch_fiber(returns ? &fake_stack : NULL, to->stack.data, to->stack.length);
 #else
     (void)returns;
@@ -91,9 +98,12 @@ static uint8_t *take_stack(void)
     return NULL;
 }
 
-static void give_back_stack(uint8_t *stack)
+static void give_back_stack(const struct execution *finished)
 {
-#ifdef INSTRUMENTED_BUILD
+    uint8_t *stack = (uint8_t *)finished->stack.data;
+#ifdef RACE_FINDING_BUILD
+    __tsan_destroy_fiber(finished->history);
+#elif defined(CHECKS_ADDRESSES)
     __asan_unpoison_memory_region(stack, FIBER_STACK_BYTES);
 #endif
     if (spare_stack_count < SPARE_STACKS_MAX)
@@ -136,7 +146,7 @@ struct fiber *fiber_spawn(void (*entry)(void *argument), void *argument)
         span_after(span_make(stack, FIBER_STACK_BYTES), FIBER_STACK_BYTES - sizeof(frame));
     span_copy(top, BYTES_OF(frame));
     *fiber = (struct fiber){
-        .execution = {top.data, bytes_make(stack, FIBER_STACK_BYTES)},
+        .execution = {.stack_pointer = top.data, .stack = bytes_make(stack, FIBER_STACK_BYTES)},
         .budget = budget_current(),
         .stack_budget = budget_current(),
         .entry = entry,
@@ -218,7 +228,7 @@ void fibers_run(struct execution *home)
         switch_execution(home, &fiber->execution, true);
         fiber_detach();
         if (fiber->state == FIBER_FINISHED) {
-            give_back_stack((uint8_t *)fiber->execution.stack.data);
+            give_back_stack(&fiber->execution);
             budget_refund(fiber->stack_budget, STACK_CHARGE);
             heap_free(fiber);
         }

@@ -8,6 +8,7 @@
 struct execution {
     void *stack_pointer;
     struct bytes stack; /* for the address sanitizer */
+    void *history;      /* for the thread sanitizer */
 };
 
 /* Runs fibers on this thread, whose own stack is `home`, until none is runnable. */

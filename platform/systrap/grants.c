@@ -134,13 +134,15 @@ int64_t thread_clone(struct thread *thread, uint64_t flags, uint64_t stack, uint
 {
     struct grant grant = {.call = {SYS_clone, {flags, stack}}};
     int64_t result = -EPERM;
+    uint64_t sweeps = strays_sweep_count();
     for (int attempt = 0; attempt < CLONE_ATTEMPTS && result == -EPERM; attempt++) {
         size_t used = 0;
         thread->mailbox->operands[0] = nonce;
         result = thread_command(thread, COMMAND_CLONE, &grant, 1, &used);
         if (result >= 0)
             result = reported_result(thread);
-        if (used && result <= 0 && flags == FORK_FLAGS)
+        /* A parent can wait out a sweep, while an older stray takes its child's place. */
+        if (used && flags == FORK_FLAGS && (result <= 0 || sweeps != strays_sweep_count()))
             strays_suspect();
     }
     return result > 0 || result == -ESRCH || result == -ENOMEM ? result : -EAGAIN;

@@ -174,6 +174,7 @@ struct cpu_time stub_time(struct space *space);
 /* strays.c */
 void strays_note_pid(int pid);
 void strays_suspect(void);
+uint64_t strays_sweep_count(void);
 bool host_child_lives(int pid);
 
 /* thread.c */

@@ -16,6 +16,7 @@ enum { PID_MARGIN = 4096, FIRST_STUB_PID = 2 };
 static struct timer sweep_timer;
 static int newest_pid;
 static int oldest_suspect;
+static uint64_t sweeps;
 
 bool host_child_lives(int pid)
 {
@@ -38,10 +39,16 @@ static void sweep(struct timer *timer)
         timer_start(timer, clock_deadline_after(SETTLING_TIME), sweep);
         return;
     }
+    sweeps++;
     kill_unknown_children(oldest_suspect - PID_MARGIN,
                           MAX(oldest_suspect, newest_pid) + PID_MARGIN);
     if (newest_pid < oldest_suspect) /* pids have wrapped around */
         kill_unknown_children(FIRST_STUB_PID, newest_pid + PID_MARGIN);
+}
+
+uint64_t strays_sweep_count(void)
+{
+    return sweeps;
 }
 
 void strays_note_pid(int pid)

@@ -21,6 +21,8 @@
 /* With threads, the host waits for milliseconds each time that a descriptor table grows. */
 enum { DESCRIPTORS_EXPECTED = 16384 };
 
+enum { HEAP_STEP_BYTES = 1024 * 1024 };
+
 struct start {
     struct sandbox sandbox;
     int link;
@@ -50,6 +52,15 @@ static void learn_about_host(struct sandbox *sandbox, const struct sentry_option
     close(fcntl(options->link, F_DUPFD, highest));
 }
 
+static void tune_allocator(void)
+{
+    /* Another arena would make it read files in /proc and /sys. */
+    mallopt(M_ARENA_MAX, 1);
+    /* Without brk, each step of the heap keeps two pages for good, and the last step all of its. */
+    mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
+    mallopt(M_MMAP_THRESHOLD, 2 * HEAP_STEP_BYTES);
+}
+
 static int start_up(struct start *start, const struct sentry_options *options, int parent,
                     const char **step)
 {
@@ -66,8 +77,7 @@ static int start_up(struct start *start, const struct sentry_options *options, i
     sentry_jail_send_processes(options->stubs_link);
     TRY(sentry_jail_enter(parent, step));
 
-    /* Another arena would make the allocator read files in /proc and /sys. */
-    mallopt(M_ARENA_MAX, 1);
+    tune_allocator();
     *step = "making the socket for traced stubs";
     TRY(options->uses_ptrace ? ptrace_prepare() : 0);
     *step = "starting the scheduler";

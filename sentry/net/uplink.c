@@ -172,6 +172,8 @@ static bool receive(struct uplink *uplink, struct span room)
         lose(uplink);
     } else {
         notice.payload = bytes_make(room.data, (size_t)length - sizeof(notice.message));
+        if (notice.message.error >= ERESTARTSYS)
+            notice.message.error = EIO;
         dispatch(uplink, &notice);
     }
     if (notice.fd >= 0)

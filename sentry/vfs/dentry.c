@@ -104,6 +104,13 @@ static struct dentry *destroy(struct dentry *dentry)
     return parent;
 }
 
+/* Where a lookup needs no host, a name without a file would only hold memory. */
+static bool is_worth_keeping(const struct dentry *dentry)
+{
+    const struct filesystem_ops *ops = dentry->filesystem->ops;
+    return dentry->hashed && !ops->uncached && (dentry->inode || ops->trusts);
+}
+
 /* Accepts NULL. */
 static void release(struct dentry *dentry)
 {
@@ -111,7 +118,7 @@ static void release(struct dentry *dentry)
         CHECK(dentry->users > 0);
         if (--dentry->users > 0)
             return;
-        if (dentry->hashed && !dentry->filesystem->ops->uncached) {
+        if (is_worth_keeping(dentry)) {
             list_append(&dentry->filesystem->unused, &dentry->unused_link);
             return;
         }
@@ -286,11 +293,7 @@ static void invalidate_aliases(struct dentry *parent)
 struct dentry *dentry_record(struct dentry *parent, struct bytes name, struct inode *inode)
 {
     invalidate_aliases(parent);
-    struct dentry *child = store(parent, name, inode);
-    /* Where a lookup needs no host, the name of a removed file would only hold memory. */
-    if (child && !inode && !parent->filesystem->ops->trusts)
-        forget(child);
-    return child;
+    return store(parent, name, inode);
 }
 
 static void displace(struct dentry *dentry, struct dentry *parent, struct bytes name)

@@ -66,9 +66,15 @@ static int open_node(struct inode *inode, struct file *file)
 
 static void (*scenario)(void);
 
+static bool trusts(struct inode *directory, struct inode *inode)
+{
+    (void)directory, (void)inode;
+    return true;
+}
+
 static void run_scenario(void)
 {
-    static const struct filesystem_ops filesystem_ops = {.name = "test"};
+    static const struct filesystem_ops filesystem_ops = {.name = "test", .trusts = trusts};
     static const struct inode_ops ops = {.lookup = lookup, .open = open_node};
     ck_assert_int_eq(vfs_init(&vfs), 0);
     filesystem = NEW(struct filesystem);
@@ -140,6 +146,15 @@ SCENARIO(names_and_misses_are_cached)
     ck_assert_int_eq(lookups, 4);
     invalidate_filesystem(filesystem);
     ck_assert_int_eq(find("/directory/inner"), -ENOENT);
+}
+
+SCENARIO(a_filesystem_in_memory_keeps_no_miss)
+{
+    static const struct filesystem_ops in_memory = {.name = "test"};
+    filesystem->ops = &in_memory;
+    ck_assert_int_eq(find("/other"), OTHER);
+    ck_assert_int_eq(find("/absent"), -ENOENT);
+    ck_assert_uint_eq(filesystem->names.length, 1);
 }
 
 SCENARIO(a_racing_lookup_is_not_trusted)
@@ -259,7 +274,8 @@ SCENARIO(an_inode_keeps_its_original_when_the_host_renumbers_it)
     twin_release(other);
 }
 
-UNIT_MAIN("vfs", names_and_misses_are_cached, a_racing_lookup_is_not_trusted,
-          unused_names_are_bounded, a_directory_that_the_host_moves_keeps_its_users,
-          bind_mounts_have_their_own_flags, binding_copies_the_mounts_below,
-          the_host_holds_the_union_of_locks, a_full_event_queue_says_so_once, an_inode_keeps_its_original_when_the_host_renumbers_it)
+UNIT_MAIN("vfs", names_and_misses_are_cached, a_filesystem_in_memory_keeps_no_miss,
+          a_racing_lookup_is_not_trusted, unused_names_are_bounded,
+          a_directory_that_the_host_moves_keeps_its_users, bind_mounts_have_their_own_flags,
+          binding_copies_the_mounts_below, the_host_holds_the_union_of_locks,
+          a_full_event_queue_says_so_once, an_inode_keeps_its_original_when_the_host_renumbers_it)
