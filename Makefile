@@ -27,9 +27,9 @@
 BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config check libcjson-dev \
                  libc-ares-dev libelf-dev libidn2-dev libseccomp-dev libssl-dev libsystemd-dev \
                  libxxhash-dev node-llhttp
-TEST_PACKAGES = busybox-static curl diod iproute2 iptables openssl python3 uidmap
-ENGINE_PACKAGES = busybox-static catatonit conmon containerd containernetworking-plugins docker.io \
-                  iproute2 iptables mount podman procps python3 runc slirp4netns uidmap
+TEST_PACKAGES = busybox-static curl diod iproute2 iptables openssl python3 python3-numpy uidmap
+ENGINE_PACKAGES = busybox-static catatonit conmon containerd containernetworking-plugins criu \
+                  docker.io iproute2 iptables mount podman procps python3 runc slirp4netns uidmap
 LINT_PACKAGES = clang-format clang-tidy mypy pycodestyle pyflakes3 python3 shellcheck
 
 COMMAND = echo "Hello from $(uname -sr)"; ps
@@ -194,9 +194,9 @@ lint: build/build.ninja build-gcc/build.ninja
 	@.ci/install-packages $(LINT_PACKAGES)
 	find $(SOURCE_FOLDERS) -name '*.[ch]' | xargs clang-format --dry-run --Werror
 	python3 -B tests/check_includes.py
-	pyflakes3 runsc-shim tests
-	pycodestyle --max-line-length=120 runsc-shim tests
-	mypy --strict --cache-dir=build/mypy runsc-shim/package
+	pyflakes3 examples runsc-shim tests
+	pycodestyle --max-line-length=120 examples runsc-shim tests
+	mypy --strict --cache-dir=build/mypy runsc-shim/package examples/interpreter/interpreter.py
 	shellcheck .ci/* runsc-shim/package/make-deb tests/*.sh tests/bench/jobs/*.sh tests/gallery/*.sh tests/gallery/*/*.sh
 	ninja -C build-gcc
 	find $(SOURCE_FOLDERS) -name '*.c' -not -path 'tests/gallery/*' | \

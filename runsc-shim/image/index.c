@@ -42,7 +42,7 @@ int image_index_decode(struct image_index *index, struct bytes content, const ch
 {
     struct reader reader = reader_make(content);
     if (!bytes_equal(read_bytes(&reader, sizeof(magic)), BYTES_OF(magic)) && !reader.failed)
-        return fail("the image in %s is corrupt: " INDEX_FILE " is not an index", path);
+        return fail("the image in %s is corrupt, or was made by CRIU and not by runsc-c", path);
     uint32_t format = read_u32(&reader);
     if (format > IMAGE_FORMAT)
         return fail("the image in %s has format %u, and needs a newer runsc-c: this one reads %d",

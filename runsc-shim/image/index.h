@@ -3,7 +3,8 @@
 
 #include "platform/base/text.h"
 
-#define INDEX_FILE "runsc-c.image"
+/* CRIU's name, without which podman takes a checkpoint for incomplete. */
+#define INDEX_FILE "inventory.img"
 
 struct part_record {
     uint64_t size; /* an empty part has no file */

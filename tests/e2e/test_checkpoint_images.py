@@ -56,7 +56,7 @@ class Writing(ImageTest):
         self.count_to(1)
         self.checkpoint()
         new = contents_of(self.image)
-        self.assertEqual(old.keys() & new.keys(), {*others, "runsc-c.image"})
+        self.assertEqual(old.keys() & new.keys(), {*others, "inventory.img"})
         self.assertEqual(new | others, new)
         self.assertEqual(self.output_of_clone("\n"), "2\n")
 
@@ -125,7 +125,7 @@ class Damage(ImageTest):
         super().setUp()
         self.start(COUNTER)
         self.checkpoint()
-        self.index = self.image / "runsc-c.image"
+        self.index = self.image / "inventory.img"
 
     def test_a_missing_image(self):
         self.index.unlink()
