@@ -93,7 +93,7 @@ int file_describe_listed(struct image *image, uint32_t flags, const struct file_
     bool has_begun = *file && (*file)->position > LISTING_START;
     VISIT(image, has_begun);
     TRY(file_describe_by_path(image, flags, file));
-    if (has_begun && (*file)->ops != ops && !(*file)->inode->removed)
+    if (has_begun && *file && (*file)->ops != ops && !(*file)->inode->removed)
         return path_fail(image, &(*file)->path, -EINVAL,
                          "it is being listed, and is now on another type of filesystem");
     return 0;
@@ -171,8 +171,9 @@ static int describe_file(struct image *image, struct file **described)
     TRY(image_require(
         image, !(flags & NEVER_PASSED_ON) && (!(flags & O_PATH) || kind == &reopened_file_kind),
         "file flags"));
-    TRY(kind->describe(image, flags, described));
-    TRY(image_require(image, file = *described, "file"));
+    TRY(kind ? kind->describe(image, flags, described) : -EINVAL);
+    if (!(file = *described))
+        return image_require(image, false, "file");
     OWNED(credentials) former = image->loading ? file->credentials : NULL;
     TRY(credentials_visit(image, &file->credentials));
     if (flags & O_PATH)

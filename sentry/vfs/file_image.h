@@ -24,10 +24,10 @@ struct inode_kind {
 };
 
 /* These are as image_object. A file without a kind is refused by its name. */
-int file_visit(struct image *image, struct file **file);
-int inode_visit(struct image *image, struct inode **inode);
-int fdtable_visit(struct image *image, struct fdtable **table);
-int fs_context_visit(struct image *image, struct fs_context **context);
+int file_visit(struct image *image, struct file **object);
+int inode_visit(struct image *image, struct inode **object);
+int fdtable_visit(struct image *image, struct fdtable **object);
+int fs_context_visit(struct image *image, struct fs_context **object);
 
 /* `path` may be empty, and must be when loading. No permission is checked. */
 int path_visit(struct image *image, struct path *path);

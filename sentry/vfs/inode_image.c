@@ -103,7 +103,7 @@ int inode_describe_remnant(struct image *image, struct inode **inode)
     SCOPED_TEXT(target);
     struct creation creation;
     TRY(inode_visit_creation(image, *inode, &creation, &target));
-    if (image->loading) {
+    if (!*inode) {
         struct remnant *remnant = NEW(struct remnant);
         if (!remnant)
             return -ENOMEM;
@@ -125,7 +125,7 @@ static int describe_pathless(struct image *image, struct inode **inode)
     VISIT(image, type);
     TRY(image_require(image, !type || type == S_IFIFO || type == S_IFSOCK, "type of file"));
     struct mount *mount = !type ? vfs->anonymous : type == S_IFIFO ? vfs->pipes : vfs->sockets;
-    if (image->loading && !(*inode = inode_create_pathless(mount, type)))
+    if (!*inode && !(*inode = inode_create_pathless(mount, type)))
         return -ENOMEM;
     return inode_visit_attributes(image, *inode);
 }

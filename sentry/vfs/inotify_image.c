@@ -77,7 +77,7 @@ static int describe_inotify(struct image *image, uint32_t flags, struct file **f
 {
     uint32_t user = *file ? ((struct inotify *)(*file)->data)->user : 0;
     VISIT(image, user);
-    if (image->loading)
+    if (!*file)
         TRY(inotify_create_for(image->root->tree->vfs, user, flags & O_NONBLOCK, file));
     TRY(visit_events(image, (*file)->data));
     return image_defer_to_end(image, visit_watches, *file);

@@ -64,7 +64,7 @@ int mount_visit(struct image *image, struct mount **mount)
 {
     char type[TYPE_NAME_BYTES] = "";
     SCOPED_TEXT(storage);
-    if (!image->loading) {
+    if (*mount) {
         span_copy_string(SPAN_OF(type), bytes_of_string((*mount)->filesystem->ops->name));
         path_append_names(&(struct path){*mount, (*mount)->root}, NULL, &storage);
     }
@@ -104,6 +104,7 @@ static void forget_names(struct filesystem *filesystem)
 static int visit_state(struct image *image, struct mount *mount)
 {
     TRY(mount_visit(image, &mount));
+    CHECK(mount);
     struct filesystem *filesystem = mount->filesystem;
     TRY(image_require(image, filesystem->ops->visit && !(image->loading && filesystem->is_loaded),
                       "mount"));

@@ -87,7 +87,7 @@ static size_t trail_follow(struct image *image, const struct trail *trail, const
     SCOPED_PATH(at);
     at = path_take(root);
     size_t count = 0;
-    for (struct entry_name name; count < trail->length; count++) {
+    for (struct entry_name name = {0}; count < trail->length; count++) {
         const struct step *step = &trail->steps[count];
         int result = step_down(&at, copy_name(step->name, &name));
         if (result != -ENOENT && result != -ENOTDIR && result != -ESRCH)
@@ -158,7 +158,7 @@ static int load_live_steps(struct image *image, struct path *at, struct text *wa
 {
     int problem = 0;
     for (size_t left = image_count(image, 0, SIZE_MAX); left > 0; left--) {
-        struct entry_name name;
+        struct entry_name name = {0};
         TRY(entry_name_visit(image, &name));
         bool was_mounted = image_unsigned(image, 0, true);
         uint32_t type = visit_type(image, path_inode(at));
@@ -229,7 +229,7 @@ static struct dentry *obtain_unhashed(struct dentry *parent, struct bytes name, 
 /* A file of the host's must not come under the flags of another mount, nor a tree into itself. */
 static bool could_have_been_in(struct image *image, const struct path *parent, struct inode *inode)
 {
-    if (!inode || !inode_is_directory(path_inode(parent)))
+    if (!inode_is_directory(path_inode(parent)))
         return false;
     bool is_uncached = inode->filesystem->ops->uncached;
     if (inode_is_directory(inode))
@@ -242,11 +242,12 @@ static bool could_have_been_in(struct image *image, const struct path *parent, s
 
 static int load_deleted_step(struct image *image, struct path *at)
 {
-    struct entry_name name;
+    struct entry_name name = {0};
     OWNED(inode) inode = NULL;
     TRY(entry_name_visit(image, &name));
     TRY(inode_visit(image, &inode));
-    TRY(image_require(image, could_have_been_in(image, at, inode), "deleted file"));
+    if (!inode || !could_have_been_in(image, at, inode))
+        return image_require(image, false, "deleted file");
     OWNED(dentry) dentry = obtain_unhashed(at->dentry, name.bytes, inode);
     if (!dentry)
         return -ENOMEM;
@@ -288,8 +289,8 @@ static int visit_pathless(struct image *image, struct path *path)
         if (home && home->filesystem == inode->filesystem)
             mount = home;
     }
-    TRY(image_require(image, mount && !inode_is_directory(inode) && label.length > 0,
-                      "file without a name"));
+    if (!mount || inode_is_directory(inode) || label.length == 0)
+        return image_require(image, false, "file without a name");
     OWNED(dentry) dentry = obtain_unhashed(NULL, label, inode);
     if (!dentry)
         return -ENOMEM;

@@ -67,7 +67,8 @@ static int load_copy(struct image *image, struct inode **copy)
     struct inode saved = {0};
     inode_visit_attributes(image, &saved);
     VISIT(image, saved.linkable);
-    TRY(image->error ?: create_copy(image->root->tree->vfs, &home, &saved.attributes, copy));
+    TRY(image->error);
+    TRY(create_copy(image->root->tree->vfs, &home, &saved.attributes, copy));
     (*copy)->linkable = saved.linkable;
     struct attribute_change change = {.fields = CHANGE_MODE | CHANGE_ACCESSED | CHANGE_MODIFIED,
                                       .mode = saved.attributes.mode,
@@ -85,7 +86,7 @@ static int describe_deleted(struct image *image, struct inode **inode)
     bool is_copied = *inode && can_still_be_read(*inode);
     if (!VISIT(image, is_copied))
         return inode_describe_remnant(image, inode);
-    return image->loading ? load_copy(image, inode) : save_copy(image, *inode);
+    return *inode ? save_copy(image, *inode) : load_copy(image, inode);
 }
 
 static bool has_name(struct image *image, struct inode *inode)

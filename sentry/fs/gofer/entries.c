@@ -225,7 +225,7 @@ static void save_positions(struct image *image, struct entries *entries)
     image_signed(image, entries->last_position, 0, POSITION_MAX);
     for (struct tree_link *link = tree_at_or_above(&entries->by_position, 0); link;) {
         uint64_t position = link->key;
-        struct entry_name name;
+        struct entry_name name = {0};
         struct bytes text = entry_name(LINK_OWNER(link, struct entry, position_link));
         name.bytes = bytes_make(name.storage, span_copy(SPAN_OF(name.storage), text));
         image_unsigned(image, position, UINT64_MAX);
@@ -244,7 +244,7 @@ static int load_positions(struct image *image, struct entries *entries)
     entries->last_position = 0;
     int64_t last = image_signed(image, 0, 0, POSITION_MAX);
     for (int64_t position; (position = (int64_t)image_unsigned(image, 0, POSITION_MAX));) {
-        struct entry_name name;
+        struct entry_name name = {0};
         entry_name_visit(image, &name);
         TRY(image_require(image, position >= LISTING_START + entries->last_position, "listing"));
         entries->last_position = position - LISTING_START;

@@ -70,22 +70,23 @@ static void visit_standing(struct image *image, struct inode *inode, struct stan
     VISIT(image, standing->links);
 }
 
-static int visit_whiteouts(struct image *image, struct inode *inode)
+static int save_whiteouts(struct image *image, const struct origin *origin)
 {
-    struct origin *origin = origin_of(inode);
-    size_t count = image_count(image, origin && !image->loading ? origin->whiteouts.length : 0,
-                               origin && inode_is_directory(inode) ? SIZE_MAX : 0);
-    for (const struct list_link *link = count ? origin->whiteouts.first : NULL; count > 0;
-         count--) {
-        struct entry_name name;
-        if (!image->loading) {
-            const struct whiteout *whiteout = LINK_OWNER(link, struct whiteout, link);
-            name.bytes = bytes_make(whiteout->name, whiteout->length);
-            link = link->next;
-        }
+    image_count(image, origin->whiteouts.length, SIZE_MAX);
+    LIST_FOR_EACH (struct whiteout, whiteout, &origin->whiteouts, link) {
+        struct entry_name name = {.bytes = bytes_make(whiteout->name, whiteout->length)};
         TRY(entry_name_visit(image, &name));
-        if (image->loading)
-            TRY(add_whiteout(inode, name.bytes));
+    }
+    return image->error;
+}
+
+static int load_whiteouts(struct image *image, struct inode *inode)
+{
+    size_t most = origin_of(inode) && inode_is_directory(inode) ? SIZE_MAX : 0;
+    for (size_t left = image_count(image, 0, most); left > 0; left--) {
+        struct entry_name name = {0};
+        TRY(entry_name_visit(image, &name));
+        TRY(add_whiteout(inode, name.bytes));
     }
     return image->error;
 }
@@ -120,15 +121,15 @@ static int describe_with_origin(struct image *image, struct overlay *overlay, st
 {
     struct standing standing = {0};
     visit_standing(image, *inode, &standing);
-    if (image->loading) {
+    if (!*inode) {
         TRY(load_with_origin(image, overlay, &standing, inode));
-    } else {
-        struct path root = lower_root(overlay);
-        TRY(path_visit_under(image, &root, &(struct path){root.mount, origin_of(*inode)->lower},
-                             false));
-        TRY(tmpfs_visit_body(image, *inode, standing.has_contents));
+        return load_whiteouts(image, *inode);
     }
-    return visit_whiteouts(image, *inode);
+    struct path root = lower_root(overlay);
+    struct path lower = {root.mount, origin_of(*inode)->lower};
+    TRY(path_visit_under(image, &root, &lower, false));
+    TRY(tmpfs_visit_body(image, *inode, standing.has_contents));
+    return save_whiteouts(image, origin_of(*inode));
 }
 
 static int describe_node(struct image *image, struct inode **inode)

@@ -101,7 +101,7 @@ int tmpfs_describe_node(struct image *image, struct filesystem *home, struct ino
     SCOPED_TEXT(target);
     struct creation creation;
     TRY(inode_visit_creation(image, *inode, &creation, &target));
-    if (image->loading)
+    if (!*inode)
         TRY(obtain_node(home, &creation, inode));
     TRY(tmpfs_visit_body(image, *inode, true));
     if (image->loading && (*inode)->attributes.number <= NUMBER_MAX)

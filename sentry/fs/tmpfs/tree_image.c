@@ -72,7 +72,7 @@ static int save_entries(struct image *image, struct inode *directory, struct lis
 {
     image_unsigned(image, node_of(directory)->directory.entries_made, AGE_MAX);
     uint64_t next_age = 0;
-    struct entry_name name;
+    struct entry_name name = {0};
     for (struct inode *child; (child = tmpfs_next_entry(directory, &next_age, &name.bytes));) {
         image_unsigned(image, next_age - 1, AGE_MAX);
         entry_name_visit(image, &name);
@@ -110,7 +110,7 @@ static int report_clash(struct image *image, struct filesystem *filesystem, stru
 
 static int load_entry(struct image *image, struct inode *directory, uint64_t age, struct list *all)
 {
-    struct entry_name name;
+    struct entry_name name = {0};
     TRY(entry_name_visit(image, &name));
     struct inode *entry = tmpfs_entry(directory, name.bytes);
     OWNED(inode) present = entry ? inode_take(entry) : NULL;
