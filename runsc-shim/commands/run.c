@@ -6,6 +6,7 @@
 #include "runsc-shim/image/transfer.h"
 #include "runsc-shim/lifecycle.h"
 #include "runsc-shim/policy/authority.h"
+#include "runsc-shim/policy/load.h"
 
 #define RUN_OPTIONS(creation, keep)                                                      \
     CREATION_OPTIONS(creation),                                                          \
@@ -34,6 +35,8 @@ static int run_bundle(const struct settings *settings, const struct creation *cr
     config.overlay = settings->overlay;
     config.image = image ? image->path : NULL;
     config.process.is_restored = image;
+    if (image) /* or one clone could change the pages of all */
+        TRY(host_file_check(&config, "the image", image->path));
     SCOPED_CONTAINER(container);
     struct stand_in stand_in;
     TRY(lifecycle_create(&container, &stand_in, settings, &config, id, &creation->attachment));

@@ -7,6 +7,7 @@ import struct
 import subprocess
 from pathlib import Path
 
+from bundle import bind
 from e2e.case import ID, descendants_of
 from e2e.checkpoints import COUNTER, CheckpointTest
 from e2e.test_ptrace_platform import EQUALS, GIVE, LOAD, install_filter
@@ -132,6 +133,10 @@ class Damage(ImageTest):
         self.refuse_restore("there is no runsc-c image in", str(self.image))
         shutil.rmtree(self.image)
         self.refuse_restore("cannot open the image", "no such file")
+
+    def test_one_that_the_guest_could_change(self):
+        self.config["mounts"].append(bind(self.bundle.path, "/host"))
+        self.refuse_restore(str(self.image), "within the guest's reach")
 
     def test_a_newer_format(self):
         whole = self.index.read_bytes()

@@ -5,3 +5,9 @@ executable('hog', 'hog.c', include_directories: root, c_args: compat_arguments,
 executable('restored_memory', 'restored_memory.c', '../../syscall-compat/harness.c',
   include_directories: root, c_args: compat_arguments, link_args: ['-static', '-fno-sanitize=all'],
   pie: false, override_options: ['b_lto=false', 'b_sanitize=none'])
+
+executable('keepsake', 'keepsake.c', include_directories: root,
+  c_args: ['-UINSTRUMENTED_BUILD', '-march=x86-64', '-ffreestanding', '-fno-stack-protector',
+    '-fno-asynchronous-unwind-tables'],
+  link_args: ['-static', '-nostdlib', '-s', '-Wl,-z,noseparate-code', '-fno-sanitize=all'], pie: false,
+  override_options: ['b_lto=false', 'b_sanitize=none', 'optimization=s'])
