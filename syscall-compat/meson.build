@@ -36,14 +36,17 @@ compat_names = [
   'socket_calls',
   'socket_control',
   'socket_interfaces',
+  'socket_listings',
   'socket_tcp',
   'socket_udp',
   'socket_unix',
   'splice',
   'sysv_ipc',
+  'sysv_listings',
   'task_attributes',
   'terminal_discipline',
   'terminal_jobs',
+  'terminal_requests',
   'timers',
 ]
 

@@ -299,9 +299,57 @@ static void a_core_dump_has_threads_and_memory(void)
     EXPECT_EQUAL(found, 77);
 }
 
-TEST_MAIN(CASE(calls_can_be_watched_and_changed), CASE(breakpoints_and_steps_work),
-          CASE(vector_registers_can_be_changed), CASE(signals_can_be_dropped_or_replaced),
-          CASE(events_follow_children), CASE(a_traced_leader_is_reaped_last),
-          CASE(seized_tasks_keep_job_control), CASE(a_stopped_task_can_be_seized),
-          CASE(attaching_needs_the_right), CASE(memory_moves_between_processes),
-          CASE(a_core_dump_has_threads_and_memory))
+static void exit_with_rounding_mode(void)
+{
+    _exit((int)(__builtin_ia32_stmxcsr() >> 13 & 3));
+}
+
+static void registers_can_be_read_singly_and_the_fpus_changed(void)
+{
+    pid_t child = spawn_traced(exit_with_rounding_mode, 0);
+    EXPECT_EQUAL(ptrace(PTRACE_PEEKUSER, child, offsetof(struct user, regs.rsp), 0),
+                 registers_of(child).rsp);
+    EXPECT_EQUAL(ptrace(PTRACE_PEEKUSER, child, offsetof(struct user, u_debugreg[7]), 0), 0);
+    EXPECT_ERROR(ptrace(PTRACE_PEEKUSER, child, 1, 0), EIO);
+    EXPECT_ERROR(ptrace(PTRACE_POKEUSER, child, sizeof(struct user), 0), EIO);
+    EXPECT_ERROR(ptrace(PTRACE_CONT, child, 0, 65), EIO);
+    struct user_fpregs_struct fpu;
+    MUST(ptrace(PTRACE_GETFPREGS, child, 0, &fpu));
+    EXPECT_EQUAL(fpu.cwd, 0x37f);
+    fpu.mxcsr |= 2 << 13;
+    MUST(ptrace(PTRACE_SETFPREGS, child, 0, &fpu));
+    EXPECT_EQUAL(resume(PTRACE_CONT, child, 0), W_EXITCODE(2, 0));
+}
+
+static void blocked_signals_can_be_seen_and_let_through(void)
+{
+    pid_t child = spawn_traced(exit_with_rounding_mode, 0);
+    uint64_t mask = UINT64_MAX;
+    MUST(ptrace(PTRACE_SETSIGMASK, child, sizeof(mask), &mask));
+    MUST(ptrace(PTRACE_GETSIGMASK, child, sizeof(mask), &mask));
+    EXPECT_EQUAL(~mask, 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1));
+    EXPECT_ERROR(ptrace(PTRACE_GETSIGMASK, child, 4, &mask), EINVAL);
+    for (int value = 1; value <= 2; value++)
+        MUST(sigqueue(child, SIGRTMIN, (union sigval){value}));
+    siginfo_t seen[2];
+    struct __ptrace_peeksiginfo_args wanted = {.off = 1, .nr = 2};
+    EXPECT_EQUAL(ptrace(PTRACE_PEEKSIGINFO, child, &wanted, seen), 0);
+    wanted.flags = PTRACE_PEEKSIGINFO_SHARED;
+    EXPECT_EQUAL(ptrace(PTRACE_PEEKSIGINFO, child, &wanted, seen), 1);
+    EXPECT_EQUAL(seen[0].si_int, 2);
+
+    MUST(ptrace(PTRACE_SETSIGMASK, child, sizeof(mask), &(uint64_t){0}));
+    EXPECT_EQUAL(resume(PTRACE_CONT, child, 0), W_STOPCODE(SIGRTMIN));
+    MUST(ptrace(PTRACE_SETSIGINFO, child, 0, &seen[0]));
+    MUST(ptrace(PTRACE_GETSIGINFO, child, 0, &seen[1]));
+    EXPECT_EQUAL(seen[1].si_int, 2);
+    EXPECT_EQUAL(resume(PTRACE_KILL, child, 0), SIGKILL);
+}
+
+TEST_MAIN(CASE(registers_can_be_read_singly_and_the_fpus_changed),
+          CASE(blocked_signals_can_be_seen_and_let_through), CASE(calls_can_be_watched_and_changed),
+          CASE(breakpoints_and_steps_work), CASE(vector_registers_can_be_changed),
+          CASE(signals_can_be_dropped_or_replaced), CASE(events_follow_children),
+          CASE(a_traced_leader_is_reaped_last), CASE(seized_tasks_keep_job_control),
+          CASE(a_stopped_task_can_be_seized), CASE(attaching_needs_the_right),
+          CASE(memory_moves_between_processes), CASE(a_core_dump_has_threads_and_memory))

@@ -248,33 +248,9 @@ static void loses_nothing_when_raw(void)
     pour(slave, master);
 }
 
-/* The C library's structure begins as the kernel's does. */
-static void keeps_locked_modes(void)
-{
-    open_terminal();
-    struct termios lock = {.c_iflag = 1};
-    MUST(ioctl(slave, TIOCGLCKTRMIOS, &lock));
-    EXPECT_EQUAL(lock.c_iflag | lock.c_lflag, 0);
-    lock = (struct termios){.c_lflag = ECHO | TOSTOP, .c_cc[VINTR] = 1};
-    MUST(ioctl(master, TIOCSLCKTRMIOS, &lock));
-    struct termios modes = get_modes();
-    modes.c_lflag = TOSTOP | ECHONL;
-    modes.c_cc[VINTR] = modes.c_cc[VQUIT] = 'x';
-    MUST(ioctl(slave, TCSETS, &modes));
-    modes = get_modes();
-    EXPECT_EQUAL(modes.c_lflag, ECHO | ECHONL);
-    EXPECT_EQUAL(modes.c_cc[VINTR], 3);
-    EXPECT_EQUAL(modes.c_cc[VQUIT], 'x');
-    EXPECT_ERROR(ioctl(slave, TIOCSLCKTRMIOS, NULL), EFAULT);
-    become_nobody();
-    EXPECT_ERROR(ioctl(slave, TIOCSLCKTRMIOS, &lock), EPERM);
-    MUST(ioctl(slave, TIOCGLCKTRMIOS, &modes));
-    EXPECT_EQUAL(modes.c_lflag, ECHO | TOSTOP);
-}
-
 TEST_MAIN(CASE(starts_canonical_with_echo), CASE(reads_a_line_at_a_time),
           CASE(ends_lines_and_files), CASE(edits_the_line), CASE(echoes_in_each_style),
           CASE(maps_input), CASE(maps_output), CASE(cuts_a_line_that_is_too_long),
           CASE(keeps_input_across_a_change_of_mode), CASE(obeys_minimum_and_time),
           CASE(stops_and_starts_output), CASE(flushes), CASE(reports_status_in_packet_mode),
-          CASE(loses_nothing_when_raw), CASE(keeps_locked_modes))
+          CASE(loses_nothing_when_raw))
