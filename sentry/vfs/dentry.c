@@ -223,6 +223,7 @@ static bool move(struct dentry *dentry, struct dentry *parent, struct bytes name
         return false;
     struct dentry *old_parent = dentry->parent;
     dentry->parent = dentry_take(parent);
+    dentry->was_moved = true;
     hash(dentry);
     release(old_parent);
     return true;

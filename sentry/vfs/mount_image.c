@@ -127,6 +127,17 @@ static bool has_state(const struct image *image, struct mount *mount)
            filesystem->ops->has_state(filesystem);
 }
 
+/* The bundle would put it back where it first was. */
+static int check_in_place(struct image *image, const struct mount *mount)
+{
+    for (const struct dentry *at = mount->point.dentry; at; at = at->parent) {
+        if (at->was_moved)
+            return path_fail(image, &mount->point, -EOPNOTSUPP,
+                             "it is a mount, and a directory above it has been renamed");
+    }
+    return 0;
+}
+
 int mounts_visit(struct image *image)
 {
     struct vfs *vfs = image->root->tree->vfs;
@@ -140,6 +151,7 @@ int mounts_visit(struct image *image)
         return image->error;
     }
     LIST_FOR_EACH (struct mount, mount, &image->root->tree->mounts, tree_link) {
+        TRY(check_in_place(image, mount));
         if (has_state(image, mount) && image_unsigned(image, true, true))
             TRY(visit_state(image, mount));
     }

@@ -17,6 +17,7 @@ struct dentry {
     uint64_t generation; /* the filesystem's, while it can be trusted */
     bool hashed;         /* false once deleted */
     bool pinned;         /* a mount needs it, so it is never looked up again */
+    bool was_moved;      /* by a rename, with whatever is mounted below it */
     struct table_link table_link;
     struct list_link unused_link, sibling_link, inode_link;
     struct list children;

@@ -136,6 +136,11 @@ class HostFiles(Files, Users):
         (self.volume / "log").rename(self.bundle.path / "rotated")
         self.refuse_checkpoint("/volume/log", "open for writing")
 
+    def test_a_mount_that_a_rename_carried_off_is_refused(self):
+        self.config["mounts"].append(mount("/old/mount", "tmpfs"))
+        self.start("mv /old /new; echo ready; read line")
+        self.refuse_checkpoint("/new/mount", "renamed")
+
     def test_a_changed_root_is_kept(self):
         self.bundle.grant("CAP_SYS_CHROOT")
         subprocess.run(["cp", "-a", self.bundle.rootfs / "bin", self.volume], check=True)
@@ -219,9 +224,11 @@ class Tmpfs(Files):
                          ["old", "new", "mine", "given", "/run:", "kept", "/tmp/a:", "b", "f"])
 
     def test_the_mount_and_its_size_are_the_new_bundles(self):
-        self.start("head -c 100000 /dev/zero >/tmp/f; echo ready; read line")
-        self.checkpoint()
         (entry,) = [entry for entry in self.config["mounts"] if entry["destination"] == "/tmp"]
+        entry["options"].append("size=1m")
+        self.start("cat /dev/zero >/tmp/f 2>&-; echo ready; read line; wc -c </tmp/f")
+        self.checkpoint()
+        self.assertEqual(self.output_of_clone("\n"), f"{1 << 20}\n")
         entry["options"].append("size=64k")
         self.refuse_restore("/tmp", "No space left")
         self.config["mounts"].remove(entry)
