@@ -25,8 +25,12 @@ def changes(*each):
     return b"".join(each) + string("") + string("")
 
 
-def review(directory, body, version=1):
-    covered = b"runsc-c review\n\0" + struct.pack("<I", version) + string(str(directory)) + time(FAR_FUTURE) + body
+def checksum_of(covered):
     checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
     checksum.restype = ctypes.c_uint64
-    return covered + struct.pack("<Q", checksum(covered, ctypes.c_size_t(len(covered))))
+    return struct.pack("<Q", checksum(covered, ctypes.c_size_t(len(covered))))
+
+
+def review(directory, body, version=1):
+    covered = b"runsc-c review\n\0" + struct.pack("<I", version) + string(str(directory)) + time(FAR_FUTURE) + body
+    return covered + checksum_of(covered)

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The vDSOs in checkpoints read it, so fields can only be added, at the end. */
 struct time_page {
     _Atomic uint64_t sequence; /* odd while it changes */
     uint64_t base_ticks;

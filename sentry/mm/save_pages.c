@@ -1,9 +1,9 @@
-/* Saving the pages that differ from what mapping their memory afresh would give. */
+/* Saving the pages that mapping their memory afresh would not give back. */
 #include "sentry/core/image_pages.h"
 #include "sentry/mm/visit.h"
 
 enum {
-    PIECE_BYTES = 1024 * 1024,
+    PIECE_BYTES = 480 * 1024,
     /* So many zero pages stay within a run, as a hole in the part, to save a mapping. */
     HOLE_BYTES_MAX = 16 * PAGE_BYTES,
 };
@@ -13,6 +13,7 @@ struct saver {
     const struct vma *vma;
     bool is_opened; /* the mapping has been made readable */
     struct own_pages own;
+    bool is_guessing; /* the host would not say which pages are the process's own */
 
     struct urange run;
     uint64_t previous_end; /* of the run before */
@@ -60,13 +61,14 @@ static int add_pages(struct saver *saver, uint64_t address, struct bytes pages)
     return image_check(image, result, "cannot write a process's memory");
 }
 
+/* A written page that equals its file's is still a copy, which later writes to the file miss. */
 static bool is_changed(struct saver *saver, uint64_t address, struct bytes page)
 {
     const struct vma *vma = saver->vma;
     if (!vma->backing || !vma->backing->host)
         return pages_leading(page, false) > 0;
-    int64_t length = vma_read_afresh(vma, address, SPAN_OF(saver->original));
-    return length <= 0 || !bytes_equal(page, BYTES_OF(saver->original));
+    return !saver->is_guessing || vma_read_afresh(vma, address, SPAN_OF(saver->original)) <= 0 ||
+           !bytes_equal(page, BYTES_OF(saver->original));
 }
 
 static int save_changed(struct saver *saver, uint64_t address, struct bytes pages)
@@ -129,9 +131,10 @@ static void find_own_pages(struct saver *saver, struct urange within)
 {
     const struct mm_setting *setting = saver->visit->setting;
     int stub = space_host_id(saver->visit->mm->space);
-    if (!setting->find_own_pages ||
-        setting->find_own_pages(setting->gofer, stub, within, &saver->own) < 0 ||
-        !makes_sense(&saver->own, within))
+    saver->is_guessing = !setting->find_own_pages ||
+                         setting->find_own_pages(setting->gofer, stub, within, &saver->own) < 0 ||
+                         !makes_sense(&saver->own, within);
+    if (saver->is_guessing)
         saver->own = (struct own_pages){within, 1, {within}};
 }
 

@@ -4,10 +4,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from reviews import checksum_of
+
 from .case import descendants_of
 from .checkpoints import CheckpointTest
 
 MEBIBYTE = 1 << 20
+STATE_CHECKSUM = 48  # its place in the index
 PTRACE = "--platform=ptrace"
 
 
@@ -76,8 +79,19 @@ class RestoredMemory(CheckpointTest):
         mapped.write_bytes(os.urandom(mapped.stat().st_size))
         self.refuse_restore("/mapped", "changed")
 
+    def test_a_process_keeps_the_vdso_of_the_release_that_saved_it(self):
+        self.save_after()
+        (state,), index = self.image.glob("*.0"), self.image / "inventory.img"
+        header = b"\x7fELF\2\1\1".ljust(15, b"\0")
+        state.write_bytes(state.read_bytes().replace(header + b"\0", header + b"x"))
+        covered = index.read_bytes()[:-8]
+        covered = covered[:STATE_CHECKSUM] + checksum_of(state.read_bytes()) + covered[STATE_CHECKSUM + 8:]
+        index.write_bytes(covered + checksum_of(covered))
+        for self.bundle.options in (), (PTRACE,):
+            self.assertEqual(self.output_of_clone("find_marked_vdso"), "find_marked_vdso\n")
+
     def test_scattered_pages_and_holes_take_few_of_the_hosts_mappings(self):
-        self.save_after("allocate", "scatter")
+        self.save_after("scatter")
         self.restore()
         self.step("perforate")
         counts = [len(Path(f"/proc/{pid}/maps").read_text().splitlines())

@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
@@ -19,11 +20,17 @@
 #define LARGE (256L << 20)
 #define TERABYTE (1L << 40)
 
-enum { DATA = PROT_READ | PROT_WRITE, PAGES = 32, FROM_FILE = 1000, SCATTERED_RUNS = 5000 };
+enum {
+    DATA = PROT_READ | PROT_WRITE,
+    PAGES = 32,
+    FROM_FILE = 1000,
+    SCATTERED_RUNS = 2200,
+    HOLES = 9000
+};
 
 static char *plain, *hidden, *locked, *wiped, *unforked, *file_copy, *code, *heap, *shared, *vast,
-    *vast_shared, *large, *scattered;
-static int to_child[2], from_child[2];
+    *vast_shared, *large, *scattered, *snapshot;
+static int to_child[2], from_child[2], snapshot_file;
 static char maps[16384];
 
 static char *map(long length, int flags)
@@ -81,6 +88,15 @@ static void map_file(void)
     close(fd);
 }
 
+/* Its first page is a copy that equals the file, and its second is past the file's end. */
+static void take_snapshot(void)
+{
+    snapshot_file = MUST(memfd_create("snapshot", 0));
+    MUST(write(snapshot_file, "old", 3));
+    snapshot = MUST(mmap(NULL, 2 * PAGE, DATA, MAP_PRIVATE, snapshot_file, 0));
+    snapshot[0] = 'o';
+}
+
 /* The child counts in shared memory each time that it is asked. */
 static void start_child(void)
 {
@@ -110,6 +126,7 @@ static void prepare(void)
     code = filled(1);
     memcpy(code, "\xb8\x2a\0\0\0\xc3", 6); /* return 42 */
     map_file();
+    take_snapshot();
     sbrk(PAGE - (long)sbrk(0) % PAGE);
     heap = fill(sbrk(PAGES * PAGE), PAGES, 600);
     vast = map(TERABYTE, MAP_PRIVATE | MAP_NORESERVE);
@@ -185,6 +202,8 @@ static void change(void)
 {
     discard();
     resize();
+    MUST(pwrite(snapshot_file, "new", 3, 0));
+    EXPECT_TEXT(snapshot, "old");
     MUST(mprotect(hidden, PAGES * PAGE, PROT_READ));
     MUST(madvise(hidden, 4 * PAGE, MADV_WIPEONFORK));
     pid_t child = MUST(fork());
@@ -219,6 +238,7 @@ static void draw(void)
 /* More runs than are mapped, and then more holes than are cut. */
 static void scatter(void)
 {
+    large = fill(map(HOLES * 2L * PAGE, MAP_PRIVATE), HOLES * 2L, 1);
     scattered = map(SCATTERED_RUNS * 32L * PAGE, MAP_PRIVATE | MAP_NORESERVE);
     for (long run = 0; run < SCATTERED_RUNS; run++)
         fill(&scattered[run * 32 * PAGE], 3, run + 1);
@@ -228,17 +248,23 @@ static void perforate(void)
 {
     for (long run = 0; run < SCATTERED_RUNS; run++)
         EXPECT(holds(scattered, run * 32, 3, run + 1));
-    for (long page = 0; page < LARGE / PAGE; page += 6)
+    for (long page = 0; page < HOLES * 2L; page += 2)
         MUST(madvise(&large[page * PAGE], PAGE, MADV_DONTNEED));
-    for (long page = 0; page < LARGE / PAGE; page++)
-        EXPECT_EQUAL(*word(large, page), page % 6 ? page + 1 : 0);
+    for (long page = 0; page < HOLES * 2L; page++)
+        EXPECT_EQUAL(*word(large, page), page % 2 ? page + 1 : 0);
+}
+
+static void find_marked_vdso(void)
+{
+    EXPECT_EQUAL(((const char *)getauxval(AT_SYSINFO_EHDR))[EI_NIDENT - 1], 'x');
+    MUST(clock_gettime(CLOCK_MONOTONIC, &(struct timespec){0}));
 }
 
 int main(void)
 {
-    static const struct test_case steps[] = {CASE(prepare),  CASE(check), CASE(change),
-                                             CASE(allocate), CASE(draw),  CASE(scatter),
-                                             CASE(perforate)};
+    static const struct test_case steps[] = {
+        CASE(prepare), CASE(check),   CASE(change),    CASE(allocate),
+        CASE(draw),    CASE(scatter), CASE(perforate), CASE(find_marked_vdso)};
     static char input[BUFSIZ], output[BUFSIZ]; /* the heap is the steps' own */
     setvbuf(stdin, input, _IOLBF, sizeof(input));
     setvbuf(stdout, output, _IOLBF, sizeof(output));
