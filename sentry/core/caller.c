@@ -17,6 +17,24 @@ void caller_interrupt(struct caller *caller)
         context_interrupt(caller->context);
 }
 
+bool caller_leaves_wait(int64_t deadline)
+{
+    struct caller *caller = caller_current();
+    if (!caller_is_interrupted())
+        return false;
+    if (caller->cut_short)
+        caller->progress.deadline = deadline;
+    return true;
+}
+
+int64_t caller_end_part(int64_t result)
+{
+    struct caller *caller = caller_current();
+    int64_t total = (int64_t)caller->progress.partly + MAX(result, INT64_C(0));
+    caller->progress.partly = caller->cut_short ? (size_t)total : 0;
+    return caller->cut_short ? -ERESTARTSYS : total ?: result;
+}
+
 int64_t caller_deadline_after(int64_t duration)
 {
     struct call_progress *progress = &caller_current()->progress;

@@ -23,6 +23,7 @@ struct user_memory {
 /* How far a call had come when the freezer unwound it. All zero in a call's first run. */
 struct call_progress {
     size_t moved;     /* bytes or messages; the freezer adds them to the result */
+    size_t partly;    /* bytes of the next message, for a call that counts messages */
     int64_t deadline; /* of the wait that it left */
 };
 
@@ -72,8 +73,16 @@ static inline bool caller_is_interrupted(void)
     return caller->interrupted;
 }
 
+/* The same in place of a wait until `deadline`, which is kept for the call's next run. */
+bool caller_leaves_wait(int64_t deadline);
+
 /* The deadline for a call's time-out, which does not start afresh when the call is run again. */
 int64_t caller_deadline_after(int64_t duration);
+
+static inline const struct call_progress *caller_progress(void)
+{
+    return &caller_current()->progress;
+}
 
 /*
  * For a call that leaves out the first `progress.moved` of what it is to move. Gives `result`, or
@@ -87,6 +96,9 @@ static inline int64_t caller_end_transfer(int64_t result)
     caller->progress.moved += (size_t)result;
     return -ERESTARTSYS;
 }
+
+/* The same for one message of many and `progress.partly`, which it adds to the result. */
+int64_t caller_end_part(int64_t result);
 
 /* The current caller's hooks. Without them there is no signal and no limit. */
 void caller_raise(int signal);

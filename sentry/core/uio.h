@@ -44,6 +44,13 @@ int64_t uio_put_zeros(struct uio *io, size_t length);
 void uio_skip(struct uio *io, size_t length);
 void uio_rewind(struct uio *io, size_t length);
 
+/* Leaves out what earlier runs of the call have moved; see struct call_progress. */
+static inline void uio_resume(struct uio *io, size_t moved)
+{
+    if (moved)
+        uio_skip(io, MIN(moved, io->remaining));
+}
+
 /* Lowers `remaining` to at most `limit`. */
 void uio_truncate(struct uio *io, size_t limit);
 

@@ -53,10 +53,8 @@ static void park_resting(void)
 int wait_sleep(int64_t deadline)
 {
     struct caller *caller = caller_current();
-    if (caller_is_interrupted()) {
-        caller->progress.deadline = caller->freezing ? deadline : 0;
+    if (caller->interrupted && caller_leaves_wait(deadline))
         return -ERESTARTSYS;
-    }
     if (deadline != NEVER && deadline <= clock_monotonic())
         return -ETIMEDOUT;
     struct sleeper sleeper = {.fiber = fiber_current()};

@@ -119,6 +119,7 @@ static int park_all(struct kernel *kernel, struct text *error)
     int64_t deadline = clock_deadline_after(PATIENCE);
     ask_all_to_stop(kernel);
     TRY(await_all(kernel, is_still, deadline, error));
+    kernel->freezer.unwinding = true;
     TREE_FOR_EACH (struct task, task, &kernel->ids->tasks, table_link) {
         if (task->kernel == kernel && task->caller.sleeping)
             caller_interrupt(&task->caller);
@@ -129,6 +130,7 @@ static int park_all(struct kernel *kernel, struct text *error)
 int freezer_quiesce(struct kernel *kernel, struct text *error)
 {
     int result = park_all(kernel, error);
+    kernel->freezer.unwinding = false;
     if (result < 0)
         freezer_resume(kernel);
     else

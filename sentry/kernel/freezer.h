@@ -15,9 +15,10 @@ struct task;
 
 /* Zeroed lets tasks run. */
 struct freezer {
-    bool frozen; /* no task may run guest code */
-    bool paused; /* and that is to last beyond a checkpoint */
-    bool held;   /* no task moves at all, and what would change one waits in these lists */
+    bool frozen;    /* no task may run guest code */
+    bool paused;    /* and that is to last beyond a checkpoint */
+    bool unwinding; /* no task runs, and sleepers are being taken out of their waits */
+    bool held;      /* no task moves at all, and what would change one waits in these lists */
     struct list signals;
     struct list timers; /* of struct clock_timer, by `overdue_link` */
 };

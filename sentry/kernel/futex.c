@@ -3,11 +3,18 @@
 #include "abi/linux/futex.h"
 #include "sentry/kernel/futex_queue.h"
 
-int futex_wait(struct task *task, struct futex_condition condition, uint32_t bitset,
+int futex_wait(struct task *task, struct futex_condition *condition, uint32_t bitset,
                int64_t deadline)
 {
     struct futex_waiter waiter = {.purpose = AWAITS_WAKE, .bitset = bitset};
-    return futex_sleep(task, &condition, &waiter, 1, deadline);
+    int result = futex_sleep(task, condition, &waiter, 1, deadline);
+    if (result != -ERESTARTSYS || !task->caller.cut_short || !waiter.was_moved)
+        return result;
+    /* While others run it could miss its wake, and a wake too many is allowed. */
+    if (!task->kernel->freezer.unwinding || uaddr_is_null(waiter.moved_to.address))
+        return 0;
+    *condition = (struct futex_condition){waiter.moved_to, waiter.value_there};
+    return result;
 }
 
 int futex_wait_any(struct task *task, const struct futex_condition *conditions, size_t count,
@@ -76,6 +83,8 @@ int futex_requeue(struct task *task, const struct futex_transfer *transfer)
         } else if (!memory_keys_equal(from, to)) {
             futex_dequeue(table, waiter);
             waiter->key = to;
+            waiter->was_moved = true;
+            waiter->moved_to = waiter->task->mm == task->mm ? transfer->to : (struct futex_word){0};
             futex_enqueue(table, waiter);
         }
     }

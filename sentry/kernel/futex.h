@@ -42,8 +42,9 @@ struct futex_condition {
     uint32_t value;
 };
 
-/* Deadlines are monotonic. A wait gives -EAGAIN, -ETIMEDOUT or -ERESTARTSYS unless it is woken. */
-int futex_wait(struct task *task, struct futex_condition condition, uint32_t bitset,
+/* Deadlines are monotonic. A wait gives -EAGAIN, -ETIMEDOUT or -ERESTARTSYS unless it is woken.
+ * If the freezer unwinds it, `condition` becomes what to wait for next. */
+int futex_wait(struct task *task, struct futex_condition *condition, uint32_t bitset,
                int64_t deadline);
 
 /* Gives the index of a futex that was woken. */

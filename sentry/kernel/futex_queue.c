@@ -122,6 +122,9 @@ int futex_sleep(struct task *task, const struct futex_condition *conditions,
         result = enqueue_if_equal(task, conditions[index], &waiters[index]);
     while (result == 0 && find_woken(waiters, count, -1) < 0)
         result = wait_sleep(deadline);
+    if (task->caller.cut_short && !uaddr_is_null(waiters->moved_to.address) &&
+        futex_read(waiters->moved_to.address, &waiters->value_there) < 0)
+        waiters->moved_to = (struct futex_word){0};
     result = find_woken(waiters, count, result);
     for (size_t index = 0; index < count; index++)
         futex_dequeue(task->kernel->futexes, &waiters[index]);

@@ -13,6 +13,10 @@ struct futex_waiter {
     enum futex_purpose purpose;
     uint32_t bitset;
 
+    bool was_moved; /* AWAITS_WAKE: by a requeue, to `moved_to` unless that is null */
+    struct futex_word moved_to;
+    uint32_t value_there; /* read as the freezer takes it out of the table */
+
     struct memory_key lock_key; /* AWAITS_REQUEUE_TO_LOCK: where it expects to be sent */
     struct task *owner;         /* AWAITS_LOCK, while it is among that task's contenders */
     struct list_link contender_link;

@@ -1,5 +1,6 @@
 sentry_sources += files(
   'clocks.c',
+  'confinement_image.c',
   'control_group.c',
   'freezer.c',
   'futex.c',

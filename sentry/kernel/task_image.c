@@ -6,7 +6,6 @@
 #include <sys/resource.h>
 
 #include "sentry/kernel/delivery.h"
-#include "sentry/kernel/launch.h"
 #include "sentry/kernel/lifecycle.h"
 
 #define TOTAL_TIME_MAX (NEVER / 4)
@@ -76,68 +75,13 @@ static int describe_task(struct image *image, struct task **task)
 
 DEFINE_VISIT(task, describe_task, task_take, task_put);
 
-static bool launch_may_gain(const struct image *image, int capability)
-{
-    const struct capability_sets *sets = &image->launch->credentials->capabilities;
-    uint64_t reach = sets->permitted | (image->launch->no_new_privileges ? 0 : sets->bounding);
-    return reach >> capability & 1;
-}
-
-static bool identity_is_within(const struct identity *identity, const struct identity *given)
-{
-    const uint32_t ids[] = {identity->real, identity->effective, identity->saved,
-                            identity->filesystem};
-    for (size_t index = 0; index < ARRAY_LENGTH(ids); index++) {
-        if (ids[index] != given->real && ids[index] != given->effective)
-            return false;
-    }
-    return true;
-}
-
-static bool groups_are_within(const struct credentials *loaded, const struct credentials *given)
-{
-    for (size_t index = 0; index < loaded->group_count; index++) {
-        if (!credentials_in_group(given, loaded->groups[index]))
-            return false;
-    }
-    return identity_is_within(&loaded->group, &given->group);
-}
-
-/* Without no_new_privileges, a setuid program could have led to any id. */
-int credentials_check_loaded(struct image *image, const struct credentials *credentials, int id)
-{
-    if (!image->loading || !image->launch)
-        return image->error;
-    const struct credentials *given = image->launch->credentials;
-    const struct capability_sets *sets = &credentials->capabilities;
-    uint64_t held = sets->effective | sets->permitted | sets->ambient;
-    for (; held; held &= held - 1) {
-        if (!launch_may_gain(image, __builtin_ctzll(held)))
-            return image_fail(image, -EPERM,
-                              "thread %d has capability %d, which this container lacks", id,
-                              __builtin_ctzll(held));
-    }
-    if (image->launch->no_new_privileges &&
-        (!(launch_may_gain(image, CAP_SETUID) ||
-           identity_is_within(&credentials->user, &given->user)) ||
-         !(launch_may_gain(image, CAP_SETGID) || groups_are_within(credentials, given))))
-        return image_fail(image, -EPERM,
-                          "thread %d has a user or group that this container cannot take", id);
-    return image->error;
-}
-
 static void visit_limits(struct image *image, struct limits *limits)
 {
-    bool capped = image->loading && image->launch && !launch_may_gain(image, CAP_SYS_RESOURCE);
     for (size_t index = 0; index < LINUX_RLIMIT_COUNT; index++) {
         struct linux_rlimit *limit = &limits->of[index];
         limit->hard = image_unsigned(image, limit->hard,
                                      index == RLIMIT_NOFILE ? OPEN_FILES_CEILING : UINT64_MAX);
         VISIT(image, limit->soft);
-        if (capped) {
-            limit->hard = MIN(limit->hard, image->launch->limits.of[index].hard);
-            limit->soft = MIN(limit->soft, limit->hard);
-        }
     }
 }
 
@@ -173,6 +117,7 @@ static void visit_process_fields(struct image *image, struct process *process)
     VISIT(image, process->unkillable);
     VISIT(image, process->shares_memory);
     VISIT(image, process->execs);
+    VISIT(image, process->parent_execs);
     VISIT(image, process->is_subreaper);
     VISIT_WITHIN(image, process->oom_score_adj, -1000, 1000);
     visit_limits(image, &process->limits);
@@ -203,8 +148,6 @@ static int visit_thread_fields(struct image *image, struct task *task)
     VISIT(image, task->personality);
     visit_time(image, &task->usage.time, &time_left);
     visit_scheduling(image, &task->scheduling);
-    if (image->loading && image->launch)
-        task->no_new_privileges |= image->launch->no_new_privileges;
     return image->error;
 }
 
@@ -219,12 +162,12 @@ static int visit_thread(struct image *image, struct process *process, struct tas
     if (task)
         return visit_thread_fields(image, task);
 
-    TRY(credentials_check_loaded(image, credentials, tid));
     TRY(image_require(image, !kernel_find_task(image->kernel, tid), "thread id"));
     OWNED(task) made = task_create(process, credentials);
     if (!made)
         return -ENOMEM;
     TRY(visit_thread_fields(image, made));
+    TRY(task_confine_loaded(image, made, tid));
     return task_publish_loaded(made, tid, zombie);
 }
 

@@ -32,5 +32,8 @@ int registers_visit(struct image *image, struct task *task);
 int process_signals_visit(struct image *image, struct process *process);
 int task_signals_visit(struct image *image, struct task *task);
 
-/* Requires that the restoring command would let a process come by these. */
-int credentials_check_loaded(struct image *image, const struct credentials *credentials, int id);
+/*
+ * Holds a loaded task to what the restoring command would let it come by: lowers its limits, and
+ * refuses ids and capabilities beyond that.
+ */
+int task_confine_loaded(struct image *image, struct task *task, int tid);

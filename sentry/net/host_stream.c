@@ -162,8 +162,7 @@ int64_t host_stream_receive(struct socket *socket, struct message *message)
     OWNED(host_file) stream = host_file_take(socket->outside.stream);
     struct uio *io = message->io;
     bool once = message->flags & (MSG_PEEK | MSG_OOB);
-    size_t enough =
-        message->flags & MSG_WAITALL ? SIZE_MAX : (size_t)OPTION_OF(socket, SO_RCVLOWAT);
+    size_t enough = socket_wanted_bytes(socket, message);
     BOUNCE_BUFFER(small);
     OWNED(transit) large = transit_take(socket->network, io->remaining);
     struct span buffer = large ? SPAN_OF(large->bytes) : small;

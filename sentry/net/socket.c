@@ -81,7 +81,7 @@ static int64_t deadline_of(const struct socket *socket, int64_t timeout, uint32_
 {
     if (flags & MSG_DONTWAIT || socket->file->flags & O_NONBLOCK || timeout == 0)
         return AT_ONCE;
-    return timeout == NEVER ? NEVER : clock_deadline_after(timeout);
+    return timeout == NEVER ? NEVER : caller_deadline_after(timeout);
 }
 
 int socket_wait(struct wait_queue *queue, uint32_t events, int64_t deadline)
@@ -134,8 +134,10 @@ int socket_accept(struct socket *listener, struct socket **accepted)
 int64_t socket_send_message(struct socket *socket, struct message *message)
 {
     message->deadline = deadline_of(socket, socket->options.send_timeout, message->flags);
+    bool is_resumed = message->io->moved;
     int64_t result = SOCKET_CALL(socket, send, message);
-    if (result == -EPIPE && socket->type == SOCK_STREAM && !(message->flags & MSG_NOSIGNAL))
+    if (result == -EPIPE && !is_resumed && socket->type == SOCK_STREAM &&
+        !(message->flags & MSG_NOSIGNAL))
         caller_raise(SIGPIPE);
     rights_flush(socket->network);
     return result;
@@ -147,6 +149,12 @@ int64_t socket_receive_message(struct socket *socket, struct message *message)
     int64_t result = SOCKET_CALL(socket, receive, message);
     rights_flush(socket->network);
     return result;
+}
+
+size_t socket_wanted_bytes(const struct socket *socket, const struct message *message)
+{
+    size_t low_mark = (size_t)OPTION_OF(socket, SO_RCVLOWAT);
+    return message->flags & MSG_WAITALL ? SIZE_MAX : low_mark - MIN(message->io->moved, low_mark);
 }
 
 void socket_move_peek_offset(struct socket *socket, const struct message *message, size_t length)

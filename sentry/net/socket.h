@@ -151,6 +151,9 @@ int64_t socket_receive_message(struct socket *socket, struct message *message);
 /* As wait_on, with a socket's errors: -EAGAIN at the deadline, and no restart if there is one. */
 int socket_wait(struct wait_queue *queue, uint32_t events, int64_t deadline);
 
+/* How many bytes a read from a stream that is about to begin waits for. */
+size_t socket_wanted_bytes(const struct socket *socket, const struct message *message);
+
 /* The deadline of a call that may not wait. */
 enum { AT_ONCE = 0 };
 

@@ -97,7 +97,7 @@ static int await_more(struct reading *reading)
     if (socket->incoming && socket->incoming->finished)
         return 0;
     if (socket->error)
-        return reading->total ? 0 : socket_take_error(socket);
+        return reading->message->io->moved ? 0 : socket_take_error(socket);
     if (socket->shutdown & SHUT_RECEIVING)
         return 0;
     if (!socket->incoming && socket->state != TCP_SYN_SENT)
@@ -127,8 +127,7 @@ int64_t stream_receive(struct socket *socket, struct message *message)
     SCOPED_ANCILLARY(ancillary);
     struct reading reading = {socket, message, socket_peek_offset(socket, message),
                               .ancillary = &ancillary};
-    size_t enough =
-        message->flags & MSG_WAITALL ? SIZE_MAX : (size_t)OPTION_OF(socket, SO_RCVLOWAT);
+    size_t enough = socket_wanted_bytes(socket, message);
     int result = 0;
     do {
         result = socket->incoming ? read_visible(&reading) : 0;

@@ -61,13 +61,14 @@ int64_t sys_io_submit(struct task *task, uaddr id, int64_t count, uaddr pointers
     if (!context || count < 0)
         return -EINVAL;
     count = MIN(count, AIO_EVENTS_MAX);
-    for (int64_t index = 0; index < count; index++) {
+    int64_t first = MIN((int64_t)task->caller.progress.moved, count);
+    for (int64_t index = first; index < count; index++) {
         int result =
             submit_one(task, context, uaddr_add(pointers, (uint64_t)index * sizeof(uaddr)));
         if (result < 0)
-            return index ? index : result;
+            return index > first ? caller_end_transfer(index - first) : result;
     }
-    return count;
+    return count - first;
 }
 
 int64_t sys_io_cancel(struct task *task, uaddr id, uaddr request, uaddr unused_result)
@@ -86,7 +87,10 @@ int64_t sys_io_getevents(struct task *task, uaddr id, int64_t least, int64_t mos
     OWNED(file) context = find_context(task, id);
     if (!context || least < 0 || least > most)
         return -EINVAL;
-    return aio_collect(context, to, (size_t)least, (size_t)most, deadline);
+    size_t had = MIN(task->caller.progress.moved, (size_t)least);
+    return caller_end_transfer(aio_collect(context,
+                                           uaddr_add(to, had * sizeof(struct linux_io_event)),
+                                           (size_t)least - had, (size_t)most - had, deadline));
 }
 
 int64_t sys_io_pgetevents(struct task *task, uaddr id, int64_t least, int64_t most, uaddr to,

@@ -130,7 +130,7 @@ int64_t sleep_resume(struct task *task, struct sleep_restart record)
     int64_t remaining = TRY(sleep_until(clock, record.deadline));
     if (remaining == 0)
         return 0;
-    if (!uaddr_is_null(record.remaining))
+    if (!uaddr_is_null(record.remaining) && !task->caller.cut_short)
         TRY(write_timespec(record.remaining, remaining));
     task->restart = (struct restart){RESTART_SLEEP, .sleep = record};
     return -ERESTART_RESTARTBLOCK;

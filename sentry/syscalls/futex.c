@@ -25,16 +25,24 @@ static int64_t read_deadline(uint32_t command, uaddr timeout, bool by_date)
     }
 }
 
+static int go_on_by_record(struct task *task, struct futex_condition condition, uint32_t bitset,
+                           int64_t deadline)
+{
+    task->restart =
+        (struct restart){RESTART_FUTEX, .futex = {condition.word.address, condition.value, bitset,
+                                                  condition.word.shared, deadline}};
+    return -ERESTART_RESTARTBLOCK;
+}
+
 int64_t futex_resume(struct task *task, struct futex_restart record)
 {
     if (record.bitset == 0)
         return -EINVAL;
     struct futex_condition condition = {{record.address, record.shared}, record.value};
-    int result = futex_wait(task, condition, record.bitset, record.deadline);
-    if (result != -ERESTARTSYS || record.deadline == NEVER)
+    int result = futex_wait(task, &condition, record.bitset, record.deadline);
+    if (result != -ERESTARTSYS || (record.deadline == NEVER && !task->caller.cut_short))
         return result;
-    task->restart = (struct restart){RESTART_FUTEX, .futex = record};
-    return -ERESTART_RESTARTBLOCK;
+    return go_on_by_record(task, condition, record.bitset, record.deadline);
 }
 
 int64_t sys_futex(struct task *task, uaddr address, uint32_t operation, uint32_t value,
@@ -136,8 +144,11 @@ int64_t sys_futex_wait(struct task *task, uaddr address, uint64_t value, uint64_
     TRY(make_condition((struct linux_futex_waitv){value, address, flags, 0}, &condition));
     if (bitset == 0 || bitset > UINT32_MAX)
         return -EINVAL;
-    return futex_wait(task, condition, (uint32_t)bitset,
-                      TRY(read_deadline_on_clock(timeout, clock)));
+    int64_t deadline = TRY(read_deadline_on_clock(timeout, clock));
+    int result = futex_wait(task, &condition, (uint32_t)bitset, deadline);
+    if (result != -ERESTARTSYS || !task->caller.cut_short)
+        return result;
+    return go_on_by_record(task, condition, (uint32_t)bitset, deadline);
 }
 
 int64_t sys_futex_requeue(struct task *task, uaddr pair, uint32_t flags, int wake_count,

@@ -19,6 +19,15 @@ static int get_file_for(struct task *task, enum direction direction, int fd, con
     return (direction == READING ? (*file)->readable : (*file)->writable) ? 0 : -EBADF;
 }
 
+static int64_t move_bytes(struct task *task, enum direction direction, struct file *file,
+                          struct uio *io, int64_t *offset, uint32_t flags)
+{
+    uio_resume(io, task->caller.progress.moved);
+    int64_t result = direction == READING ? file_read(file, io, offset, flags)
+                                          : file_write(file, io, offset, flags);
+    return task->caller.cut_short ? caller_end_transfer(result) : result;
+}
+
 static int64_t transfer(struct task *task, enum direction direction, int fd, uaddr buffer,
                         size_t length, int64_t *offset)
 {
@@ -26,8 +35,7 @@ static int64_t transfer(struct task *task, enum direction direction, int fd, uad
     TRY(get_file_for(task, direction, fd, offset, &file));
     struct uio io;
     TRY(uio_single(buffer, length, &io));
-    return direction == READING ? file_read(file, &io, offset, 0)
-                                : file_write(file, &io, offset, 0);
+    return move_bytes(task, direction, file, &io, offset, 0);
 }
 
 static int64_t transfer_vector(struct task *task, enum direction direction, int fd, uaddr vectors,
@@ -40,8 +48,7 @@ static int64_t transfer_vector(struct task *task, enum direction direction, int 
     if (io.remaining == 0)
         return 0;
     uint32_t flags = (uint32_t)TRY(io_flags_from_call(call_flags));
-    return direction == READING ? file_read(file, &io, offset, flags)
-                                : file_write(file, &io, offset, flags);
+    return move_bytes(task, direction, file, &io, offset, flags);
 }
 
 int64_t sys_read(struct task *task, int fd, uaddr to, size_t length)

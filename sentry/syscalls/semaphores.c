@@ -28,7 +28,7 @@ int64_t sys_semtimedop(struct task *task, int id, uaddr from, uint32_t count, ua
     TRY(copy_in(span_slice(SPAN_OF(operations), 0, count * sizeof(operations[0])), from));
     int64_t deadline = NEVER;
     if (!uaddr_is_null(timeout_from))
-        deadline = clock_deadline_after(TRY(timespec_to_nanoseconds(timeout)));
+        deadline = caller_deadline_after(TRY(timespec_to_nanoseconds(timeout)));
     return semaphore_set_operate(task, id, operations, count, deadline);
 }
 

@@ -92,7 +92,7 @@ static int await_signal(struct task *task, signal_set wanted, int64_t deadline,
     task->signals.awaited = wanted;
     while (result == 0 && !signal_take(task, wanted, info)) {
         result = wait_sleep(deadline);
-        if (task->caller.interrupted && !(signals_pending(task) & wanted))
+        if (!(signals_pending(task) & wanted) && caller_leaves_wait(deadline))
             result = -EINTR;
     }
     task->signals.awaited = 0;
@@ -112,7 +112,7 @@ int64_t sys_rt_sigtimedwait(struct task *task, uaddr set, uaddr info_to, uaddr t
     if (!uaddr_is_null(timeout)) {
         struct linux_timespec duration;
         TRY(COPY_IN(duration, timeout));
-        deadline = clock_deadline_after(TRY(timespec_to_nanoseconds(duration)));
+        deadline = caller_deadline_after(TRY(timespec_to_nanoseconds(duration)));
     }
     struct linux_siginfo info;
     TRY(await_signal(task, wanted & ~SIGNALS_UNBLOCKABLE, deadline, &info));

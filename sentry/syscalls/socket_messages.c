@@ -8,6 +8,39 @@
 /* Linux keeps this flag for the calls of 32-bit programs. */
 #define MSG_COMPATIBLE UINT32_C(0x80000000)
 
+/* Where a call keeps the bytes that its earlier runs moved: it may count messages instead. */
+enum tally { OF_CALL, OF_PART };
+
+static void resume(struct uio *io, enum tally tally)
+{
+    uio_resume(io, tally == OF_CALL ? caller_progress()->moved : caller_progress()->partly);
+}
+
+static int64_t end_transfer(int64_t result, enum tally tally)
+{
+    return tally == OF_CALL ? caller_end_transfer(result) : caller_end_part(result);
+}
+
+static int64_t send_rest(struct socket *socket, struct message *message, enum tally tally)
+{
+    resume(message->io, tally);
+    if (message->io->moved)
+        message->control_sent = (struct bytes){0}; /* it went with the first bytes */
+    return end_transfer(socket_send_message(socket, message), tally);
+}
+
+static int64_t receive_rest(struct socket *socket, struct message *message, enum tally tally)
+{
+    resume(message->io, tally);
+    bool is_resumed = message->io->moved;
+    int64_t result = socket_receive_message(socket, message);
+    if (!caller_current()->cut_short)
+        return end_transfer(is_resumed ? MAX(result, INT64_C(0)) : result, tally);
+    /* A look that has not moved the offset starts again. */
+    bool starts_again = message->flags & MSG_PEEK && OPTION_OF(socket, SO_PEEK_OFF) < 0;
+    return starts_again ? -ERESTARTSYS : end_transfer(result, tally);
+}
+
 int64_t sys_sendto(struct task *task, int fd, uaddr from, size_t length, uint32_t flags, uaddr name,
                    int name_length)
 {
@@ -17,11 +50,11 @@ int64_t sys_sendto(struct task *task, int fd, uaddr from, size_t length, uint32_
     TRY(socket_file_get(task, fd, &file));
     struct message message = {.io = &io, .flags = flags};
     if (uaddr_is_null(name) || !name_length)
-        return socket_send_message(file->data, &message);
+        return send_rest(file->data, &message, OF_CALL);
     struct socket_address address;
     TRY(socket_address_copy_in(&address, name, name_length));
     message.address = &address;
-    return socket_send_message(file->data, &message);
+    return send_rest(file->data, &message, OF_CALL);
 }
 
 int64_t sys_recvfrom(struct task *task, int fd, uaddr to, size_t length, uint32_t flags, uaddr name,
@@ -33,10 +66,10 @@ int64_t sys_recvfrom(struct task *task, int fd, uaddr to, size_t length, uint32_
     TRY(socket_file_get(task, fd, &file));
     struct message message = {.io = &io, .flags = flags};
     if (uaddr_is_null(name))
-        return socket_receive_message(file->data, &message);
+        return receive_rest(file->data, &message, OF_CALL);
     struct socket_address address = {0};
     message.address = &address;
-    int64_t received = TRY(socket_receive_message(file->data, &message));
+    int64_t received = TRY(receive_rest(file->data, &message, OF_CALL));
     TRY(socket_address_copy_out(&address, name, name_length));
     return received;
 }
@@ -54,7 +87,8 @@ static int read_header(uaddr from, struct linux_msghdr *header, struct uio *io)
 }
 
 /* `whole` tells whether all of the message went. */
-static int64_t send_message(struct socket *socket, uaddr from, uint32_t flags, bool *whole)
+static int64_t send_message(struct socket *socket, uaddr from, uint32_t flags, enum tally tally,
+                            bool *whole)
 {
     struct linux_msghdr header;
     SCOPED_UIO(io);
@@ -73,7 +107,7 @@ static int64_t send_message(struct socket *socket, uaddr from, uint32_t flags, b
         TRY(copy_in(span_make(control, header.control_length), header.control));
         message.control_sent = bytes_make(control, header.control_length);
     }
-    int64_t sent = socket_send_message(socket, &message);
+    int64_t sent = send_rest(socket, &message, tally);
     *whole = !io.remaining;
     return sent;
 }
@@ -96,7 +130,7 @@ static int report_received(uaddr to, struct linux_msghdr *header, const struct m
     return copy_out(uaddr_add(to, start), bytes_slice(BYTES_OF(*header), start, end - start));
 }
 
-static int64_t receive_message(struct socket *socket, uaddr to, uint32_t flags)
+static int64_t receive_message(struct socket *socket, uaddr to, uint32_t flags, enum tally tally)
 {
     struct linux_msghdr header;
     SCOPED_UIO(io);
@@ -110,7 +144,7 @@ static int64_t receive_message(struct socket *socket, uaddr to, uint32_t flags)
         .address = uaddr_is_null(header.name) ? NULL : &address,
         .control_received = writer_make(span_up_to(SPAN_OF(control), control_room)),
     };
-    int64_t received = TRY(socket_receive_message(socket, &message));
+    int64_t received = TRY(receive_rest(socket, &message, tally));
     TRY(report_received(to, &header, &message));
     return received;
 }
@@ -125,14 +159,14 @@ int64_t sys_sendmsg(struct task *task, int fd, uaddr from, uint32_t flags)
     OWNED(file) file = NULL;
     TRY(message_file_get(task, fd, flags, &file));
     bool whole = false;
-    return send_message(file->data, from, flags, &whole);
+    return send_message(file->data, from, flags, OF_CALL, &whole);
 }
 
 int64_t sys_recvmsg(struct task *task, int fd, uaddr to, uint32_t flags)
 {
     OWNED(file) file = NULL;
     TRY(message_file_get(task, fd, flags, &file));
-    return receive_message(file->data, to, flags);
+    return receive_message(file->data, to, flags, OF_CALL);
 }
 
 static uaddr entry_of(uaddr entries, uint32_t index)
@@ -150,39 +184,41 @@ int64_t sys_sendmmsg(struct task *task, int fd, uaddr entries, uint32_t count, u
 {
     OWNED(file) file = NULL;
     TRY(message_file_get(task, fd, flags, &file));
-    uint32_t done = 0;
+    uint32_t first = (uint32_t)task->caller.progress.moved;
+    uint32_t done = first;
     for (bool whole = true; whole && done < count && done < LINUX_IOV_MAX; done++) {
         uaddr entry = entry_of(entries, done);
-        int result = report_length(entry, send_message(file->data, entry, flags, &whole));
+        int result = report_length(entry, send_message(file->data, entry, flags, OF_PART, &whole));
         if (result < 0)
-            return done ? (int64_t)done : result;
+            return done > first ? caller_end_transfer(done - first) : result;
     }
-    return done;
+    return done - first;
 }
 
 /* As on Linux, the deadline is looked at only after each message. */
 static int64_t receive_batch(struct socket *socket, uaddr entries, uint32_t count, uint32_t flags,
                              int64_t deadline)
 {
-    if (!(flags & MSG_ERRQUEUE))
+    uint32_t first = (uint32_t)caller_progress()->moved;
+    if (!(flags & MSG_ERRQUEUE) && !first)
         TRY(socket_take_error(socket));
-    uint32_t done = 0;
+    uint32_t done = first;
     while (done < count && done < INT32_MAX) {
+        if (done && flags & MSG_WAITFORONE)
+            flags |= MSG_DONTWAIT;
         uaddr entry = entry_of(entries, done);
-        int result = report_length(entry, receive_message(socket, entry, flags));
-        if (result < 0 && !done)
+        int result = report_length(entry, receive_message(socket, entry, flags, OF_PART));
+        if (result < 0 && (!done || (done == first && caller_current()->cut_short)))
             return result;
         if (result < 0 && result != -EAGAIN && result != -EINTR && result != -ERESTARTSYS)
             socket->error = -result; /* for the next call */
         if (result < 0)
             break;
         done++;
-        if (caller_current()->interrupted || (deadline != NEVER && clock_monotonic() >= deadline))
+        if ((deadline != NEVER && clock_monotonic() >= deadline) || caller_is_interrupted())
             break;
-        if (flags & MSG_WAITFORONE)
-            flags |= MSG_DONTWAIT;
     }
-    return done;
+    return done - first;
 }
 
 int64_t sys_recvmmsg(struct task *task, int fd, uaddr entries, uint32_t count, uint32_t flags,
@@ -196,10 +232,11 @@ int64_t sys_recvmmsg(struct task *task, int fd, uaddr entries, uint32_t count, u
     }
     OWNED(file) file = NULL;
     TRY(message_file_get(task, fd, flags, &file));
-    int64_t done = TRY(receive_batch(file->data, entries, count, flags, deadline));
-    if (done && deadline != NEVER) {
+    int64_t done = receive_batch(file->data, entries, count, flags, deadline);
+    /* A call that is run again reads what is left. */
+    if (deadline != NEVER && (done > 0 || task->caller.progress.moved || task->caller.cut_short)) {
         time = nanoseconds_to_timespec(MAX(deadline - clock_monotonic(), 0));
         TRY(COPY_OUT(timeout, time));
     }
-    return done;
+    return caller_end_transfer(done);
 }

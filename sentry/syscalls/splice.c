@@ -103,15 +103,22 @@ int64_t sys_vmsplice(struct task *task, int fd, uaddr vectors, size_t count, uin
                               : file_write(file, &io, NULL, io_flags);
 }
 
+/* The offsets have gone past what earlier runs of the call moved. */
+static size_t length_left(const struct task *task, size_t length)
+{
+    size_t moved = task->caller.progress.moved;
+    return moved ? MAX(MIN(length, (size_t)LINUX_TRANSFER_MAX), moved) - moved : length;
+}
+
 int64_t sys_sendfile(struct task *task, int target_fd, int source_fd, uaddr offset, size_t length)
 {
     SCOPED_END(source, source_fd, offset);
     SCOPED_END(target, target_fd, uaddr_make(0));
     TRY(load_offset(&source));
     TRY(find_files(task, &source, &target));
-    int64_t result = transfer_send(source.end, target.end.file, length);
+    int64_t result = transfer_send(source.end, target.end.file, length_left(task, length));
     TRY(store_offset(&source));
-    return result;
+    return caller_end_transfer(result);
 }
 
 int64_t sys_copy_file_range(struct task *task, int source_fd, uaddr source_offset, int target_fd,
@@ -124,8 +131,8 @@ int64_t sys_copy_file_range(struct task *task, int source_fd, uaddr source_offse
     TRY(load_offset(&target));
     if (flags)
         return -EINVAL;
-    int64_t count = TRY(transfer_copy_range(source.end, target.end, length));
+    int64_t count = TRY(transfer_copy_range(source.end, target.end, length_left(task, length)));
     TRY(store_offset(&source));
     TRY(store_offset(&target));
-    return count;
+    return caller_end_transfer(count);
 }

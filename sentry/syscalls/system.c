@@ -6,6 +6,7 @@
 
 #include "platform/base/random.h"
 #include "sentry/core/uio.h"
+#include "sentry/fs/bounce.h"
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/handlers.h"
 
@@ -72,14 +73,16 @@ int64_t sys_getrandom(struct task *task, uaddr to, size_t length, uint32_t flags
         return -EINVAL;
     struct uio io;
     TRY(uio_single(to, length, &io));
+    uio_resume(&io, task->caller.progress.moved);
+    size_t skipped = io.moved;
     uint8_t storage[RANDOM_CHUNK_BYTES];
-    while (io.remaining > 0 && !(io.moved > 0 && task->caller.interrupted)) {
+    while (io.remaining > 0 && !(io.moved > skipped && caller_is_interrupted())) {
         struct span chunk = span_up_to(SPAN_OF(storage), io.remaining);
         random_fill(chunk);
         if (uio_put(&io, span_bytes(chunk)) != (int64_t)chunk.length)
-            return io.moved ? (int64_t)io.moved : -EFAULT;
+            return moved_or_error(io.moved - skipped, -EFAULT);
         if (io.remaining > 0)
             fiber_yield();
     }
-    return (int64_t)io.moved;
+    return caller_end_transfer((int64_t)(io.moved - skipped));
 }

@@ -9,7 +9,7 @@
 
 static inline int64_t deadline_from_duration(int64_t duration)
 {
-    return duration ? clock_deadline_after(duration) : 0;
+    return duration ? caller_deadline_after(duration) : 0;
 }
 
 /* A negative one never comes. */

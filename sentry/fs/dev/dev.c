@@ -34,7 +34,7 @@ static int64_t read_endlessly(struct file *file, struct uio *to, int64_t *offset
     do {
         count = random ? read_random(to) : uio_put_zeros(to, BOUNCE_BYTES);
         total += (size_t)MAX(count, 0);
-    } while (count > 0 && to->remaining && !caller_current()->interrupted);
+    } while (count > 0 && to->remaining && !caller_is_interrupted());
     return moved_or_error(total, count);
 }
 

@@ -79,7 +79,11 @@ static int perform_transfer(struct operation *operation, struct file *file,
                  : uio_single(request->buffer, request->length, &io));
     int64_t position = request->offset;
     int64_t *offset = file->ops->seekable ? &position : NULL;
-    complete(operation, (writes ? file_write : file_read)(file, &io, offset, flags));
+    uio_resume(&io, caller_progress()->partly);
+    int64_t result = caller_end_part((writes ? file_write : file_read)(file, &io, offset, flags));
+    if (caller_current()->cut_short)
+        return -ERESTARTSYS;
+    complete(operation, result);
     return 0;
 }
 

@@ -70,7 +70,7 @@ int64_t poll_descriptors(const struct fdtable *table, struct linux_pollfd *entri
         int64_t ready = scan(table, entries, count);
         if (ready)
             return ready;
-        if (caller_current()->interrupted)
+        if (caller_leaves_wait(deadline))
             return -ERESTARTNOHAND;
         int result = deadline ? sleep_on_all(table, entries, count, deadline) : -ETIMEDOUT;
         if (result < 0)

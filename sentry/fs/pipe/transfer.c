@@ -95,7 +95,7 @@ static int64_t copy_stored(struct transfer_end source, struct transfer_end targe
     int64_t start = TRY(position_of(source));
     size_t total = 0;
     int64_t count = 0;
-    while (total < length && !(total && caller_current()->interrupted)) {
+    while (total < length && !(total && caller_is_interrupted())) {
         struct uio to = uio_to_span(span_up_to(buffer, length - total));
         int64_t got = count = file_read(source.file, &to, &(int64_t){start + (int64_t)total}, 0);
         if (got <= 0)

@@ -201,20 +201,20 @@ static uint32_t slave_poll(struct file *file, uint32_t events)
 }
 
 /* Reads as VMIN and VTIME say: the time limits the whole read, or else the gaps between bytes. */
-static int64_t gather(struct pty *pty, struct span to, uint32_t flags)
+static int64_t gather(struct pty *pty, struct span to, size_t had, uint32_t flags)
 {
     struct discipline *line = &pty->line;
     bool canonical = discipline_is_canonical(line);
     size_t minimum = canonical ? 1 : line->modes.characters[VMIN];
     int64_t patience = canonical ? 0 : line->modes.characters[VTIME] * (SECOND / 10);
-    int64_t deadline = minimum == 0 ? clock_deadline_after(patience) : NEVER;
+    int64_t deadline = minimum == 0 || (had && patience) ? caller_deadline_after(patience) : NEVER;
     size_t length = 0;
     for (;;) {
         if (discipline_has_input(line)) {
             size_t got = discipline_read(line, span_after(to, length));
             pty_spread_news(pty);
             length += got;
-            if (got == 0 || length >= minimum || length == to.length)
+            if (got == 0 || had + length >= minimum || length == to.length)
                 return (int64_t)length;
             deadline = patience ? clock_deadline_after(patience) : NEVER;
             continue;
@@ -235,7 +235,7 @@ static int64_t slave_read(struct file *file, struct uio *io, int64_t *offset, ui
         return 0;
     TRY(jobs_admit(pty, SIGTTIN));
     uint8_t buffer[DISCIPLINE_INPUT_MAX];
-    int64_t length = TRY(gather(pty, span_up_to(SPAN_OF(buffer), io->remaining), flags));
+    int64_t length = TRY(gather(pty, span_up_to(SPAN_OF(buffer), io->remaining), io->moved, flags));
     return uio_put(io, bytes_make(buffer, length));
 }
 
