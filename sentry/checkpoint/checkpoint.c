@@ -1,7 +1,10 @@
 #include "sentry/checkpoint/checkpoint.h"
 
+#include "sentry/fs/proc/proc.h"
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/kernel/task_image.h"
+#include "sentry/net/settings.h"
+#include "sentry/syscalls/mqueue.h"
 #include "sentry/syscalls/owner.h"
 #include "sentry/vfs/file_image.h"
 
@@ -15,7 +18,8 @@ static int visit_parts(struct image *image)
     TRY(mounts_visit(image));
 
     TRY(terminals_visit(image));
-    /* mqueue_visit, settings_visit */
+    TRY(mqueues_visit(image));
+    TRY(settings_visit(image, network_setting_entries));
 
     /* network_visit */
 

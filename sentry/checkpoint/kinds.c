@@ -4,8 +4,10 @@
 #include "sentry/fs/event/eventfd.h"
 #include "sentry/fs/gofer/image.h"
 #include "sentry/fs/host/host.h"
+#include "sentry/fs/mqueue/mqueue.h"
 #include "sentry/fs/overlay/overlay.h"
 #include "sentry/fs/pipe/pipe.h"
+#include "sentry/fs/proc/proc.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/kernel/pidfd.h"
@@ -26,9 +28,12 @@ const struct file_kind *const checkpoint_file_kinds[] = {
     &epoll_kind,
     &eventfd_kind,
     &inherited_kind,
+    &mqueue_kind,
     &pipe_kind,
+    &proc_memory_kind,
     &pty_master_kind,
     &pty_slave_kind,
+    &synthetic_file_kind,
 
     /* What belongs to tasks. */
     &pidfd_kind,
@@ -48,6 +53,9 @@ const struct inode_kind *const checkpoint_inode_kinds[] = {
 
     /* The rest. */
     &inherited_inode_kind,
+    &mqueue_inode_kind,
+    &proc_namespace_kind,
+    &synthetic_inode_kind,
 
     NULL,
 };

@@ -60,6 +60,9 @@ struct kernel {
     struct freezer freezer;
     bool closed; /* the container is ending, so nothing more can be launched in it */
 
+    /* Of /proc/sys, those that a guest has written, up to a NULL. There are fewer than this. */
+    const struct synthetic_entry *written_settings[64];
+
     struct load load;
     uint64_t resident_sum; /* what residence_of_all last found */
     int64_t resident_sum_expiry;

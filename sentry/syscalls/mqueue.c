@@ -1,7 +1,7 @@
-/* POSIX message queues. */
-#include "sentry/fs/mqueue/mqueue.h"
+#include "sentry/syscalls/mqueue.h"
 
-#include "sentry/kernel/task.h"
+#include "sentry/fs/mqueue/mqueue.h"
+#include "sentry/kernel/task_image.h"
 #include "sentry/net/netlink.h"
 #include "sentry/syscalls/handlers.h"
 #include "sentry/vfs/fdtable.h"
@@ -81,7 +81,8 @@ int64_t sys_mq_timedreceive(struct task *task, int fd, uaddr to, size_t room, ua
 
 static void free_notification(struct notification *notification)
 {
-    process_put(notification->process);
+    if (notification->process)
+        process_put(notification->process);
     if (notification->socket)
         file_put(notification->socket);
     heap_free(notification);
@@ -179,4 +180,49 @@ int64_t sys_mq_getsetattr(struct task *task, int fd, uaddr from, uaddr old_to)
     if (!uaddr_is_null(from))
         file->flags = (file->flags & ~(uint32_t)O_NONBLOCK) | (uint32_t)given.flags;
     return uaddr_is_null(old_to) ? 0 : COPY_OUT(old_to, old);
+}
+
+static int visit_notification(struct image *image, struct mqueue *queue,
+                              struct notification *notification)
+{
+    struct mqueue_listener *listener = &notification->listener;
+    OWNED(file) file = listener->file ? file_take(listener->file) : NULL;
+    VISIT_WITHIN(image, listener->method, SIGEV_SIGNAL, SIGEV_THREAD);
+    VISIT(image, listener->signal);
+    VISIT(image, notification->value);
+    VISIT_ABI(image, notification->cookie);
+    process_visit(image, &notification->process);
+    file_visit(image, &file);
+    file_visit(image, &notification->socket);
+    const struct socket *socket = notification->socket ? socket_of(notification->socket) : NULL;
+    TRY(image_require(image,
+                      notification->process && file && mqueue_of(file) == queue &&
+                          (listener->signal == 0 || signal_is_valid(listener->signal)) &&
+                          (!notification->socket || (socket && socket->family == AF_NETLINK)),
+                      "queue's notification"));
+    listener->file = file;
+    listener->pid = notification->process->pid;
+    listener->end = end_notification;
+    return 0;
+}
+
+static int visit_listener(struct image *image, void *object)
+{
+    struct mqueue *queue = object;
+    bool listens = queue->listener;
+    if (!VISIT(image, listens))
+        return image->error;
+    if (!image->loading)
+        return visit_notification(image, queue,
+                                  CONTAINER_OF(queue->listener, struct notification, listener));
+    TRY(image_require(image, !queue->listener, "queue's notification"));
+    OWNED(notification) notification = NEW(struct notification);
+    TRY(notification ? visit_notification(image, queue, notification) : -ENOMEM);
+    queue->listener = &MOVE(notification)->listener;
+    return 0;
+}
+
+int mqueues_visit(struct image *image)
+{
+    return mqueue_visit_all(image, visit_listener);
 }

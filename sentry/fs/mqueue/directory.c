@@ -1,7 +1,7 @@
-/* The names of message queues. There are few, so a list serves. */
+#include "sentry/fs/mqueue/directory.h"
+
 #include <sys/resource.h>
 
-#include "sentry/fs/mqueue/mqueue.h"
 #include "sentry/kernel/kernel.h"
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/open.h"
@@ -10,8 +10,6 @@ enum {
     MQUEUE_MAGIC = 0x19800202,
     STATUS_FILE_BYTES = 80,
     MESSAGE_OVERHEAD_BYTES = 96, /* as Linux counts it against RLIMIT_MSGQUEUE */
-    PRIVILEGED_MESSAGES_MAX = 65536,
-    PRIVILEGED_MESSAGE_BYTES_MAX = 16 * 1024 * 1024,
 };
 
 struct mqueue_filesystem {
@@ -19,14 +17,14 @@ struct mqueue_filesystem {
     struct list queues; /* oldest first; each that has a name holds a reference for it */
 };
 
-static struct list *queues_of(struct filesystem *filesystem)
+struct list *mqueues_of(struct filesystem *filesystem)
 {
     return &CONTAINER_OF(filesystem, struct mqueue_filesystem, filesystem)->queues;
 }
 
-static struct mqueue *find_queue(struct inode *directory, struct bytes name)
+struct mqueue *mqueue_find(struct inode *directory, struct bytes name)
 {
-    LIST_FOR_EACH (struct mqueue, queue, queues_of(directory->filesystem), link) {
+    LIST_FOR_EACH (struct mqueue, queue, mqueues_of(directory->filesystem), link) {
         if (queue->name && bytes_equal_string(name, queue->name))
             return queue;
     }
@@ -52,6 +50,7 @@ static void release_queue(struct inode *inode)
 }
 
 static const struct inode_ops queue_ops = {
+    .kind = &mqueue_inode_kind,
     .open = open_queue,
     .change = inode_apply_change,
     .release = release_queue,
@@ -61,43 +60,51 @@ static int lookup(struct inode *directory, struct bytes name, uint32_t open_flag
                   struct inode **found)
 {
     (void)open_flags;
-    struct mqueue *queue = find_queue(directory, name);
+    struct mqueue *queue = mqueue_find(directory, name);
     if (!queue)
         return -ENOENT;
     *found = inode_take(&queue->inode);
     return 0;
 }
 
+struct mqueue *mqueue_create(struct filesystem *filesystem, struct bytes name, uint32_t mode)
+{
+    AUTO_FREE char *own_name = heap_string(name);
+    struct mqueue *queue = own_name ? NEW(struct mqueue) : NULL;
+    if (!queue)
+        return NULL;
+    inode_init(&queue->inode, filesystem, &queue_ops, mode, filesystem_next_number(filesystem));
+    queue->inode.attributes.size = STATUS_FILE_BYTES;
+    queue->capacity = MQUEUE_MESSAGES_MAX;
+    queue->message_bytes = MQUEUE_MESSAGE_BYTES_MAX;
+    queue->name = MOVE(own_name);
+    list_append(mqueues_of(filesystem), &queue->link);
+    inode_take(&queue->inode);
+    return queue;
+}
+
 static int create(struct inode *directory, struct bytes name, const struct creation *creation,
                   struct inode **created)
 {
     struct filesystem *filesystem = directory->filesystem;
-    if (find_queue(directory, name))
+    if (mqueue_find(directory, name))
         return -EEXIST;
     if (!S_ISREG(creation->mode))
         return -EPERM;
-    if (queues_of(filesystem)->length >= MQUEUES_MAX && !caller_capable(CAP_SYS_RESOURCE))
+    if (mqueues_of(filesystem)->length >= MQUEUES_MAX && !caller_capable(CAP_SYS_RESOURCE))
         return -ENOSPC;
-    AUTO_FREE char *own_name = heap_string(name);
-    struct mqueue *queue = own_name ? NEW(struct mqueue) : NULL;
+    struct mqueue *queue = mqueue_create(filesystem, name, creation->mode);
     if (!queue)
         return -ENOMEM;
-    inode_init(&queue->inode, filesystem, &queue_ops, creation->mode,
-               filesystem_next_number(filesystem));
     queue->inode.attributes.user = creation->user;
     queue->inode.attributes.group = creation->group;
-    queue->inode.attributes.size = STATUS_FILE_BYTES;
-    queue->capacity = MQUEUE_MESSAGES_MAX;
-    queue->message_bytes = MQUEUE_MESSAGE_BYTES_MAX;
     queue->creator = credentials_current()->user.real;
-    queue->name = MOVE(own_name);
-    list_append(queues_of(filesystem), &queue->link);
     inode_mark_modified(directory);
-    *created = inode_take(&queue->inode);
+    *created = &queue->inode;
     return 0;
 }
 
-static void drop_name(struct mqueue *queue)
+void mqueue_drop_name(struct mqueue *queue)
 {
     heap_free(MOVE(queue->name));
     queue->inode.attributes.links = 0;
@@ -107,7 +114,7 @@ static void drop_name(struct mqueue *queue)
 static int remove_queue(struct inode *directory, struct bytes name, struct inode *victim)
 {
     (void)name;
-    drop_name(CONTAINER_OF(victim, struct mqueue, inode));
+    mqueue_drop_name(CONTAINER_OF(victim, struct mqueue, inode));
     inode_mark_modified(directory);
     return 0;
 }
@@ -115,7 +122,7 @@ static int remove_queue(struct inode *directory, struct bytes name, struct inode
 /* A queue's position is its inode number; the root has the first. */
 static int list_queues(struct file *file, struct listing *listing)
 {
-    LIST_FOR_EACH (struct mqueue, queue, queues_of(file->inode->filesystem), link) {
+    LIST_FOR_EACH (struct mqueue, queue, mqueues_of(file->inode->filesystem), link) {
         int64_t position = (int64_t)queue->inode.attributes.number;
         if (queue->name && position >= listing->position &&
             !listing_add(listing, bytes_of_string(queue->name), (uint64_t)position, S_IFREG,
@@ -127,7 +134,11 @@ static int list_queues(struct file *file, struct listing *listing)
 
 static int open_root(struct inode *inode, struct file *file)
 {
-    static const struct file_ops ops = {.seekable = true, .list = list_queues};
+    static const struct file_ops ops = {
+        .seekable = true,
+        .kind = &reopened_file_kind,
+        .list = list_queues,
+    };
     (void)inode;
     file->ops = &ops;
     return 0;
@@ -135,9 +146,9 @@ static int open_root(struct inode *inode, struct file *file)
 
 static void release_root(struct inode *root)
 {
-    LIST_FOR_EACH (struct mqueue, queue, queues_of(root->filesystem), link) {
+    LIST_FOR_EACH (struct mqueue, queue, mqueues_of(root->filesystem), link) {
         if (queue->name)
-            drop_name(queue);
+            mqueue_drop_name(queue);
     }
     heap_free(root);
 }
@@ -199,7 +210,7 @@ static int check_size(struct filesystem *filesystem, int64_t capacity, int64_t m
         message_bytes > (privileged ? PRIVILEGED_MESSAGE_BYTES_MAX : MQUEUE_MESSAGE_BYTES_MAX))
         return -EINVAL;
     uint64_t total = (uint64_t)(capacity * (message_bytes + MESSAGE_OVERHEAD_BYTES));
-    LIST_FOR_EACH (struct mqueue, queue, queues_of(filesystem), link) {
+    LIST_FOR_EACH (struct mqueue, queue, mqueues_of(filesystem), link) {
         if (queue->creator == credentials_current()->user.real)
             total += queue->capacity * (queue->message_bytes + MESSAGE_OVERHEAD_BYTES);
     }

@@ -3,6 +3,7 @@
 
 #include "abi/linux/ipc.h"
 #include "platform/base/tree.h"
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 struct kernel;
@@ -59,5 +60,8 @@ int mqueue_receive(struct file *file, int64_t deadline, struct mqueue_message **
 /* Ends the listener, if there is one. May block. */
 void mqueue_dismiss_listener(struct mqueue *queue, bool arrived);
 
-/* For the directory. */
-extern const struct file_ops mqueue_file_ops;
+extern const struct file_kind mqueue_kind;
+extern const struct inode_kind mqueue_inode_kind;
+
+/* Visits every queue, and defers `visit_listener` for each: it is given the struct mqueue. */
+int mqueue_visit_all(struct image *image, image_step *visit_listener);

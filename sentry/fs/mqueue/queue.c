@@ -1,7 +1,7 @@
 /* An open message queue. */
 #include <signal.h>
 
-#include "sentry/fs/mqueue/mqueue.h"
+#include "sentry/fs/mqueue/directory.h"
 
 struct mqueue *mqueue_of(struct file *file)
 {
@@ -20,14 +20,18 @@ static int await_change(struct file *file, uint32_t events, int64_t deadline)
     return file->flags & O_NONBLOCK ? -EAGAIN : wait_on(file_queue(file), events, deadline);
 }
 
+void mqueue_insert(struct mqueue *queue, struct mqueue_message *message)
+{
+    tree_insert(&queue->messages, &message->link, LINUX_MQUEUE_PRIORITIES - message->priority);
+    queue->bytes += message->length;
+}
+
 int mqueue_send(struct file *file, struct mqueue_message **message, int64_t deadline)
 {
     struct mqueue *queue = mqueue_of(file);
     while (queue->messages.length >= queue->capacity)
         TRY(await_change(file, POLLOUT, deadline));
-    struct mqueue_message *sent = MOVE(*message);
-    tree_insert(&queue->messages, &sent->link, LINUX_MQUEUE_PRIORITIES - sent->priority);
-    queue->bytes += sent->length;
+    mqueue_insert(queue, MOVE(*message));
     inode_mark_modified(&queue->inode);
     wait_queue_wake(&queue->changed, POLLIN | POLLRDNORM);
     if (queue->messages.length == queue->waiting_receivers + 1) /* each of those takes one */
@@ -92,6 +96,7 @@ static void release_file(struct file *file)
 
 const struct file_ops mqueue_file_ops = {
     .seekable = true,
+    .kind = &mqueue_kind,
     .read = read_status,
     .poll = poll_queue,
     .queue = changes_of,

@@ -108,7 +108,7 @@ static int show_namespace(struct synthetic_node *node, struct text *text)
 }
 
 /* A namespace is only an identity, for stat to compare. */
-static const struct file_ops namespace_file_ops;
+static const struct file_ops namespace_file_ops = {.kind = &reopened_file_kind};
 
 static int open_namespace(struct inode *inode, struct file *file)
 {
@@ -117,16 +117,31 @@ static int open_namespace(struct inode *inode, struct file *file)
     return 0;
 }
 
+static int create_namespace(struct vfs *vfs, uint64_t number, struct inode **inode)
+{
+    static const struct inode_ops ops = {.kind = &proc_namespace_kind, .open = open_namespace};
+    if (!(*inode = NEW(struct inode)))
+        return -ENOMEM;
+    inode_init(*inode, vfs->anonymous->filesystem, &ops, S_IFREG | 0444, number);
+    return 0;
+}
+
+static int describe_namespace(struct image *image, struct inode **inode)
+{
+    if (image->loading)
+        TRY(create_namespace(image->kernel->vfs, 0, inode));
+    return inode_visit_attributes(image, *inode);
+}
+
+const struct inode_kind proc_namespace_kind = {.name = "namespace", .describe = describe_namespace};
+
 static int jump_to_namespace(struct synthetic_node *node, struct path *target)
 {
-    static const struct inode_ops ops = {.open = open_namespace};
     struct task *task = NULL;
     TRY(inspect_link(node, &task));
     struct mount *mount = node->kernel->vfs->anonymous;
-    OWNED(inode) inode = NEW(struct inode);
-    if (!inode)
-        return -ENOMEM;
-    inode_init(inode, mount->filesystem, &ops, S_IFREG | 0444, node->entry->argument);
+    OWNED(inode) inode = NULL;
+    TRY(create_namespace(node->kernel->vfs, node->entry->argument, &inode));
     OWNED(file) file = NULL;
     TRY(file_open_unlinked(mount, inode, bytes_of_string(node->entry->name), O_RDONLY, &file));
     return jump_to(&file->path, target);

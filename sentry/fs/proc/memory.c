@@ -265,14 +265,29 @@ static int64_t write_memory(struct file *file, struct uio *io, int64_t *offset, 
     return move_memory(file, io, offset, true);
 }
 
+static const struct file_ops memory_ops = {
+    .seekable = true,
+    .kind = &proc_memory_kind,
+    .read = read_memory,
+    .write = write_memory,
+};
+
 int proc_open_memory(struct synthetic_node *node, struct file *file)
 {
-    static const struct file_ops ops = {
-        .seekable = true,
-        .read = read_memory,
-        .write = write_memory,
-    };
-    file->ops = &ops;
+    file->ops = &memory_ops;
     file->data = (void *)(uintptr_t)TASK_OR_FAIL(node)->process->execs;
     return 0;
 }
+
+static int describe_memory(struct image *image, uint32_t flags, struct file **file)
+{
+    TRY(file_describe_unopened(image, flags, &memory_ops, file));
+    (*file)->data = (void *)(uintptr_t)image_unsigned(image, (uintptr_t)(*file)->data, UINT64_MAX);
+    struct inode *inode = (*file)->inode;
+    return image_require(image,
+                         inode_is_synthetic(inode) &&
+                             synthetic_node_of(inode)->entry->open == proc_open_memory,
+                         "memory of a process");
+}
+
+const struct file_kind proc_memory_kind = {"process memory", describe_memory};

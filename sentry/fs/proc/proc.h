@@ -15,3 +15,9 @@ int proc_create(struct kernel *kernel, const struct proc_network *network,
 
 /* The process whose directory `file` is, borrowed and perhaps reaped; otherwise NULL. */
 struct process *proc_directory_process(const struct file *file);
+
+/* Visits the sysctls that a guest has written. `network` is the table of /proc/sys/net. */
+int settings_visit(struct image *image, const struct synthetic_entry *network);
+
+extern const struct file_kind proc_memory_kind;
+extern const struct inode_kind proc_namespace_kind;

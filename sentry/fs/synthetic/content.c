@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "sentry/kernel/task.h"
+
 struct snapshot {
     struct mutex lock;
     struct text text;
@@ -36,6 +38,26 @@ static int64_t read_content(struct file *file, struct uio *io, int64_t *offset, 
     return length;
 }
 
+bool content_was_written(const struct kernel *kernel, const struct synthetic_entry *entry)
+{
+    for (size_t index = 0; index < ARRAY_LENGTH(kernel->written_settings); index++) {
+        if (kernel->written_settings[index] == entry)
+            return true;
+    }
+    return false;
+}
+
+void content_note_written(struct kernel *kernel, const struct synthetic_entry *entry)
+{
+    if (content_was_written(kernel, entry))
+        return;
+    size_t index = 0;
+    while (index < ARRAY_LENGTH(kernel->written_settings) && kernel->written_settings[index])
+        index++;
+    CHECK(index < ARRAY_LENGTH(kernel->written_settings));
+    kernel->written_settings[index] = entry;
+}
+
 static int64_t write_content(struct file *file, struct uio *io, int64_t *offset, uint32_t flags)
 {
     (void)offset;
@@ -43,8 +65,11 @@ static int64_t write_content(struct file *file, struct uio *io, int64_t *offset,
     struct synthetic_node *node = synthetic_node_of(file->inode);
     uint8_t value[PAGE_BYTES];
     int64_t length = TRY(uio_get(io, SPAN_OF(value)));
-    if (length > 0)
-        TRY(node->entry->store(node, bytes_make(value, length)));
+    if (length == 0)
+        return 0;
+    TRY(node->entry->store(node, bytes_make(value, length)));
+    if (!node->process && task_current_or_null())
+        content_note_written(node->kernel, node->entry);
     return length;
 }
 
@@ -66,6 +91,7 @@ int content_open(struct file *file)
 {
     static const struct file_ops ops = {
         .seekable = true,
+        .kind = &synthetic_file_kind,
         .read = read_content,
         .write = write_content,
         .seek = seek_content,
@@ -77,6 +103,21 @@ int content_open(struct file *file)
     file->data = NEW(struct snapshot);
     return file->data ? 0 : -ENOMEM;
 }
+
+/* The new mounts may show another kind of file there, which has no use for the text. */
+static int describe_content(struct image *image, uint32_t flags, struct file **file)
+{
+    TRY(file_describe_by_path(image, flags, file));
+    struct snapshot unused = {0};
+    struct snapshot *snapshot = (*file)->ops->read == read_content ? (*file)->data : &unused;
+    struct bytes text = text_bytes(&snapshot->text);
+    if (VISIT(image, snapshot->taken))
+        image_bytes(image, &text, SIZE_MAX, &snapshot->text);
+    text_free(&unused.text);
+    return image->error;
+}
+
+const struct file_kind synthetic_file_kind = {"synthetic", describe_content};
 
 int synthetic_show_argument(struct synthetic_node *node, struct text *text)
 {

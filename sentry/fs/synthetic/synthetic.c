@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 #include "sentry/fs/synthetic/content.h"
-#include "sentry/kernel/task.h"
+#include "sentry/kernel/task_image.h"
+#include "sentry/vfs/inode_image.h"
 
 enum {
     ROOT_NUMBER = 1,
@@ -135,18 +136,24 @@ static bool match(struct synthetic_node *child, struct bytes name)
     return true;
 }
 
-static int lookup(struct inode *inode, struct bytes name, uint32_t open_flags, struct inode **found)
+/* What it inherits, with the first entry that it might be. */
+static struct synthetic_node first_child(struct synthetic_node *directory)
 {
-    (void)open_flags;
-    struct synthetic_node *directory = synthetic_node_of(inode);
-    struct synthetic_node child = {
+    return (struct synthetic_node){
         .entry = children_of(directory),
         .parent = directory,
         .number = directory->number,
         .process = directory->process,
         .thread = directory->thread,
     };
-    for (; child.entry && child.entry->name; child.entry++) {
+}
+
+static int lookup(struct inode *inode, struct bytes name, uint32_t open_flags, struct inode **found)
+{
+    (void)open_flags;
+    struct synthetic_node *directory = synthetic_node_of(inode);
+    for (struct synthetic_node child = first_child(directory); child.entry && child.entry->name;
+         child.entry++) {
         if (match(&child, name)) {
             *found = find_or_create(&child, inode_number(directory, name));
             return *found ? refresh(*found) : -ENOMEM;
@@ -195,7 +202,11 @@ static int list(struct file *file, struct listing *listing)
 
 static int open_node(struct inode *inode, struct file *file)
 {
-    static const struct file_ops directory_ops = {.seekable = true, .list = list};
+    static const struct file_ops directory_ops = {
+        .seekable = true,
+        .kind = &reopened_file_kind,
+        .list = list,
+    };
     struct synthetic_node *node = synthetic_node_of(inode);
     if (node->entry->open)
         return node->entry->open(node, file);
@@ -247,6 +258,7 @@ static int permission(struct inode *inode, uint32_t access)
 }
 
 static const struct inode_ops plain_ops = {
+    .kind = &synthetic_inode_kind,
     .lookup = lookup,
     .read_link = read_link,
     .open = open_node,
@@ -257,6 +269,7 @@ static const struct inode_ops plain_ops = {
 };
 
 static const struct inode_ops magic_link_ops = {
+    .kind = &synthetic_inode_kind,
     .read_link = read_link,
     .jump = jump,
     .refresh = refresh,
@@ -289,3 +302,49 @@ int synthetic_create(const struct synthetic_type *type, struct kernel *kernel, c
     *filesystem = MOVE(made);
     return 0;
 }
+
+bool inode_is_synthetic(const struct inode *inode)
+{
+    return inode->ops->kind == &synthetic_inode_kind;
+}
+
+/* As a lookup, but the member of a series need not be there any more. */
+static int load_node(struct image *image, struct inode *parent, char *name, int number,
+                     struct process *process, struct inode **found)
+{
+    TRY(image_require(image, parent && inode_is_synthetic(parent), "file of a process"));
+    struct synthetic_node child = first_child(synthetic_node_of(parent));
+    while (child.entry && child.entry->name && strcmp(child.entry->name, name) != 0)
+        child.entry++;
+    TRY(image_require(image,
+                      child.entry && child.entry->name &&
+                          (child.process == process || (!child.process && child.entry->process_of)),
+                      "file of a process"));
+    child.process = process;
+    if (child.entry->process_of)
+        child.thread = number;
+    if (child.entry->next)
+        (void)snprintf(name, LINUX_NAME_MAX + 1, "%d", child.number = number);
+    *found = find_or_create(&child, inode_number(child.parent, bytes_of_string(name)));
+    return *found ? 0 : -ENOMEM;
+}
+
+/* Those of a thread that has gone, or of a descriptor that was closed, are made as they were. */
+static int describe_node(struct image *image, struct inode **inode)
+{
+    const struct synthetic_node *node = *inode ? synthetic_node_of(*inode) : NULL;
+    OWNED(process) process = node && node->process ? process_take(node->process) : NULL;
+    TRY(process_visit(image, &process));
+    if (!process)
+        return inode_describe_remnant(image, inode);
+    OWNED(inode) parent = node ? inode_take(&node->parent->inode) : NULL;
+    char name[LINUX_NAME_MAX + 1] = "";
+    if (node)
+        span_copy_string(SPAN_OF(name), bytes_of_string(node->entry->name));
+    image_string(image, SPAN_OF(name));
+    int number = (int)image_unsigned(image, node ? (uint64_t)node->number : 0, INT32_MAX - 1);
+    TRY(inode_visit(image, &parent));
+    return node ? 0 : load_node(image, parent, name, number, process, inode);
+}
+
+const struct inode_kind synthetic_inode_kind = {.name = "synthetic", .describe = describe_node};

@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "sentry/vfs/file_image.h"
 #include "sentry/vfs/vfs.h"
 
 struct kernel;
@@ -90,6 +91,11 @@ struct synthetic_type {
 /* `type`, `kernel` and `data` must outlive it. */
 int synthetic_create(const struct synthetic_type *type, struct kernel *kernel, const void *data,
                      struct filesystem **filesystem);
+
+extern const struct file_kind synthetic_file_kind;
+extern const struct inode_kind synthetic_inode_kind;
+
+bool inode_is_synthetic(const struct inode *inode);
 
 /* What its filesystem was created with. */
 const void *synthetic_data(const struct synthetic_node *node);

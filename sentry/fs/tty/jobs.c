@@ -71,13 +71,33 @@ struct pty *jobs_terminal_of(const struct session *session)
     return pty_of(session->terminal);
 }
 
+/* A member may have given the terminal up, or lost it in a hang-up. */
+static void visit_members(struct image *image, struct controlling_terminal *terminal)
+{
+    const struct id_table *ids = image->kernel->ids;
+    TREE_FOR_EACH (struct process, process, &ids->processes, table_link) {
+        if (process->group->session == terminal->session)
+            process->terminal = image_unsigned(image, !!process->terminal, true) ? terminal : NULL;
+    }
+}
+
 int jobs_visit(struct image *image, struct pty *pty)
 {
-    pty->control.leader_exited = leader_exited;
-    if (pty->control.session)
-        return image_fail(image, -EOPNOTSUPP, "a controlling terminal cannot be saved");
-    if (image->loading && pty->control.session)
-        pty_take(pty);
+    struct controlling_terminal *terminal = &pty->control;
+    int id = (int)image_signed(image, terminal->session ? terminal->session->id : 0, 0, PID_LIMIT);
+    if (id == 0)
+        return image->error;
+    OWNED(process_group) foreground =
+        terminal->foreground ? group_take(terminal->foreground) : NULL;
+    TRY(process_group_visit(image, &foreground));
+    if (image->loading) {
+        struct process *leader = kernel_find_process(image->kernel, id);
+        bool can_lead = leader && leader->live_threads && !leader->group->session->terminal &&
+                        (!foreground || foreground->session == leader->group->session);
+        TRY(image_require(image, can_lead && jobs_offer(pty, leader), "terminal's session"));
+        terminal_set_foreground(terminal, foreground);
+    }
+    visit_members(image, terminal);
     return image->error;
 }
 
