@@ -17,27 +17,34 @@ CAPABILITIES = ["CAP_" + name for name in """
     BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE""".split()]
 
 
+def make_work(bundle):
+    work = bundle.path / "work"
+    work.mkdir()
+    work.chmod(0o755)
+    return work
+
+
+def prepare(bundle, work, program, place, cases):
+    """Saves a config that runs the program, and gives the global options for the place."""
+    inside = f"/bin/{program.name}"
+    bundle.config["process"].update(args=[inside, *cases], cwd="/work")
+    bundle.grant(*CAPABILITIES)
+    bundle.config["mounts"].append(bind(program, inside, "ro"))
+    if place != "overlay":
+        bundle.config["mounts"].append(bind(work, "/work") if place != "tmpfs" else mount("/work", "tmpfs", "mode=755"))
+    bundle.save()
+    return {"overlay": ["--overlay"], "ptrace": ["--platform=ptrace"]}.get(place, [])
+
+
 def run(runtime, program, place, cases=(), runtime_options=()):
     """Gives the finished process. Its output has an "ok CASE" or "not ok CASE" line for each case."""
     program = Path(program).resolve()
     with Bundle(runtime) as bundle:
-        work = bundle.path / "work"
-        work.mkdir()
-        work.chmod(0o755)
+        work = make_work(bundle)
         if place == "host":
             command = [program, *cases]
         else:
-            inside = f"/bin/{program.name}"
-            bundle.config["process"].update(args=[inside, *cases], cwd="/work")
-            bundle.grant(*CAPABILITIES)
-            bundle.config["mounts"].append(bind(program, inside, "ro"))
-            if place == "overlay":
-                runtime_options = ["--overlay", *runtime_options]
-            else:
-                bundle.config["mounts"].append(
-                    bind(work, "/work") if place != "tmpfs" else mount("/work", "tmpfs", "mode=755"))
-            bundle.save()
-            command = bundle.command(*runtime_options, *["--platform=ptrace"] * (place == "ptrace"),
+            command = bundle.command(*runtime_options, *prepare(bundle, work, program, place, cases),
                                      "run", "--bundle", bundle.path, "compat")
         return subprocess.run(["timeout", "--signal=KILL", str(TIMEOUT_SECONDS), *command], cwd=work,
                               stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
