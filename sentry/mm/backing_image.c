@@ -5,12 +5,9 @@
 
 int backing_check(struct image *image, const struct backing *backing, int result)
 {
-    if (result >= 0)
-        return image->error;
-    SCOPED_TEXT(name);
     if (backing && backing->file)
-        path_describe(&backing->file->path, NULL, &name);
-    return image_check(image, result, "cannot map %s", name.data ?: "memory");
+        return path_check(image, &backing->file->path, result);
+    return image_check(image, result, "cannot map memory");
 }
 
 static int visit_file(struct image *image, struct backing *backing)
@@ -24,8 +21,7 @@ static int visit_file(struct image *image, struct backing *backing)
         TRY(file_visit_unchanged(image, file));
     if (!file || !image->loading)
         return 0;
-    return backing_check(image, &(struct backing){.file = file},
-                         backing_map_again(backing, file, writes_file));
+    return path_check(image, &file->path, backing_map_again(backing, file, writes_file));
 }
 
 /* Without a memory file it can be read only through its mappings, and goes with their pages. */

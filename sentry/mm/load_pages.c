@@ -1,5 +1,4 @@
-/* Putting the saved pages in place: by mapping their part, or where that does not pay by copying.
- */
+/* Putting the saved pages in place: by mapping their part, or else by copying. */
 #include "sentry/core/image_pages.h"
 #include "sentry/mm/visit.h"
 

@@ -13,7 +13,7 @@ static int visit_executable(struct image *image, struct mm_layout *layout)
     OWNED(file) file = NULL;
     TRY(file_visit(image, &file));
     if (file)
-        TRY(backing_check(image, &(struct backing){.file = file}, file_deny_write(file)));
+        TRY(path_check(image, &file->path, file_deny_write(file)));
     layout->executable = MOVE(file);
     return 0;
 }

@@ -8,12 +8,16 @@ enum {
     HOLE_BYTES_MAX = 16 * PAGE_BYTES,
 };
 
+/* Reading untouched memory takes about a second and 2 MiB of the host's tables for a gibibyte. */
+#define GUESSED_BYTES_MAX (UINT64_C(64) << 30)
+
 struct saver {
     struct visit *visit;
     const struct vma *vma;
     bool is_opened; /* the mapping has been made readable */
     struct own_pages own;
     bool is_guessing; /* the host would not say which pages are the process's own */
+    uint64_t guessed_bytes;
 
     struct urange run;
     uint64_t previous_end; /* of the run before */
@@ -134,8 +138,10 @@ static void find_own_pages(struct saver *saver, struct urange within)
     saver->is_guessing = !setting->find_own_pages ||
                          setting->find_own_pages(setting->gofer, stub, within, &saver->own) < 0 ||
                          !makes_sense(&saver->own, within);
-    if (saver->is_guessing)
+    if (saver->is_guessing) {
         saver->own = (struct own_pages){within, 1, {within}};
+        saver->guessed_bytes += urange_length(within);
+    }
 }
 
 /* The first run within `rest` that may have been written; empty if there is none. */
@@ -161,6 +167,10 @@ static int save_private(struct saver *saver)
         struct urange run = loaded.start == rest.start
                                 ? loaded
                                 : next_own_run(saver, (struct urange){rest.start, loaded.start});
+        if (saver->guessed_bytes > GUESSED_BYTES_MAX)
+            return image_fail(saver->visit->image, -EFBIG,
+                              "a process has mapped over 64 GiB, and the host's pagemap, which "
+                              "would show what it uses, cannot be read");
         if (run.start < run.end)
             TRY(save_range(saver, run));
         rest.start = MIN(run.end, rest.end);

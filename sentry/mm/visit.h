@@ -16,8 +16,8 @@ struct visit {
     size_t change_count;
 };
 
-/* backing_image.c */
-int backing_visit(struct image *image, struct backing **backing);
+/* backing_image.c. The second is image_check, naming the file if there is one. */
+int backing_visit(struct image *image, struct backing **object);
 int backing_check(struct image *image, const struct backing *backing, int result);
 
 /*

@@ -73,6 +73,16 @@ class RestoredMemory(CheckpointTest):
                                          input="check change", text=True, cwd=self.bundle.path)
         self.assertEqual(output, "check\nchange\n")
 
+    def test_without_the_hosts_pagemap_all_is_read_up_to_a_limit(self):
+        command = self.bundle.command
+        masked = ["unshare", "--mount", "sh", "-c", 'mount --bind /dev/null /proc/uptime && exec "$@"', "-"]
+        self.bundle.command = lambda *arguments: [*masked, *command(*arguments)]
+        self.start()
+        self.cycle()
+        self.step("prepare")
+        self.refuse_checkpoint("64 GiB", "pagemap")
+        self.step("check")
+
     def test_a_mapped_file_that_has_changed_is_named(self):
         self.save_after("prepare")
         mapped = self.bundle.rootfs / "mapped"

@@ -124,7 +124,7 @@ static void prepare(void)
     MUST(madvise(wiped = filled(400), PAGES * PAGE, MADV_WIPEONFORK));
     MUST(madvise(unforked = filled(500), PAGES * PAGE, MADV_DONTFORK));
     code = filled(1);
-    memcpy(code, "\xb8\x2a\0\0\0\xc3", 6); /* return 42 */
+    *word(code, 0) = 0xc30000002ab8; /* mov $42, %eax; ret */
     map_file();
     take_snapshot();
     sbrk(PAGE - (long)sbrk(0) % PAGE);
