@@ -73,12 +73,12 @@ static struct bytes copy_name(const struct dentry *dentry, struct entry_name *na
     return name->bytes = bytes_make(name->storage, span_copy(SPAN_OF(name->storage), dentry->name));
 }
 
-/* Where every lookup gives a new inode, only the type can be compared. */
+/* Where every lookup gives a new dentry, the inode tells a process from a later one of its id. */
 static bool is_same_place(const struct path *found, const struct path *held)
 {
     if (found->mount != held->mount || !held->dentry->filesystem->ops->uncached)
         return path_equal(found, held);
-    return !((path_inode(found)->attributes.mode ^ path_inode(held)->attributes.mode) & S_IFMT);
+    return path_inode(found) == path_inode(held);
 }
 
 /* How many of its steps a walk still takes. A name that cannot be asked for fails the image. */

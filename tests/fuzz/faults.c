@@ -12,11 +12,10 @@ void fuzz_set_up(void)
 /* The first byte chooses the surroundings. With nothing after it, the faults hit the boot. */
 void fuzz_one(struct bytes input)
 {
-    static const struct surroundings *const choices[] = {NULL, &file_peer, &network_peer};
     struct reader reader = reader_make(input);
-    const struct surroundings *surroundings = choices[read_u8(&reader) % ARRAY_LENGTH(choices)];
+    const struct surroundings *surroundings = script_surroundings(read_u8(&reader));
     for (enum fault_kind kind = 0; kind < FAULT_KINDS; kind++) {
-        struct script script = {reader.rest, surroundings, true, kind, 0};
+        struct script script = {reader.rest, surroundings, .injects = true, .kind = kind};
         while (script.spared < FAULTS_MAX && script_run(&script))
             script.spared++;
     }

@@ -4,6 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* Above those among which the fuzzers look for leaks, as a store may outlast a run. */
+enum { LOWEST_DESCRIPTOR = 256 };
+
 static struct memory_store *store_of(struct image_store *store)
 {
     return CONTAINER_OF(store, struct memory_store, store);
@@ -11,8 +14,11 @@ static struct memory_store *store_of(struct image_store *store)
 
 void memory_store_resize(struct memory_store *store, uint32_t part, uint64_t size)
 {
-    if (!store->parts[part])
-        store->parts[part] = memfd_create("part", MFD_CLOEXEC);
+    if (!store->parts[part]) {
+        int fd = memfd_create("part", MFD_CLOEXEC);
+        store->parts[part] = fcntl(fd, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
+        close(fd);
+    }
     CHECK(store->parts[part] > 0 && ftruncate(store->parts[part], (off_t)size) == 0);
     store->sizes[part] = size;
 }

@@ -43,8 +43,11 @@ int proc_jump_to_root(struct synthetic_node *node, struct path *target)
     return jump_to(task->fs ? &task->fs->root : NULL, target);
 }
 
+/* A checkpoint may name any, as it finds open files again before the tables that hold them. */
 static int next_descriptor(const struct synthetic_node *directory, int number)
 {
+    if (directory->kernel->freezer.held)
+        return number;
     const struct task *task = proc_task(directory);
     return task && task->fds ? fdtable_next(task->fds, number) : -1;
 }

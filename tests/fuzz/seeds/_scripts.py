@@ -55,7 +55,11 @@ WATCHES = script("""
     inotify_init1 0x800; mkdir "w 0777; inotify_add_watch 3 "w 0xfff; open "w 0; fcntl 4 1026 0x8000003f
     creat "w/a 0666; inotify_add_watch 3 "w/a 0x80000fff; write 5 @0 5; rename "w/a "w/b; ioctl 3 0x541b @0
     read 3 @0 999; open "/proc/self/fdinfo/3 0; read 6 @0 999; unlink "w/b; close 5; inotify_rm_watch 3 1; rmdir "w""")
-FILES = [NAMES, CONTENTS, ATTRIBUTES, WATCHES]
+DELETED = script("""
+    mkdir "a 0777; mkdir "a/b 0777; open "a/b/f 0x42 0666; link "a/b/f "g; mknod "a/p 010666 0; open "a/p 2
+    symlink "g "a/l; open "a/l 0x220000; open "a 0; getdents64 6 @0 60; write 3 @0 9; write 4 @0 9; 2: chdir "a/b
+    unlink "a/b/f; unlink "a/p; unlink "a/l; rmdir "a/b; unlink "g; rmdir "a; readlinkat 5 " @0 9; 2: chdir "..""")
+FILES = [NAMES, CONTENTS, ATTRIBUTES, WATCHES, DELETED]
 
 STREAMS = [
     script("""
@@ -239,8 +243,17 @@ SYNTHETIC = [
            (f'readlink "/proc/{path} @0 99; open "/proc/{path} {2 if "sys/" in path[:4] or "adj" in path else 0}'
             '; read 5 @0 999; getdents64 5 @0 999; pwrite64 5 "900 3 0; close 5' for path in paths))
     for paths in in_groups(SYNTHETIC_PATHS, 6)]
+SYNTHETIC.append(script("""
+    fork; open "/proc/4/task/4 0; openat 3 "status 0; read 4 @0 9; openat 3 "mem 2; openat 3 "fd/1 0x220000
+    open "/proc/4/ns/net 0; open "/proc/4/fd/1 0x200000; 2: chdir "/proc/4/fd; 4: exit 0; wait4 4 0 0 0; read 4 @0 9
+    mq_open "q 0x42 0666 0; open "/dev/mqueue/q 0x200000; mq_unlink "q; fstat 10 @0"""))
 
 KERNEL = FILES + STREAMS + TERMINALS + SOCKETS + TASKS + MEMORY + IPC + SYNTHETIC
+
+
+def interrupted(text, verb, period=1):
+    """The script with that directive after every so many lines."""
+    return b"".join(b"".join(lines) + verb + b"\n" for lines in in_groups(text.splitlines(True), period))
 
 
 def event(watch, mask, name=""):

@@ -1,4 +1,4 @@
-from ._scripts import KERNEL
+from ._scripts import KERNEL, interrupted
 
-SEEDS = KERNEL
+SEEDS = KERNEL + [interrupted(script, b"restore", 7) for script in KERNEL]
 QUICK_RUNS = 600

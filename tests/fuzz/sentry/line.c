@@ -12,6 +12,8 @@ const struct verb verbs[] = {
     {"lie", DIRECTIVE_LIE},
     {"tell", DIRECTIVE_TELL},
     {"trace", DIRECTIVE_TRACE},
+    {"checkpoint", DIRECTIVE_CHECKPOINT},
+    {"restore", DIRECTIVE_RESTORE},
     {"fault", DIRECTIVE_FAULT},
     {"foreign", DIRECTIVE_FOREIGN},
     {"lost", DIRECTIVE_LOST},

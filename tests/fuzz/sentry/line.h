@@ -30,6 +30,8 @@ enum directive {
     DIRECTIVE_LIE,         /* lie SPARED OFFSET BYTES LENGTH: see peer_plan_lie */
     DIRECTIVE_TELL,        /* tell BYTES LENGTH WITH_DESCRIPTOR */
     DIRECTIVE_TRACE,       /* trace: as --strace */
+    DIRECTIVE_CHECKPOINT,  /* checkpoint: saves the machine, which goes on */
+    DIRECTIVE_RESTORE,     /* restore: saves it, and goes on in a new one that loads the image */
     DIRECTIVE_FAULT,       /* fault SIGNAL CODE ADDRESS TRAP: the task faults */
     DIRECTIVE_FOREIGN,     /* foreign NUMBER: it makes a 32-bit call */
     DIRECTIVE_LOST,        /* lost: the host kills it */

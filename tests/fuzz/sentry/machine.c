@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "platform/base/log.h"
+#include "sentry/checkpoint/checkpoint.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/gofer/gofer.h"
 #include "sentry/fs/host/host.h"
@@ -16,8 +17,11 @@
 #include "sentry/fs/sys/sys.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/fs/tty/devpts.h"
+#include "sentry/kernel/freezer.h"
 #include "sentry/kernel/launch.h"
+#include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/services.h"
+#include "sentry/kernel/task_image.h"
 #include "sentry/net/files.h"
 #include "sentry/net/network.h"
 #include "sentry/net/settings.h"
@@ -148,6 +152,14 @@ static void ignore_exit(void *argument, int status)
     (void)argument, (void)status;
 }
 
+static struct launch launch_make(void)
+{
+    struct launch launch = {
+        .credentials = credentials_current(), .limits = limits_default(), .on_exit = ignore_exit};
+    launch.limits.of[RLIMIT_STACK].soft = STACK_PAGES * PAGE_BYTES;
+    return launch;
+}
+
 int machine_launch(struct machine *machine, const char *path, unsigned processes)
 {
     OWNED(fdtable) fds = fdtable_create();
@@ -155,20 +167,74 @@ int machine_launch(struct machine *machine, const char *path, unsigned processes
     if (!fds || !fs)
         return -ENOMEM;
     TRY(inherit_streams(machine, fds));
-    struct launch launch = {.arguments = (const char *[]){path, "argument", NULL},
-                            .environment = (const char *[]){"PATH=/", NULL},
-                            .credentials = credentials_current(),
-                            .fs = fs,
-                            .fds = fds,
-                            .limits = limits_default(),
-                            .on_exit = ignore_exit};
-    launch.limits.of[RLIMIT_STACK].soft = STACK_PAGES * PAGE_BYTES;
+    struct launch launch = launch_make();
+    launch.arguments = (const char *[]){path, "argument", NULL};
+    launch.environment = (const char *[]){"PATH=/", NULL};
+    launch.fs = fs;
+    launch.fds = fds;
     for (; processes > 0; processes--) {
         SCOPED_TEXT(error);
         OWNED(process) process = NULL;
         TRY(launch_prepare(&machine->kernel, &launch, &process, &error));
         launch_start(process);
     }
+    return 0;
+}
+
+static int visit(struct machine *machine, struct image *image, struct text *reason)
+{
+    image->kernel = &machine->kernel;
+    image->root = machine->fs;
+    int result = checkpoint_visit(image);
+    image_close(image);
+    text_append(reason, text_bytes(&image->reason));
+    text_free(&image->reason);
+    return result;
+}
+
+/* A checkpoint refuses processes that were launched beside the first. */
+static void adopt_launched(struct id_table *ids)
+{
+    TREE_FOR_EACH (struct process, process, &ids->processes, table_link) {
+        if (!process->parent && process != ids->init && process->live_threads &&
+            !task_has_exited(ids->init->leader)) {
+            process->on_exit = NULL;
+            process_set_parent(process, ids->init->leader);
+        }
+    }
+}
+
+int machine_save(struct machine *machine, struct image_store *store, struct text *reason)
+{
+    if (machine->kernel.ids->init)
+        adopt_launched(machine->kernel.ids);
+    TRY(freezer_quiesce(&machine->kernel, reason));
+    int result = visit(machine, &(struct image){.store = store}, reason);
+    freezer_resume(&machine->kernel);
+    return result;
+}
+
+int machine_load(struct machine *machine, struct image_store *store, struct text *reason)
+{
+    OWNED(fdtable) fds = fdtable_create();
+    TRY(fds ? inherit_streams(machine, fds) : -ENOMEM);
+    struct file *inherited[STDERR_FILENO + 1];
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        inherited[fd] = fdtable_peek(fds, fd);
+    struct launch launch = launch_make();
+    struct image image = {.loading = true,
+                          .store = store,
+                          .launch = &launch,
+                          .inherited = inherited,
+                          .inherited_count = ARRAY_LENGTH(inherited)};
+    int result = visit(machine, &image, reason);
+    if (result < 0) {
+        machine->kernel.closed = true;
+        tasks_discard(&machine->kernel);
+        return result;
+    }
+    machine->kernel.ids->init->on_exit = ignore_exit;
+    freezer_resume(&machine->kernel);
     return 0;
 }
 

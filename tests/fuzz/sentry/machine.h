@@ -6,6 +6,7 @@
 #pragma once
 
 #include "platform/fake/fake.h"
+#include "sentry/core/image.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/vfs.h"
 
@@ -33,6 +34,12 @@ int machine_write_file(struct machine *machine, const char *path, struct bytes c
 int machine_mount(struct machine *machine, const char *path, struct filesystem *filesystem);
 
 int machine_launch(struct machine *machine, const char *path, unsigned processes);
+
+/* Takes a checkpoint, and lets the tasks go on. A failure's reason is added to `reason`. */
+int machine_save(struct machine *machine, struct image_store *store, struct text *reason);
+
+/* In place of machine_launch. */
+int machine_load(struct machine *machine, struct image_store *store, struct text *reason);
 
 /* Kills every process and takes the kernel apart. */
 void machine_halt(struct machine *machine);

@@ -179,7 +179,7 @@ static void add_disturbance(struct draft *draft)
         "wait 2000000000", "2: close 3 &2",  "3: close 4 &3",
         "2: dup2 4 3 &1",  "1: kill 2 9 &2", "1: kill 3 19 &1",
         "fork &3",         "2: exit 0 &2",   "2: execve \"/program 0 0 &9",
-        "setuid 1000"};
+        "setuid 1000",     "checkpoint",     "restore"};
     insert_lines(draft, bytes_of_string(lines[below(draft, ARRAY_LENGTH(lines))]));
 }
 

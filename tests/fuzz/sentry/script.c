@@ -29,6 +29,7 @@ struct performance {
     struct list idlers;
     uint64_t last_result;
     unsigned areas_used;
+    bool has_faults; /* so anything may fail */
     bool fault_came;
 };
 
@@ -128,6 +129,66 @@ static struct bytes bytes_at(const struct scene *scene, uint64_t address, uint64
     return bytes_up_to(bytes_after(area, MIN(address - scene->area_address, area.length)), length);
 }
 
+static int boot(struct performance *performance)
+{
+    const struct surroundings *surroundings = performance->script->surroundings;
+    struct machine *machine = &performance->machine;
+    TRY(machine_boot(machine, guest, performance));
+    if (getenv("FUZZ_VERBOSE")) {
+        log_open(STDERR_FILENO, "sentry");
+        machine->kernel.dispatch = syscall_dispatch_traced;
+    }
+    return surroundings ? surroundings->connect(machine) : 0;
+}
+
+static void halt(struct performance *performance)
+{
+    machine_halt(&performance->machine);
+    if (performance->script->surroundings)
+        performance->script->surroundings->disconnect();
+}
+
+static int save(struct performance *performance, struct memory_store *store)
+{
+    SCOPED_TEXT(reason);
+    int result = machine_save(&performance->machine, &store->store, &reason);
+    log_debug("checkpoint: %d %s", result, reason.data ?: "");
+    if (result == -EINVAL && !performance->script->origin && !performance->script->surroundings)
+        log_fatal("a checkpoint failed: %s", reason.data ?: "");
+    return result;
+}
+
+/* What was saved must load, unless memory runs out or the peers have forgotten what it names. */
+static void load(struct performance *performance, struct memory_store *store)
+{
+    SCOPED_TEXT(reason);
+    int result = boot(performance) ?: machine_load(&performance->machine, &store->store, &reason);
+    log_debug("restore: %d %s", result, reason.data ?: "");
+    const struct script *script = performance->script;
+    if (result < 0 && result != -ENOMEM && !performance->has_faults && !script->origin &&
+        !script->surroundings)
+        log_fatal("an image does not load: %s", reason.data ?: "");
+}
+
+static void inject_fault(struct performance *performance)
+{
+    const struct script *script = performance->script;
+    if (script->injects && !performance->has_faults)
+        simulation_fail(script->kind, script->spared, 1);
+    performance->has_faults |= script->injects;
+}
+
+static void take_checkpoint(struct performance *performance, bool restores)
+{
+    SCOPED_MEMORY_STORE(store);
+    if (restores)
+        inject_fault(performance);
+    if (save(performance, &store) == 0 && restores) {
+        halt(performance);
+        load(performance, &store);
+    }
+}
+
 static void direct(struct performance *performance, const struct line *line)
 {
     const struct script *script = performance->script;
@@ -142,6 +203,8 @@ static void direct(struct performance *performance, const struct line *line)
         simulation_shuffle(with[0]);
     else if (number == DIRECTIVE_TRACE)
         performance->machine.kernel.dispatch = syscall_dispatch_traced;
+    else if (number == DIRECTIVE_CHECKPOINT || number == DIRECTIVE_RESTORE)
+        take_checkpoint(performance, number == DIRECTIVE_RESTORE);
     else if (number == DIRECTIVE_LIE)
         peer_plan_lie(with[0], with[1], bytes_at(&scene, with[2], with[3]));
     else if (number == DIRECTIVE_TELL && script->surroundings)
@@ -149,6 +212,8 @@ static void direct(struct performance *performance, const struct line *line)
     else if (number != DIRECTIVE_TELL && !script->injects)
         simulation_fail(number == DIRECTIVE_STARVE ? FAULT_ALLOCATION : FAULT_HOST_CALL, with[0],
                         with[1] + 1);
+    performance->has_faults |=
+        !script->injects && (number == DIRECTIVE_STARVE || number == DIRECTIVE_REFUSE);
 }
 
 static void follow_lines(struct performance *performance)
@@ -168,17 +233,21 @@ static void follow_lines(struct performance *performance)
     }
 }
 
-static int start(struct performance *performance)
+static void start(struct performance *performance)
 {
-    struct machine *machine = &performance->machine;
-    TRY(machine_boot(machine, guest, performance));
-    if (getenv("FUZZ_VERBOSE")) {
-        log_open(STDERR_FILENO, "sentry");
-        machine->kernel.dispatch = syscall_dispatch_traced;
+    const struct script *script = performance->script;
+    if (!script->text.length)
+        inject_fault(performance);
+    if (script->origin) {
+        load(performance, script->origin);
+    } else {
+        int result =
+            boot(performance) ?: machine_launch(&performance->machine, "/program", PROCESSES);
+        CHECK(result == 0 || performance->has_faults);
     }
-    if (performance->script->surroundings)
-        TRY(performance->script->surroundings->connect(machine));
-    return machine_launch(machine, "/program", PROCESSES);
+    simulation_settle(SWITCHES_PER_LINE);
+    if (script->text.length && !memmem(script->text.data, script->text.length, "\nrestore\n", 9))
+        inject_fault(performance);
 }
 
 static void perform(void *argument)
@@ -186,18 +255,18 @@ static void perform(void *argument)
     struct performance *performance = argument;
     const struct script *script = performance->script;
     peer_plan_lie(UINT64_MAX, 0, (struct bytes){0});
-    if (script->injects && !script->text.length)
-        simulation_fail(script->kind, script->spared, 1);
-    int result = start(performance);
-    CHECK(result == 0 || (script->injects && !script->text.length));
-    simulation_settle(SWITCHES_PER_LINE);
-    if (script->injects && script->text.length)
-        simulation_fail(script->kind, script->spared, 1);
+    start(performance);
     follow_lines(performance);
-    machine_halt(&performance->machine);
-    if (script->surroundings)
-        script->surroundings->disconnect();
-    performance->fault_came = !simulation_will_fail(script->kind);
+    if (script->result && performance->machine.kernel.running_fibers)
+        save(performance, script->result);
+    halt(performance);
+    performance->fault_came = performance->has_faults && !simulation_will_fail(script->kind);
+}
+
+const struct surroundings *script_surroundings(uint8_t choice)
+{
+    static const struct surroundings *const choices[] = {NULL, &file_peer, &network_peer};
+    return choices[choice % ARRAY_LENGTH(choices)];
 }
 
 bool script_run(const struct script *script)

@@ -88,6 +88,11 @@ WRAPPER(void, timer_start, struct timer *timer, int64_t deadline, timer_expired 
         tree_insert(&simulation.timers, &timer->link, (uint64_t)MAX(deadline, INT64_C(0)));
 }
 
+WRAPPER(void, timers_skip_to, int64_t time)
+{
+    simulation.now = MAX(simulation.now, time);
+}
+
 static void expire_timers(void)
 {
     for (size_t left = simulation.timers.length; left > 0; left--) {
@@ -312,6 +317,15 @@ static void require(bool holds, const char *finding)
         simulation_report(finding);
 }
 
+/* It waits for something other than settling, as a checkpoint does for its tasks. */
+static void pass_time_for_director(void)
+{
+    const struct timer *timer = TREE_FIRST(&simulation.timers, struct timer, link);
+    require(timer, "every fiber is parked for good");
+    simulation.now = MAX(simulation.now, (int64_t)timer->link.key);
+    expire_timers();
+}
+
 static void run_fibers(void)
 {
     static struct execution home;
@@ -319,7 +333,10 @@ static void run_fibers(void)
         watches_wait(false);
         if (fibers_are_runnable())
             continue;
-        require(simulation.switches_left, "every fiber is parked for good");
+        if (!simulation.switches_left) {
+            pass_time_for_director();
+            continue;
+        }
         simulation.switches_left = 0;
         simulation.settled = true;
         fiber_wake(simulation.director);
