@@ -42,6 +42,12 @@ static struct task *thread_with_memory(struct process *process)
     return NULL;
 }
 
+uint64_t residence_peak_of(struct process *process)
+{
+    struct task *task = thread_with_memory(process);
+    return task ? measure(task).peak : 0;
+}
+
 uint64_t residence_of_all(struct kernel *kernel)
 {
     int64_t start = clock_monotonic();

@@ -7,6 +7,7 @@
 #include "sentry/mm/mm_image.h"
 
 struct kernel;
+struct process;
 struct task;
 
 /* NINEP_X_RESIDENCE, NINEP_X_PRESENT and NINEP_X_OWN_PAGES. */
@@ -23,6 +24,9 @@ static inline uint64_t residence_total(struct ninep_residence residence)
 {
     return residence.anonymous + residence.file + residence.shared;
 }
+
+/* The most that its present address space has had in memory, in bytes. */
+uint64_t residence_peak_of(struct process *process);
 
 /* The anonymous memory of all processes, in bytes. */
 uint64_t residence_of_all(struct kernel *kernel);

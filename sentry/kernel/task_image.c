@@ -7,6 +7,7 @@
 
 #include "sentry/kernel/delivery.h"
 #include "sentry/kernel/lifecycle.h"
+#include "sentry/kernel/residence.h"
 
 #define TOTAL_TIME_MAX (NEVER / 4)
 
@@ -101,6 +102,8 @@ static void visit_usage(struct image *image, struct process *process, int64_t *t
     visit_time(image, &usage->children.time, time_left);
     VISIT(image, usage->own.peak_resident);
     VISIT(image, usage->children.peak_resident);
+    if (!image->loading)
+        usage->residence.peak = MAX(usage->residence.peak, residence_peak_of(process));
     VISIT(image, usage->residence.peak);
     VISIT(image, usage->borrows_space);
 }

@@ -10,6 +10,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 #include "syscall-compat/harness.h"
 
 #define PAGE 4096L
+#define PEAK (16L << 20)
 #define LARGE (256L << 20)
 #define TERABYTE (1L << 40)
 
@@ -131,6 +133,7 @@ static void prepare(void)
     heap = fill(sbrk(PAGES * PAGE), PAGES, 600);
     vast = map(TERABYTE, MAP_PRIVATE | MAP_NORESERVE);
     fill(&vast[TERABYTE / 2], PAGES, 700);
+    MUST(munmap(fill(map(PEAK, MAP_PRIVATE), PEAK / PAGE, 1), PEAK));
     read_maps(maps);
     for (int call = 0; call < 1000; call++) /* so that the site is patched */
         getppid();
@@ -200,6 +203,9 @@ static long recurse(long depth)
 
 static void change(void)
 {
+    struct rusage usage;
+    MUST(getrusage(RUSAGE_SELF, &usage));
+    EXPECT(usage.ru_maxrss * 1024 > PEAK / 2);
     discard();
     resize();
     MUST(pwrite(snapshot_file, "new", 3, 0));
