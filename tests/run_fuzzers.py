@@ -50,7 +50,7 @@ class Fuzzer:
         for number, seed in enumerate(self.seeds.SEEDS):
             (self.scratch / "seeds" / str(number)).write_bytes(seed)
         options = ["-print_final_stats=1", f"-max_len={getattr(self.seeds, 'MAX_LENGTH', 4096)}",
-                   f"-max_total_time={seconds or QUICK_SECONDS}"]
+                   f"-max_total_time={seconds or QUICK_SECONDS}", *getattr(self.seeds, "OPTIONS", [])]
         if not seconds:
             options += ["-seed=1", f"-runs={getattr(self.seeds, 'QUICK_RUNS', QUICK_RUNS)}"]
         if words := getattr(self.seeds, "WORDS", None):

@@ -236,7 +236,7 @@ static int visit_segment(struct image *image, struct ipc_object *saved)
     VISIT(image, segment->last_user);
     path_visit(image, &segment->path);
     return image_require(image,
-                         segment->path.mount == image->kernel->vfs->memory &&
+                         segment->path.mount && segment->path.mount == image->kernel->vfs->memory &&
                              S_ISREG(path_inode(&segment->path)->attributes.mode),
                          "segment");
 }

@@ -3,6 +3,7 @@
 SEEDS       a list of inputs
 WORDS       optionally, bytes worth inserting
 MAX_LENGTH  optionally, the longest input
+OPTIONS     optionally, more of libFuzzer's
 QUICK_RUNS  optionally, how many executions the short pass makes: about three seconds' worth
 """
 import json

@@ -11,10 +11,12 @@ endforeach
 harness = sentry.partial_dependency(includes: true)
 simulation = declare_dependency(dependencies: sentry, link_args: wrapping,
   link_whole: static_library('simulation', 'file_peer.c', 'line.c', 'machine.c', 'network_peer.c',
-    'packing.c', 'peers.c', 'script.c', 'simulation.c', '../../unit/memory_store.c',
+    'peers.c', 'script.c', 'simulation.c', '../../unit/memory_store.c',
     dependencies: harness, build_by_default: false))
 scripted = declare_dependency(dependencies: simulation,
   link_whole: static_library('mutator', 'mutator.c', dependencies: harness, build_by_default: false))
+forged = declare_dependency(dependencies: simulation,
+  link_whole: static_library('forgery', 'forgery.c', dependencies: harness, build_by_default: false))
 wrapped_life = declare_dependency(link_args: ['-Wl,--wrap=container_init', '-Wl,--wrap=sandbox_exit'])
 stub_host = declare_dependency(dependencies: simulation,
   link_whole: static_library('stub_host', 'stub_host.c', dependencies: harness, build_by_default: false),
@@ -25,7 +27,7 @@ fuzzers += {
   'control_server': {'dependencies': [simulation, wrapped_life]},
   'faults': {'dependencies': scripted},
   'gofer_client': {'dependencies': scripted},
-  'image': {'dependencies': simulation},
+  'image': {'dependencies': forged},
   'loader': {'dependencies': simulation},
   'mailbox': {'dependencies': stub_host},
   'syscalls': {'dependencies': scripted},

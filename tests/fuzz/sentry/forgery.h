@@ -1,0 +1,17 @@
+/*
+ * Corrupt images, as inputs that libFuzzer has this module change.
+ *
+ * An input's first byte chooses the surroundings. If its second is '#', a script follows. Otherwise
+ * an image does: a count of parts with pages, their sizes, and the state. Pages are left out and
+ * runs of zeros shortened, so that changes land where they matter.
+ */
+#pragma once
+
+#include "platform/base/codec.h"
+#include "tests/unit/memory_store.h"
+
+/* Whether it is a script. Later inputs are then made from checkpoints between its lines. */
+bool forgery_learn_script(struct bytes input);
+
+/* For what follows the first byte. */
+void forgery_unpack(struct reader *input, struct memory_store *store);
