@@ -9,6 +9,7 @@
 #   make test-kubernetes  pods under a real kubelet, from the folder KUBERNETES
 #   make test-qemu      cgroup v2 and the systemd driver, on Debian's kernel in an emulated machine
 #   make test-install   installs a clone's build and its package, and runs containers with each
+#   make test-checkpoints  the compat suite, checkpointed and restored in mid-test; ONLY=pattern
 #   make test-kills     500 kills of a sandbox's parts at random moments; SEED=number
 #   make test-races     the syscall-compat suite on a build with the thread sanitizer; ONLY=pattern
 #   make stress   stress-ng in a memory-limited sandbox for TIME seconds; ONLY=pattern
@@ -47,7 +48,7 @@ CLANG = CC=clang CC_LD=lld
 .PHONY: coverage fuzz fuzz-quick bench bench-docker bench-scale bench-do bench-network bench-restore
 .PHONY: test-docker test-churn
 .PHONY: install uninstall deb test-install test-kubernetes test-qemu
-.PHONY: test-kills test-races stress host-calls
+.PHONY: test-checkpoints test-kills test-races stress host-calls
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -157,6 +158,11 @@ test-install: build-packages
 
 # The guest runs what is in /usr/bin. Debian's npm conflicts with a Node that is not Debian's.
 unless_present = $(if $(wildcard /usr/bin/$(1)),,$(2))
+test-checkpoints: all
+	@.ci/install-packages busybox-static python3
+	ninja -C build compat-programs
+	@$(AS_ROOT) python3 -B tests/compat_checkpoints.py build --only '$(ONLY)'
+
 test-kills: all
 	@.ci/install-packages busybox-static python3
 	@cd tests && $(AS_ROOT) env RUNSC_C=../build/runsc-c KILLS=500 SEED='$(SEED)' python3 -B -m unittest -v e2e.test_kills

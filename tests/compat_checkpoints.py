@@ -15,6 +15,7 @@ from bundle import TIMEOUT_SECONDS, Bundle
 from run import compat_programs
 
 ID = "compat"
+LEFT_OUT = {"residence"}  # it counts resident pages, and restored ones are not until they are touched
 NOT_RUNNING = re.compile("does not exist|which is (creating|created|stopped)")
 
 
@@ -92,7 +93,7 @@ def main():
     chance = random.Random()
     results = [passes(arguments, program.resolve(), place, chance)
                for program in compat_programs(arguments.build) * arguments.rounds
-               if re.search(arguments.only, program.name)
+               if re.search(arguments.only, program.name) and program.name not in LEFT_OUT
                for place in arguments.place or usual_places(program)]
     return int(not results or not all(results))
 
