@@ -22,9 +22,10 @@ struct user_memory {
 
 /* How far a call had come when the freezer unwound it. All zero in a call's first run. */
 struct call_progress {
-    size_t moved;     /* bytes or messages; the freezer adds them to the result */
-    size_t partly;    /* bytes of the next message, for a call that counts messages */
-    int64_t deadline; /* of the wait that it left */
+    size_t moved;        /* bytes or messages; the freezer adds them to the result */
+    size_t partly;       /* bytes of the next message, for a call that counts messages */
+    int64_t deadline;    /* of the wait that it left */
+    bool in_second_wait; /* for a call that has two in a row */
 };
 
 struct caller {

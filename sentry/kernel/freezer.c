@@ -7,6 +7,7 @@
 #include "sentry/kernel/lifecycle.h"
 
 #define PATIENCE (20 * SECOND)
+#define FIRST_ATTEMPT (250 * MILLISECOND)
 #define LOOK_PERIOD_MIN (10 * MICROSECOND)
 #define LOOK_PERIOD_MAX (10 * MILLISECOND)
 
@@ -91,7 +92,7 @@ static bool await_task(const struct task *task, task_test *test, int64_t deadlin
     return true;
 }
 
-/* Returns at a moment when every task passes the test. */
+/* Returns at a moment when every task passes the test, or else says which does not. */
 static int await_all(struct kernel *kernel, task_test *test, int64_t deadline, struct text *error)
 {
     for (bool waited = true; waited;) {
@@ -114,9 +115,8 @@ static int await_all(struct kernel *kernel, task_test *test, int64_t deadline, s
 }
 
 /* Sleepers leave their waits last, so that nothing which runs can miss them there. */
-static int park_all(struct kernel *kernel, struct text *error)
+static int park_all(struct kernel *kernel, int64_t deadline, struct text *error)
 {
-    int64_t deadline = clock_deadline_after(PATIENCE);
     ask_all_to_stop(kernel);
     TRY(await_all(kernel, is_still, deadline, error));
     kernel->freezer.unwinding = true;
@@ -124,18 +124,26 @@ static int park_all(struct kernel *kernel, struct text *error)
         if (task->kernel == kernel && task->caller.sleeping)
             caller_interrupt(&task->caller);
     }
-    return await_all(kernel, is_parked, deadline, error);
+    int result = await_all(kernel, is_parked, deadline, error);
+    kernel->freezer.unwinding = false;
+    return result;
 }
 
+/* All run between attempts, since one may need another: an exec, say, the tracer of a thread. */
 int freezer_quiesce(struct kernel *kernel, struct text *error)
 {
-    int result = park_all(kernel, error);
-    kernel->freezer.unwinding = false;
-    if (result < 0)
+    int64_t end = clock_deadline_after(PATIENCE);
+    for (int64_t allowed = FIRST_ATTEMPT;; allowed *= 2) {
+        text_free(error);
+        if (park_all(kernel, MIN(clock_deadline_after(allowed), end), error) == 0)
+            break;
         freezer_resume(kernel);
-    else
-        freezer_hold(kernel);
-    return result;
+        if (clock_monotonic() >= end)
+            return -ETIMEDOUT;
+        wait_sleep(clock_deadline_after(LOOK_PERIOD_MAX));
+    }
+    freezer_hold(kernel);
+    return 0;
 }
 
 void freezer_hold(struct kernel *kernel)
@@ -249,11 +257,11 @@ static int64_t dispatch_again(struct task *task)
 /* Adds what the earlier runs of the call had moved. */
 static int64_t total_of(struct task *task, int64_t result)
 {
-    int64_t moved = (int64_t)task->caller.progress.moved;
+    uint64_t moved = task->caller.progress.moved;
     task->caller.progress = (struct call_progress){0};
     if (task->kernel->freezer.frozen)
         task->caller.freezing = task->caller.interrupted = true;
-    return moved ? moved + MAX(result, INT64_C(0)) : result;
+    return moved ? (int64_t)(moved + (uint64_t)MAX(result, INT64_C(0))) : result;
 }
 
 int64_t freezer_repeat_call(struct task *task)

@@ -188,11 +188,14 @@ int futex_wait_then_lock(struct task *task, struct futex_condition condition,
     if (condition.word.address.va == lock.address.va)
         return -EINVAL;
     TRY(futex_key(task, lock, &waiter.lock_key));
-    int result = futex_sleep(task, &condition, &waiter, 1, deadline);
+    struct caller *caller = &task->caller;
+    int result =
+        caller->progress.in_second_wait ? 0 : futex_sleep(task, &condition, &waiter, 1, deadline);
     if (result < 0)
         return result == -ERESTARTSYS ? -ERESTARTNOINTR : result;
     result = futex_lock(task, lock, deadline);
-    return result == -ERESTARTNOINTR ? -EAGAIN : result;
+    caller->progress.in_second_wait = caller->cut_short;
+    return result == -ERESTARTNOINTR && !caller->cut_short ? -EAGAIN : result;
 }
 
 int futex_requeue_to_lock(struct task *task, const struct futex_transfer *transfer)

@@ -99,7 +99,9 @@ static void finish_restored_call(struct task *task, struct stage stage, int sign
 {
     switch (stage.point) {
     case STAGE_UNWOUND:
-        end_call(task, freezer_repeat_call(task));
+        if (seccomp_allows_restored_call(task))
+            end_call(task, freezer_repeat_call(task));
+        task->caller.progress = (struct call_progress){0};
         break;
     case STAGE_VFORK:
         task_await_vfork_child(task, (int)stage.value);

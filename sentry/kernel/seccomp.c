@@ -250,3 +250,16 @@ bool seccomp_allows_traced_call(struct task *task, uint32_t architecture)
     return !task->killed && (int)task_registers(task)->orig_rax >= 0 &&
            (!task->seccomp || apply_filters(task, architecture, true) == SECCOMP_RET_ALLOW);
 }
+
+bool seccomp_allows_restored_call(struct task *task)
+{
+    const struct seccomp_filter *oldest = task->seccomp;
+    while (oldest && oldest->previous)
+        oldest = oldest->previous;
+    if (!oldest || !oldest->is_profile)
+        return true;
+    struct linux_seccomp_data call = seccomp_describe_call(task, AUDIT_ARCH_X86_64);
+    size_t extent = 0;
+    return bpf_run(&oldest->program, BYTES_OF(call), &extent) == SECCOMP_RET_ALLOW ||
+           seccomp_allows_call(task, AUDIT_ARCH_X86_64);
+}

@@ -27,6 +27,10 @@ bool seccomp_allows_call(struct task *task, uint32_t architecture);
 /* The same after a stop for SECCOMP_RET_TRACE, in which the tracer may have changed the call. */
 bool seccomp_allows_traced_call(struct task *task, uint32_t architecture);
 
+/* For a call that was restored in its middle: the task's own filters have seen it, but not the
+ * profile. */
+bool seccomp_allows_restored_call(struct task *task);
+
 /* The call in the registers of a stopped task. */
 struct linux_seccomp_data seccomp_describe_call(struct task *task, uint32_t architecture);
 

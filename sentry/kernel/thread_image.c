@@ -76,6 +76,7 @@ static int visit_stage_details(struct image *image, struct task *task)
         VISIT_WITHIN(image, task->caller.progress.moved, 0, INT32_MAX);
         VISIT_WITHIN(image, task->caller.progress.partly, 0, INT32_MAX);
         VISIT_WITHIN(image, task->caller.progress.deadline, 0, NEVER);
+        VISIT(image, task->caller.progress.in_second_wait);
         VISIT(image, task->caller.slept_at);
         return image_require(image, task->state == TASK_ALIVE, "stage");
     case STAGE_VFORK:
