@@ -156,8 +156,6 @@ test-install: build-packages
 	@.ci/install-packages $(ENGINE_PACKAGES) dpkg-dev git
 	@$(AS_ROOT) python3 -B tests/run_install.py
 
-# The guest runs what is in /usr/bin. Debian's npm conflicts with a Node that is not Debian's.
-unless_present = $(if $(wildcard /usr/bin/$(1)),,$(2))
 test-checkpoints: all
 	@.ci/install-packages busybox-static python3
 	ninja -C build compat-programs
@@ -171,6 +169,8 @@ stress: all
 	@.ci/install-packages python3 stress-ng
 	@$(AS_ROOT) python3 -B tests/stress.py build/runsc-c --time '$(TIME)' --only '$(ONLY)'
 
+# The guest runs what is in /usr/bin. Debian's npm conflicts with a Node that is not Debian's.
+unless_present = $(if $(wildcard /usr/bin/$(1)),,$(2))
 test-clients: all
 	@.ci/install-packages $(TEST_PACKAGES) $(call unless_present,git,git) \
 		$(call unless_present,pip3,python3-pip) $(call unless_present,npm,npm)
