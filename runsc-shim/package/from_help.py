@@ -35,7 +35,7 @@ class Command(NamedTuple):
     options: list[Option]
 
     def takes_container(self) -> bool:
-        return self.name not in ("run", "create") and "ID" in self.usage.split()
+        return self.name not in ("run", "create", "restore") and "ID" in self.usage.split()
 
 
 def options_in(text: str) -> list[Option]:

@@ -132,7 +132,7 @@ static void check_files(void)
     EXPECT(CALL(umask, 0) == 027 && get(kept.lower) == 'b');
     EXPECT(CALL(lseek, kept.deleted, -1, SEEK_CUR) == 0 && get(kept.deleted) == 'd');
     int again = (int)MUST(open, "link", O_RDONLY);
-    struct stat status;
+    struct stat status = {0};
     MUST(fstat, again, &status);
     EXPECT(get(again) == 'w' && status.st_mode == (S_IFREG | 0640));
     EXPECT(CALL(flock, again, LOCK_SH | LOCK_NB) == -EAGAIN);
@@ -197,16 +197,16 @@ static void make_events(void)
 
 static void check_events(void)
 {
-    struct epoll_event event;
+    struct epoll_event event = {0};
     EXPECT(CALL(epoll_wait, kept.poller, &event, 1, 0) == 1 && event.data.u64 == 42);
-    uint64_t words[8];
+    uint64_t words[8] = {0};
     EXPECT(CALL(read, kept.counter, words, sizeof(words)) == 8 && words[0] == 7);
     MUST(mkdir, "new", 0700);
     MUST(read, kept.watcher, words, sizeof(words));
-    struct itimerspec left;
+    struct itimerspec left = {0};
     EXPECT(CALL(timerfd_gettime, kept.alarm, &left) == 0 && left.it_value.tv_sec > YEAR / 2);
     EXPECT(CALL(timer_gettime, kept.timer, &left) == 0 && left.it_value.tv_sec > YEAR / 2);
-    struct timespec now;
+    struct timespec now = {0};
     EXPECT(kept.read_clock(CLOCK_MONOTONIC, &now) == 0 && now.tv_sec >= kept.before.tv_sec);
 }
 
@@ -232,7 +232,7 @@ static void make_ipc(void)
 static void check_ipc(void)
 {
     EXPECT(*kept.segment == 'v' && CALL(semctl, kept.semaphores, 0, GETVAL) == 5);
-    struct message message;
+    struct message message = {0};
     EXPECT(CALL(msgrcv, kept.messages, &message, 1, 0, IPC_NOWAIT) == 1 && message.letter == 'q');
     EXPECT(CALL(mq_timedreceive, kept.queue, &message.letter, 1, 0, 0) == 1);
     EXPECT(message.letter == 'x');
@@ -261,7 +261,7 @@ static void make_signals(void)
 
 static void check_signals(void)
 {
-    struct signalfd_siginfo pending;
+    struct signalfd_siginfo pending = {0};
     MUST(read, kept.signals, &pending, sizeof(pending));
     EXPECT(pending.ssi_signo == SIGUSR2 && !kept.caught);
     MUST(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){SIGNAL_BIT(SIGUSR1)}, 0, 8);
@@ -329,8 +329,8 @@ static void make_settings(void)
 
 static void check_settings(void)
 {
-    char name[16];
-    struct rlimit files;
+    char name[16] = "";
+    struct rlimit files = {0};
     EXPECT(CALL(sync) == -UNUSED_ERRNO);
     EXPECT(CALL(prctl, PR_GET_NAME, name) == 0 && equal(name, "renamed"));
     EXPECT(CALL(getrlimit, RLIMIT_NOFILE, &files) == 0 && files.rlim_cur == 100);
