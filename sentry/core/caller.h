@@ -38,7 +38,7 @@ struct caller {
     bool may_use_spare; /* of its budget; tasks that it makes inherit this */
     bool freezing;      /* the freezer wants it to stop, and will run an unwound call again */
     bool cut_short;     /* for that reason, the current call has left work undone */
-    uint64_t slept_at;  /* orders callers by when they last went to sleep */
+    uint64_t slept_at;  /* orders those that sleep, or did until the freezer came; else zero */
     struct call_progress progress;
 
     /* Optional: raises a signal that the current call caused, such as SIGPIPE or SIGXFSZ. */

@@ -60,10 +60,11 @@ int wait_sleep(int64_t deadline)
     struct sleeper sleeper = {.fiber = fiber_current()};
     timer_start(&sleeper.timer, deadline, wake_on_deadline);
     caller->sleeping = true;
-    caller->slept_at = ticks_now();
+    caller->slept_at = caller->slept_at ?: ticks_now();
     park_resting();
     caller->sleeping = false;
-    caller->interrupted |= caller->freezing;
+    if (!caller->freezing)
+        caller->slept_at = 0;
     timer_stop(&sleeper.timer);
     return 0; /* the caller tests its condition once more before it hears of anything else */
 }

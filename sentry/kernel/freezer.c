@@ -30,7 +30,7 @@ static bool is_still(const struct task *task)
     return is_parked(task) || task->caller.sleeping;
 }
 
-/* One that sleeps is left in its wait, and finds out when it wakes. */
+/* One that sleeps is left in its wait, and stops once its call has ended. */
 static void ask_to_stop(struct task *task)
 {
     task->caller.freezing = true;
@@ -191,12 +191,13 @@ static void repeat_calls(struct kernel *kernel)
     struct tree unwound = {0};
     TREE_FOR_EACH (struct task, task, &kernel->ids->tasks, table_link) {
         if (task->kernel == kernel && task->stage.point == STAGE_UNWOUND && !task_has_exited(task))
-            tree_insert(&unwound, &task_take(task)->turn_link, task->caller.slept_at);
+            tree_insert(&unwound, &task_take(task)->turn_link, task->caller.slept_at ?: UINT64_MAX);
     }
     int64_t deadline = clock_deadline_after(PATIENCE);
     while (unwound.length) {
         OWNED(task) task = TREE_FIRST(&unwound, struct task, turn_link);
         tree_remove(&unwound, &task->turn_link);
+        task->caller.slept_at = 0; /* it may be from another host's counter */
         task->has_turn = true;
         task_wake(task);
         await_task(task, is_still, deadline);
@@ -259,6 +260,7 @@ static int64_t total_of(struct task *task, int64_t result)
 {
     uint64_t moved = task->caller.progress.moved;
     task->caller.progress = (struct call_progress){0};
+    task->caller.slept_at = 0;
     if (task->kernel->freezer.frozen)
         task->caller.freezing = task->caller.interrupted = true;
     return moved ? (int64_t)(moved + (uint64_t)MAX(result, INT64_C(0))) : result;

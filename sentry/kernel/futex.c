@@ -84,7 +84,7 @@ int futex_requeue(struct task *task, const struct futex_transfer *transfer)
             futex_dequeue(table, waiter);
             waiter->key = to;
             waiter->was_moved = true;
-            waiter->moved_to = waiter->task->mm == task->mm ? transfer->to : (struct futex_word){0};
+            waiter->moved_to = transfer->to;
             futex_enqueue(table, waiter);
         }
     }

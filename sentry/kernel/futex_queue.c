@@ -114,6 +114,16 @@ static int find_woken(const struct futex_waiter *waiters, size_t count, int othe
     return otherwise;
 }
 
+/* Whoever moved the waiter gave an address of its own, which may mean another word here. */
+static int read_new_word(struct task *task, struct futex_waiter *waiter)
+{
+    struct memory_key key;
+    TRY(futex_key(task, waiter->moved_to, &key));
+    if (!memory_keys_equal(key, waiter->key))
+        return -EFAULT;
+    return futex_read(waiter->moved_to.address, &waiter->value_there);
+}
+
 int futex_sleep(struct task *task, const struct futex_condition *conditions,
                 struct futex_waiter *waiters, size_t count, int64_t deadline)
 {
@@ -122,8 +132,7 @@ int futex_sleep(struct task *task, const struct futex_condition *conditions,
         result = enqueue_if_equal(task, conditions[index], &waiters[index]);
     while (result == 0 && find_woken(waiters, count, -1) < 0)
         result = wait_sleep(deadline);
-    if (task->caller.cut_short && !uaddr_is_null(waiters->moved_to.address) &&
-        futex_read(waiters->moved_to.address, &waiters->value_there) < 0)
+    if (task->caller.cut_short && waiters->was_moved && read_new_word(task, waiters) < 0)
         waiters->moved_to = (struct futex_word){0};
     result = find_woken(waiters, count, result);
     for (size_t index = 0; index < count; index++)
