@@ -95,13 +95,16 @@ static void pack(const struct memory_store *store, struct writer *writer)
     }
 }
 
-static size_t save_after(struct bytes script, struct span room)
+/* `end` is that of a line. */
+static size_t save_at(struct bytes script, size_t end, struct span room)
 {
     SCOPED_MEMORY_STORE(store);
-    script_run(&(struct script){bytes_after(script, 1), script_surroundings(script.data[0]),
-                                .result = &store});
+    script_run(&(struct script){bytes_after(bytes_up_to(script, end), 1),
+                                script_surroundings(script.data[0]), .result = &store});
     struct writer writer = writer_make(room);
     write_u8(&writer, script.data[0]);
+    write_bytes(&writer, bytes_after(script, end));
+    write_u8(&writer, 0);
     pack(&store, &writer);
     return writer.used;
 }
@@ -116,14 +119,14 @@ static bool *usual_at(struct bytes input, size_t place)
 static void make_image(struct span room, unsigned *seed)
 {
     if (!images.added) {
-        struct bytes plain = bytes_make(room.data, save_after(bytes_make("", 1), room));
+        struct bytes plain = bytes_make(room.data, save_at(bytes_make("", 1), 1, room));
         for (size_t place = 0; place < plain.length; place++)
             *usual_at(plain, place) = true;
     }
     struct bytes script = any_of(&scripts, seed);
     size_t end = below(script.length, seed);
-    script = bytes_up_to(script, end + bytes_find(bytes_after(script, end), '\n'));
-    shelve(&images, bytes_make(room.data, save_after(script, room)));
+    end += bytes_find(bytes_after(script, end), '\n');
+    shelve(&images, bytes_make(room.data, save_at(script, end, room)));
 }
 
 /* Most of every image is the same, so the rest is preferred. */
@@ -189,5 +192,6 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t length, size_t capacity, un
     }
     if (length == 0 || below(16, &seed) == 0)
         return LLVMFuzzerMutate(data, length, capacity);
-    return change_number(room, length, &seed);
+    size_t start = MIN(1 + bytes_find(bytes_make(data + 1, length - 1), 0), length - 1);
+    return start + change_number(span_after(room, start), length - start, &seed);
 }
