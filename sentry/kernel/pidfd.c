@@ -88,7 +88,8 @@ static int describe_saved(struct image *image, uint32_t flags, struct file **fil
     OWNED(task) thread = pidfd && pidfd->thread ? task_take(pidfd->thread) : NULL;
     process_visit(image, &process);
     task_visit(image, &thread);
-    TRY(image_require(image, process && (!thread || thread->process == process), "pidfd"));
+    if (!process || (thread && thread->process != process))
+        return image_require(image, false, "pidfd");
     return pidfd ? 0 : pidfd_create(process, thread, flags & (O_NONBLOCK | O_EXCL), file);
 }
 

@@ -64,7 +64,7 @@ static int describe_filter(struct image *image, struct seccomp_filter **filter)
     size_t length =
         image_count(image, *filter ? (*filter)->program.length : 0, BPF_INSTRUCTIONS_MAX);
     TRY(image_require(image, length, "seccomp filter"));
-    if (image->loading && !(*filter = seccomp_filter_create(length)))
+    if (!*filter && !(*filter = seccomp_filter_create(length)))
         return -ENOMEM;
     VISIT(image, (*filter)->logs);
     image_span(image, instructions_of(&(*filter)->program));

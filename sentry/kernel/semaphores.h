@@ -48,4 +48,4 @@ void semaphore_undo_leave(struct task *task);
 ipc_object_visitor semaphore_set_visit;
 
 /* As image_object, after the sets. */
-int semaphore_undo_visit(struct image *image, struct semaphore_undo **undo);
+int semaphore_undo_visit(struct image *image, struct semaphore_undo **object);

@@ -44,7 +44,7 @@ void group_put(struct process_group *group);
 DEFINE_OWNED(process_group, group_put);
 
 /* As image_object. Its members join it as they are loaded. May block. */
-int process_group_visit(struct image *image, struct process_group **group);
+int process_group_visit(struct image *image, struct process_group **object);
 
 /* Whether no member has a parent in another group of the same session. */
 bool group_is_orphaned(const struct process_group *group);

@@ -28,22 +28,23 @@ static int signal_handlers_visit(struct image *image, struct signal_handlers **o
 DEFINE_VISIT(signal_handlers, describe_handlers, signal_handlers_take, signal_handlers_put);
 
 /* Only a POSIX timer owns its entry, and the entry's details name the timer. */
-static int load_entry(struct image *image, struct process *process,
-                      const struct linux_siginfo *info, bool owned, struct queued_signal **entry)
+static int load_entry(struct image *image, struct process *process, struct signal_queue *queue,
+                      const struct linux_siginfo *info, bool owned)
 {
+    struct queued_signal *entry = NULL;
     if (owned) {
         struct posix_timer *timer = posix_timer_find(process, info->timer.id);
-        *entry = timer ? posix_timer_entry(timer) : NULL;
-        return image_require(image,
-                             timer && !signal_entry_is_queued(*entry) &&
-                                 (*entry)->info.signal == info->signal,
-                             "timer's signal");
+        entry = timer ? posix_timer_entry(timer) : NULL;
+        if (!entry || signal_entry_is_queued(entry) || entry->info.signal != info->signal)
+            return image_require(image, false, "timer's signal");
+    } else {
+        entry = NEW(struct queued_signal);
+        if (!entry)
+            return -ENOMEM;
+        entry->info = *info;
+        process->kernel->queued_signals++;
     }
-    *entry = NEW(struct queued_signal);
-    if (!*entry)
-        return -ENOMEM;
-    (*entry)->info = *info;
-    process->kernel->queued_signals++;
+    list_append(&queue->entries, &entry->link);
     return 0;
 }
 
@@ -59,12 +60,10 @@ static int visit_queue(struct image *image, struct process *process, struct sign
         TRY(image_require(image,
                           signal_is_valid(info.signal) && queue->pending & SIGNAL_BIT(info.signal),
                           "queued signal"));
-        if (entry) {
+        if (link)
             link = link->next;
-            continue;
-        }
-        TRY(load_entry(image, process, &info, owned, &entry));
-        list_append(&queue->entries, &entry->link);
+        else
+            TRY(load_entry(image, process, queue, &info, owned));
     }
     return image->error;
 }

@@ -17,8 +17,8 @@ int tasks_visit_resources(struct image *image);
 void tasks_discard(struct kernel *kernel);
 
 /* As image_object, once tasks_visit is done. They may have been reaped. */
-int task_visit(struct image *image, struct task **task);
-int process_visit(struct image *image, struct process **process);
+int task_visit(struct image *image, struct task **object);
+int process_visit(struct image *image, struct process **object);
 
 /* Names a task that has not exited, or NULL, by its id. It takes no reference. */
 int live_task_visit(struct image *image, struct task **task);

@@ -1,13 +1,21 @@
 """Processes, threads and their blocked calls across a checkpoint. The scenes are those of tests/guests."""
+import ctypes
 import shutil
 import subprocess
 
 from bundle import TIMEOUT_SECONDS
 
+from .case import ID
 from .checkpoints import COUNTER, CheckpointTest
 from .test_limits import CgroupTest
 
 PROGRAMS = ("restored_calls", "restored_tasks", "restored_tracees")
+
+
+def checksum_of(data):
+    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    function.restype = ctypes.c_uint64
+    return function(data, ctypes.c_size_t(len(data))).to_bytes(8, "little")
 
 
 class Scenes(CheckpointTest, CgroupTest):
@@ -41,7 +49,7 @@ class Scenes(CheckpointTest, CgroupTest):
         self.survive("restored_tracees")
 
 
-class Confinement(CheckpointTest):
+class Refusals(CheckpointTest):
     def test_the_bundle_bounds_capabilities_and_users(self):
         self.process["capabilities"] = {name: ["CAP_CHOWN"] for name in ("bounding", "effective", "permitted")}
         self.process["noNewPrivileges"] = True
@@ -62,3 +70,24 @@ class Confinement(CheckpointTest):
         forbid("mkdir")
         self.process["rlimits"] = [{"type": "RLIMIT_NOFILE", "soft": 30, "hard": 40}]
         self.assertEqual(self.output_of_clone("\n"), "40\n1\n")
+
+    def test_a_process_from_exec_is_refused_until_it_ends(self):
+        self.start(COUNTER)
+        other = self.spawn("exec", ID, "sh", "-c", "echo ready; read line")
+        self.read_until(other.stdout.fileno(), "ready\n")
+        self.refuse_checkpoint("process 2 (sh) was started by exec")
+        self.count_to(1)
+        other.stdin.close()
+        self.finish(other)
+        self.cycle()
+        self.count_to(2)
+
+    def test_a_feature_that_the_processor_lacks_is_named(self):
+        self.start(COUNTER)
+        self.checkpoint()
+        (state,) = self.image.glob("*.0")
+        state.write_bytes(state.read_bytes().replace(b"\5ssse3", b"\5sse99", 1))
+        index = bytearray((self.image / "inventory.img").read_bytes()[:-8])
+        index[48:56] = checksum_of(state.read_bytes())
+        (self.image / "inventory.img").write_bytes(index + checksum_of(bytes(index)))
+        self.refuse_restore("this processor lacks", "sse99")
