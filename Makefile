@@ -9,7 +9,7 @@
 #   make test-kubernetes  pods under a real kubelet, from the folder KUBERNETES
 #   make test-qemu      cgroup v2 and the systemd driver, on Debian's kernel in an emulated machine
 #   make test-install   installs a clone's build and its package, and runs containers with each
-#   make test-checkpoints  the compat suite, checkpointed and restored in mid-test; ONLY=pattern
+#   make test-checkpoints  the compat suite and real programs, saved and restored at random moments
 #   make test-kills     500 kills of a sandbox's parts at random moments; SEED=number
 #   make test-races     the syscall-compat suite on a build with the thread sanitizer; ONLY=pattern
 #   make stress   stress-ng in a memory-limited sandbox for TIME seconds; ONLY=pattern
@@ -157,9 +157,10 @@ test-install: build-packages
 	@$(AS_ROOT) python3 -B tests/run_install.py
 
 test-checkpoints: all
-	@.ci/install-packages busybox-static python3
+	@.ci/install-packages busybox-static gcc libc6-dev python3 python3-numpy redis-tools
 	ninja -C build compat-programs
-	@$(AS_ROOT) python3 -B tests/compat_checkpoints.py build --only '$(ONLY)'
+	@$(AS_ROOT) python3 -B tests/compat_checkpoints.py build
+	@cd tests && $(AS_ROOT) env RUNSC_C=../build/runsc-c SEED='$(SEED)' python3 -B -m unittest -v e2e.survival
 
 test-kills: all
 	@.ci/install-packages busybox-static python3
