@@ -33,6 +33,7 @@ enum network_type {
     NETWORK_CLOSE,        /* socket, number (whether to reset the connection) */
     NETWORK_UNIX_BIND,    /* socket (new), export, number (a mode), a path within the export */
     NETWORK_UNIX_CONNECT, /* socket (new), export, a path; see CONNECTED */
+    NETWORK_UNIX_PROBE,   /* socket (new), export, a path: EADDRINUSE if anything listens there */
 
     /* From the Gofer. */
     NETWORK_REPLY = 128,

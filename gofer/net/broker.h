@@ -154,6 +154,7 @@ int topology_describe(struct broker *broker, struct request *request);
 /* In host_sockets.c. The first makes the Gofer's root, and needs every capability. */
 int host_sockets_enter_root(const struct network_gofer_config *config);
 int host_sockets_bind(struct broker *broker, const struct request *request);
+int host_sockets_probe(struct broker *broker, const struct request *request);
 int host_sockets_connect(struct broker *broker, const struct request *request);
 bool host_sockets_still_allow(struct held *held);
 

@@ -104,7 +104,8 @@ int held_create(struct broker *broker, const struct request *request, struct hel
     const struct network_message *message = &request->message;
     if (message->socket >= NETWORK_FIRST_ACCEPTED || held_find(broker, message->socket))
         return -EPROTO;
-    bool is_unix = message->type == NETWORK_UNIX_BIND || message->type == NETWORK_UNIX_CONNECT;
+    bool is_unix = message->type == NETWORK_UNIX_BIND || message->type == NETWORK_UNIX_PROBE ||
+                   message->type == NETWORK_UNIX_CONNECT;
     int fd = TRY(is_unix ? NETWORK_CALL(SYS_socket, AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0)
                          : host_socket_open(message->family, message->protocol));
     TRY(held_adopt(broker, message->socket, fd, held));

@@ -131,12 +131,34 @@ static int call_at(const struct held *held, int call)
     return result;
 }
 
+static bool is_writable(const struct held *held)
+{
+    const struct network_gofer_config *config = held->broker->config;
+    return !held->mount->read_only && !is_under_any(held, config->masked_paths) &&
+           !is_under_any(held, config->read_only_paths);
+}
+
+/* A socket that itself listens cannot connect, but first learns whether it would be refused. */
+int host_sockets_probe(struct broker *broker, const struct request *request)
+{
+    OWNED(held) held = NULL;
+    TRY(create_at(broker, request, &held));
+    if (!is_writable(held))
+        return -EROFS;
+    sa_family_t any_name = AF_UNIX;
+    TRY(NETWORK_CALL(SYS_bind, held->source.fd, &any_name, sizeof(any_name)));
+    TRY(NETWORK_CALL(SYS_listen, held->source.fd, 0));
+    int result = call_at(held, SYS_connect);
+    if (result == -EINVAL || result == -EAGAIN || result == -EPROTOTYPE)
+        return -EADDRINUSE;
+    return result == -ECONNREFUSED ? 0 : result;
+}
+
 int host_sockets_bind(struct broker *broker, const struct request *request)
 {
     OWNED(held) held = NULL;
     TRY(create_at(broker, request, &held));
-    if (is_under_any(held, broker->config->masked_paths) ||
-        is_under_any(held, broker->config->read_only_paths))
+    if (!is_writable(held))
         return -EROFS;
     uint64_t quota = broker->config->write_quota;
     if (quota && broker->socket_files_made == quota / NINEP_QUOTA_BLOCK)

@@ -61,6 +61,8 @@ int request_serve(struct broker *broker, struct request *request)
         return host_sockets_bind(broker, request);
     case NETWORK_UNIX_CONNECT:
         return host_sockets_connect(broker, request);
+    case NETWORK_UNIX_PROBE:
+        return host_sockets_probe(broker, request);
     default:
         break;
     }

@@ -4,6 +4,7 @@
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/kernel/task_image.h"
 #include "sentry/net/settings.h"
+#include "sentry/net/socket_image.h"
 #include "sentry/syscalls/mqueue.h"
 #include "sentry/syscalls/owner.h"
 #include "sentry/vfs/file_image.h"
@@ -21,7 +22,7 @@ static int visit_parts(struct image *image)
     TRY(mqueues_visit(image));
     TRY(settings_visit(image, network_setting_entries));
 
-    /* network_visit */
+    TRY(network_visit(image));
 
     TRY(ipc_visit(image));
 

@@ -12,6 +12,7 @@
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/kernel/pidfd.h"
 #include "sentry/kernel/signalfd.h"
+#include "sentry/net/socket_image.h"
 #include "sentry/syscalls/timerfd.h"
 #include "sentry/vfs/file_image.h"
 #include "sentry/vfs/inotify.h"
@@ -41,6 +42,7 @@ const struct file_kind *const checkpoint_file_kinds[] = {
     &timerfd_kind,
 
     /* Sockets. */
+    &socket_kind,
 
     NULL,
 };

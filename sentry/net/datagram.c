@@ -2,14 +2,22 @@
 
 #include "sentry/core/duration.h"
 
+struct datagram *datagram_allocate(size_t length)
+{
+    struct datagram *datagram = heap_allocate(1, sizeof(*datagram) + length);
+    if (datagram) {
+        datagram->references = REFCOUNT_ONE;
+        datagram->length = length;
+    }
+    return datagram;
+}
+
 int datagram_create(struct bytes prefix, struct uio *from, struct datagram **created)
 {
     size_t length = prefix.length + (from ? from->remaining : 0);
-    AUTO_FREE struct datagram *datagram = heap_allocate(1, sizeof(*datagram) + length);
+    AUTO_FREE struct datagram *datagram = datagram_allocate(length);
     if (!datagram)
         return -ENOBUFS;
-    datagram->references = REFCOUNT_ONE;
-    datagram->length = length;
     struct span data = span_make(datagram->data, length);
     struct span rest = span_after(data, span_copy(data, prefix));
     if (rest.length && uio_get(from, rest) != (int64_t)rest.length)
@@ -37,14 +45,20 @@ static bool wants_time(const struct socket *socket)
     return OPTION_OF(socket, SO_TIMESTAMP) || OPTION_OF(socket, SO_TIMESTAMPNS);
 }
 
+void datagram_append(struct socket *receiver, struct datagram_queue *queue,
+                     struct datagram *datagram)
+{
+    list_append(&queue->datagrams, &datagram->link);
+    queue->bytes += datagram->length;
+    rights_enqueue(datagram->ancillary.rights, receiver);
+}
+
 void datagram_enqueue(struct socket *receiver, struct datagram_queue *queue,
                       struct datagram *datagram, uint32_t events)
 {
     if (wants_time(receiver))
         datagram->arrival = clock_realtime();
-    list_append(&queue->datagrams, &datagram->link);
-    queue->bytes += datagram->length;
-    rights_enqueue(datagram->ancillary.rights, receiver);
+    datagram_append(receiver, queue, datagram);
     socket_wake(receiver, events);
 }
 

@@ -32,6 +32,9 @@ struct datagram_queue {
     size_t bytes;
 };
 
+/* NULL without memory. */
+struct datagram *datagram_allocate(size_t length);
+
 /* Holds `prefix`, then all that remains of `from`, which may be NULL. May block. */
 int datagram_create(struct bytes prefix, struct uio *from, struct datagram **created);
 
@@ -52,7 +55,9 @@ static inline size_t datagram_queue_cost(const struct datagram_queue *queue)
 /* The length of the first datagram, or zero. */
 size_t datagram_queue_next_length(const struct datagram_queue *queue);
 
-/* Takes over the reference, and wakes the receiver with `events`. */
+/* Takes over the reference. The second also notes the time, and wakes the receiver. */
+void datagram_append(struct socket *receiver, struct datagram_queue *queue,
+                     struct datagram *datagram);
 void datagram_enqueue(struct socket *receiver, struct datagram_queue *queue,
                       struct datagram *datagram, uint32_t events);
 

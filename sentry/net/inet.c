@@ -155,6 +155,15 @@ static bool is_subnet_broadcast(const struct network *network, struct ip_address
     return false;
 }
 
+bool inet_has_address(const struct socket *socket, struct ip_address address)
+{
+    struct network *network = socket->network;
+    return ip_is_any(address) || is_own(network, address) ||
+           is_subnet_broadcast(network, address) || ip_is_multicast(address) ||
+           ip_is_broadcast(address) || OPTION_OF(socket, IP_FREEBIND) ||
+           (network->settings.nonlocal_bind && ip_is_four(address));
+}
+
 static int check_bindable(const struct socket *socket, struct endpoint wanted)
 {
     const struct network_settings *settings = &socket->network->settings;
@@ -162,10 +171,7 @@ static int check_bindable(const struct socket *socket, struct endpoint wanted)
     if (ip_is_four(address) ? OPTION_OF(socket, IPV6_V6ONLY)
                             : ip_is_multicast(address) && socket->type == SOCK_STREAM)
         return -EINVAL;
-    if (!ip_is_any(address) && !is_own(socket->network, address) &&
-        !is_subnet_broadcast(socket->network, address) && !ip_is_multicast(address) &&
-        !ip_is_broadcast(address) && !OPTION_OF(socket, IP_FREEBIND) &&
-        !(settings->nonlocal_bind && ip_is_four(address)))
+    if (!inet_has_address(socket, address))
         return -EADDRNOTAVAIL;
     if (wanted.port && wanted.port < settings->unprivileged_port &&
         !caller_capable(CAP_NET_BIND_SERVICE))
@@ -199,6 +205,7 @@ int inet_bind(struct socket *socket, const struct socket_address *address)
         self->address_chosen = self->port_chosen = false;
         return result;
     }
+    self->bound_by_guest = tree_is_linked(&self->bound_link);
     if (self->address_chosen && !ip_is_four(wanted.address))
         OPTION_OF(socket, IPV6_V6ONLY) = true;
     return 0;

@@ -8,6 +8,7 @@ struct inet_socket {
     struct socket socket;
     struct endpoint local, remote;
     bool address_chosen, port_chosen; /* by bind, so that they outlast a connection */
+    bool bound_by_guest; /* rather than by a send or connect, so the guest counts on its port */
     struct tree_link bound_link, receiving_link;
 
     uint32_t scope;        /* the interface of a link-local address */
@@ -47,6 +48,9 @@ enum { ROUTE_INSIDE, ROUTE_OUTSIDE };
  */
 int inet_route(const struct inet_socket *self, struct ip_address *to, struct ip_address *from);
 
+/* Whether the network lets the socket bind the address. May block. */
+bool inet_has_address(const struct socket *socket, struct ip_address address);
+
 /* Forgets the peer, and what connecting chose. */
 void inet_disconnect(struct inet_socket *self);
 
@@ -66,6 +70,13 @@ int inet_ensure_port(struct inet_socket *self);
  * address. The caller holds `changing`. May block.
  */
 int inet_reserve_port(struct inet_socket *self);
+
+/*
+ * For a restore. The first takes `local.port`, whoever shares it. The second holds it outside too,
+ * if the network has the address, and never moves to another port. May block.
+ */
+void inet_resume_port(struct inet_socket *self);
+int inet_reserve_same_port(struct inet_socket *self);
 
 /* For a new connection of `listener`. */
 void inet_share_port(struct inet_socket *self, struct inet_socket *listener);

@@ -1,5 +1,6 @@
 /* The options of the levels SOL_IP and SOL_IPV6. */
 #include "sentry/net/inet.h"
+#include "sentry/net/socket_image.h"
 
 enum { MEMBERSHIPS_MAX = 20, CONGESTION_BITS = 3 };
 
@@ -198,4 +199,21 @@ int inet_get_option(struct socket *socket, int level, int name, struct option_re
     if (level == SOL_IP && name == IP_MULTICAST_IF)
         return option_reply_bytes(reply, ip_bytes(&inet_of(socket)->multicast_source, AF_INET));
     return options_get_listed(socket, level, name, reply);
+}
+
+int inet_visit_memberships(struct image *image, struct inet_socket *self)
+{
+    size_t count = image_count(image, self->memberships.length, MEMBERSHIPS_MAX);
+    while (self->memberships.length < count) {
+        struct membership *membership = NEW(struct membership);
+        if (!membership)
+            return -ENOMEM;
+        list_append(&self->memberships, &membership->link);
+    }
+    LIST_FOR_EACH (struct membership, membership, &self->memberships, link) {
+        VISIT_ABI(image, membership->group);
+        VISIT_WITHIN(image, membership->interface, 0, INT32_MAX);
+        TRY(image_require(image, ip_is_multicast(membership->group), "multicast group"));
+    }
+    return image->error;
 }

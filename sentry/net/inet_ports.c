@@ -76,15 +76,21 @@ static void occupy(struct inet_socket *self, uint16_t port)
     tree_insert(&ports_of(self)->bound, &self->bound_link, port);
 }
 
+void inet_resume_port(struct inet_socket *self)
+{
+    occupy(self, self->local.port);
+    if (self->socket.type != SOCK_STREAM || self->socket.state == TCP_LISTEN)
+        tree_insert(&ports_of(self)->receiving, &self->receiving_link, self->local.port);
+}
+
 int inet_take_port(struct inet_socket *self, uint16_t port)
 {
     if (port)
         TRY(check_port(self, port));
     else
         port = (uint16_t)TRY(find_ephemeral(self));
-    occupy(self, port);
-    if (self->socket.type != SOCK_STREAM)
-        tree_insert(&ports_of(self)->receiving, &self->receiving_link, port);
+    self->local.port = port;
+    inet_resume_port(self);
     return 0;
 }
 
@@ -128,6 +134,13 @@ int inet_reserve_port(struct inet_socket *self)
     }
 }
 
+int inet_reserve_same_port(struct inet_socket *self)
+{
+    if (self->address_chosen && !inet_has_address(&self->socket, self->local.address))
+        return -EADDRNOTAVAIL;
+    return self->socket.network->uplink ? bind_outside(self) : 0;
+}
+
 void inet_share_port(struct inet_socket *self, struct inet_socket *listener)
 {
     occupy(self, listener->local.port);
@@ -137,6 +150,7 @@ void inet_release_port(struct inet_socket *self)
 {
     outside_close(&self->socket, false);
     inet_stop_receiving(self);
+    self->bound_by_guest = false;
     if (tree_is_linked(&self->bound_link))
         tree_remove(&ports_of(self)->bound, &self->bound_link);
 }

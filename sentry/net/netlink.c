@@ -1,6 +1,7 @@
 #include "sentry/net/netlink.h"
 
 #include "sentry/kernel/task.h"
+#include "sentry/net/socket_image.h"
 
 #include <linux/rtnetlink.h>
 
@@ -323,4 +324,14 @@ int netlink_create(struct network *network, int type, int protocol, struct socke
     socket_init(&self->socket, &netlink_ops, network, AF_NETLINK, type, protocol);
     *created = &self->socket;
     return 0;
+}
+
+int netlink_visit(struct image *image, struct socket *socket)
+{
+    struct netlink_socket *self = netlink_of(socket);
+    uint32_t port = self->port;
+    if (VISIT(image, port) && image->loading)
+        TRY(image_require(image, take_port(self, port) == 0, "netlink port"));
+    VISIT(image, self->groups);
+    return datagram_queue_visit(image, socket, &self->queue);
 }

@@ -53,6 +53,7 @@ struct network {
     struct interface_folders *folders; /* of /sys/class/net, once it is read */
     const struct gofer *files;         /* whose bind mounts the network Gofer has too */
     struct uplink *uplink;             /* NULL if there is only loopback */
+    bool is_held; /* for a checkpoint: no socket changes, by a notice or by giving up */
 };
 
 /* NULL without memory. Needs no caller. */

@@ -7,6 +7,7 @@
 #include "sentry/core/duration.h"
 #include "sentry/net/control.h"
 #include "sentry/net/host_stream.h"
+#include "sentry/net/socket_image.h"
 
 enum { SEND_BUFFER_MIN = 4608, RECEIVE_BUFFER_MIN = 2304, PRIORITY_UNPRIVILEGED_MAX = 6 };
 
@@ -282,4 +283,41 @@ int socket_get_option(struct socket *socket, int level, int name, struct option_
     if (level == SOL_SOCKET)
         return get_generic(socket, name, reply);
     return SOCKET_CALL(socket, get_option, level, name, reply);
+}
+
+/* Sysctls give some of them values beyond what setsockopt takes. */
+static int visit_value(struct image *image, struct options *options, int slot)
+{
+    int32_t level = listed[slot].level;
+    int32_t name = listed[slot].name;
+    VISIT(image, level);
+    VISIT(image, name);
+    if ((slot = slot_of(level, name)) < 0)
+        return image_require(image, false, "socket option");
+    VISIT_WITHIN(image, options->values[slot],
+                 slot == OPTION_SO_RCVLOWAT ? 1 : MIN(listed[slot].lowest, 0),
+                 listed[slot].kind == FLAG ? 1 : INT32_MAX);
+    return image->error;
+}
+
+/* An image has those that differ from options.def, by Linux's numbers for them. */
+int options_visit(struct image *image, struct socket *socket)
+{
+    struct options *options = &socket->options;
+    if (image->loading)
+        options_init(options);
+    int changed[OPTION_COUNT] = {0};
+    size_t count = 0;
+    for (int slot = 0; slot < OPTION_COUNT; slot++) {
+        if (options->values[slot] != listed[slot].initial)
+            changed[count++] = slot;
+    }
+    count = image_count(image, count, OPTION_COUNT);
+    for (size_t index = 0; index < count; index++)
+        TRY(visit_value(image, options, changed[index]));
+    VISIT_WITHIN(image, options->receive_timeout, 0, NEVER);
+    VISIT_WITHIN(image, options->send_timeout, 0, NEVER);
+    VISIT_ABI(image, options->linger);
+    VISIT(image, options->send_buffer_chosen);
+    return image->error;
 }

@@ -1,6 +1,6 @@
 /* Which of a guest's options the host's socket gets. The Sentry keeps the value of every one. */
 #include "platform/base/syscall.h"
-#include "sentry/net/socket.h"
+#include "sentry/net/socket_image.h"
 
 static const struct {
     int level, name;
@@ -67,4 +67,18 @@ void outside_note_option(struct socket *socket, int level, int name)
             pass_on(socket, index);
         }
     }
+}
+
+int outside_visit_options(struct image *image, struct socket *socket)
+{
+    uint64_t chosen = socket->outside.options_chosen;
+    size_t count = image_count(image, (size_t)__builtin_popcountll(chosen), OUTSIDE_OPTIONS_MAX);
+    for (; count > 0; count--, chosen &= chosen - 1) {
+        struct network_option option = option_at(socket, chosen ? __builtin_ctzll(chosen) : 0);
+        VISIT(image, option.level);
+        VISIT(image, option.name);
+        if (image->loading)
+            outside_note_option(socket, option.level, option.name);
+    }
+    return image->error;
 }

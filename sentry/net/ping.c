@@ -33,6 +33,11 @@ int ping_create(struct network *network, int family, int type, struct socket **c
 {
     if (type == SOCK_DGRAM && !may_ping(network))
         return -EACCES;
+    return ping_create_unchecked(network, family, type, created);
+}
+
+int ping_create_unchecked(struct network *network, int family, int type, struct socket **created)
+{
     TRY(udp_create(network, family, created));
     (*created)->type = type;
     (*created)->protocol = family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6;

@@ -13,6 +13,9 @@ static inline bool ping_is_socket(const struct socket *socket)
 
 int ping_create(struct network *network, int family, int type, struct socket **created);
 
+/* The same, whatever groups the caller is in. */
+int ping_create_unchecked(struct network *network, int family, int type, struct socket **created);
+
 /* Gives -EINVAL unless the datagram is an echo request. */
 int ping_check_request(struct udp_socket *self, const struct datagram *request);
 

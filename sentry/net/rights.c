@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include "sentry/net/socket_image.h"
+
 /* A search visits every socket in flight, so each close pays for this many of them. */
 enum { SEARCHED_PER_CLOSE = 256 };
 
@@ -24,17 +26,31 @@ int rights_reserve(struct network *network, struct rights **rights, size_t more)
     return 0;
 }
 
-static struct user_flights *callers_flights(struct network *network)
+static struct user_flights *flights_of(struct network *network, uint32_t id)
 {
-    return TREE_FIND(&network->flights.users, credentials_current()->user.real, struct user_flights,
-                     link);
+    return TREE_FIND(&network->flights.users, id, struct user_flights, link);
 }
 
 static bool caller_has_too_many(struct network *network)
 {
-    struct user_flights *user = callers_flights(network);
+    struct user_flights *user = flights_of(network, credentials_current()->user.real);
     return user && user->count > caller_limit(RLIMIT_NOFILE) && !caller_capable(CAP_SYS_RESOURCE) &&
            !caller_capable(CAP_SYS_ADMIN);
+}
+
+static int charge(struct rights *rights, uint32_t id)
+{
+    struct network *network = rights->network;
+    struct user_flights *user = flights_of(network, id);
+    if (!user) {
+        user = NEW(struct user_flights);
+        if (!user)
+            return -ENOMEM;
+        tree_insert(&network->flights.users, &user->link, id);
+    }
+    user->count += rights->count;
+    rights->charged_to = user;
+    return 0;
 }
 
 int rights_charge(struct rights *rights)
@@ -44,16 +60,7 @@ int rights_charge(struct rights *rights)
         rights_note_close(network);
     if (caller_has_too_many(network))
         return -ETOOMANYREFS;
-    struct user_flights *user = callers_flights(network);
-    if (!user) {
-        user = NEW(struct user_flights);
-        if (!user)
-            return -ENOMEM;
-        tree_insert(&network->flights.users, &user->link, credentials_current()->user.real);
-    }
-    user->count += rights->count;
-    rights->charged_to = user;
-    return 0;
+    return charge(rights, credentials_current()->user.real);
 }
 
 static void refund(struct rights *rights)
@@ -227,4 +234,22 @@ void rights_note_close(struct network *network)
     rights_flush(network);
     if (!flights->flushing && ++flights->closes * SEARCHED_PER_CLOSE >= flights->sockets.length)
         rights_collect(network);
+}
+
+int rights_visit(struct image *image, struct network *network, struct rights **visited)
+{
+    size_t count = image_count(image, *visited ? (*visited)->count : 0, LINUX_RIGHTS_MAX);
+    if (!count)
+        return image->error;
+    if (image->loading)
+        TRY(rights_reserve(network, visited, count));
+    struct rights *rights = *visited;
+    for (size_t index = 0; index < count; index++) {
+        TRY(file_visit(image, &rights->files[index]));
+        TRY(image_require(image, rights->files[index], "file in flight"));
+        rights->count += image->loading;
+    }
+    uint32_t user = rights->charged_to ? (uint32_t)rights->charged_to->link.key : 0;
+    VISIT(image, user);
+    return image->loading ? charge(rights, user) : image->error;
 }

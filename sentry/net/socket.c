@@ -9,6 +9,7 @@
 #include "sentry/net/interfaces.h"
 #include "sentry/net/netlink.h"
 #include "sentry/net/rights.h"
+#include "sentry/net/socket_image.h"
 #include "sentry/net/unix.h"
 
 int socket_create(struct network *network, int family, int type, int protocol,
@@ -229,6 +230,7 @@ static void release_socket(struct file *file)
 }
 
 static const struct file_ops socket_file_ops = {
+    .kind = &socket_kind,
     .read = read_socket,
     .write = write_socket,
     .poll = poll_socket,
@@ -253,6 +255,13 @@ int socket_open(struct socket *socket, struct vfs *vfs, bool nonblocking, struct
     socket->file = *file;
     socket->user = inode->attributes.user;
     return 0;
+}
+
+void socket_attach(struct socket *socket, struct file *file)
+{
+    file->ops = &socket_file_ops;
+    file->data = socket;
+    socket->file = file;
 }
 
 struct socket *socket_of(const struct file *file)

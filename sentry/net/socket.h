@@ -131,6 +131,9 @@ void socket_init_child(struct socket *socket, const struct socket *listener);
 /* Gives the socket a file, which owns it from then on; or else closes it. May block. */
 int socket_open(struct socket *socket, struct vfs *vfs, bool nonblocking, struct file **file);
 
+/* For a restore: makes a file that has nothing to release the socket's own. */
+void socket_attach(struct socket *socket, struct file *file);
+
 /* For a socket without a file; drops its first reference. Never blocks. */
 void socket_close(struct socket *socket);
 

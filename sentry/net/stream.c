@@ -58,6 +58,27 @@ int stream_connect(struct socket *first, struct socket *second)
     return 0;
 }
 
+int stream_connect_to_nobody(struct socket *socket)
+{
+    struct socket nobody = {.family = socket->family};
+    TRY(stream_connect(socket, &nobody));
+    stream_disconnect(&nobody);
+    return 0;
+}
+
+static void redirect(struct socket *writer, struct socket *reader)
+{
+    stream_put(writer->outgoing);
+    writer->outgoing = stream_take(reader->incoming);
+    writer->outgoing->writer = writer;
+}
+
+void stream_rejoin(struct socket *first, struct socket *second)
+{
+    redirect(first, second);
+    redirect(second, first);
+}
+
 void stream_disconnect(struct socket *socket)
 {
     OWNED(stream) incoming = MOVE(socket->incoming);
@@ -121,6 +142,13 @@ static void uncork_in_time(struct timer *timer)
     stream_uncork(CONTAINER_OF(timer, struct stream, cork_timer));
 }
 
+void stream_cork(struct stream *stream, size_t length)
+{
+    if (!stream->corked)
+        timer_start(&stream->cork_timer, clock_deadline_after(CORK_PATIENCE), uncork_in_time);
+    stream->corked += length;
+}
+
 /* Tells the reader of new bytes, unless the writer has more to add. */
 static void publish(struct stream *stream, size_t length, uint32_t flags)
 {
@@ -128,9 +156,7 @@ static void publish(struct stream *stream, size_t length, uint32_t flags)
     bool more = stream->is_tcp && writer && !(flags & MSG_OOB) && !stream->finished &&
                 (flags & MSG_MORE || OPTION_OF(writer, TCP_CORK));
     if (more && stream->corked + length < STREAM_SEGMENT_MAX && is_writable(stream)) {
-        if (!stream->corked)
-            timer_start(&stream->cork_timer, clock_deadline_after(CORK_PATIENCE), uncork_in_time);
-        stream->corked += length;
+        stream_cork(stream, length);
     } else if (stream->corked) {
         stream_uncork(stream);
     } else {

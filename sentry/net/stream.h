@@ -35,6 +35,10 @@ struct stream {
 /* Joins two sockets that have no streams. */
 int stream_connect(struct socket *first, struct socket *second);
 
+/* For a restore: gives it streams whose other end has left; and joins two such sockets. */
+int stream_connect_to_nobody(struct socket *socket);
+void stream_rejoin(struct socket *first, struct socket *second);
+
 /* Takes the socket off its streams, if it has any, and drops what it has not read. */
 void stream_disconnect(struct socket *socket);
 
@@ -47,6 +51,9 @@ static inline struct socket *stream_peer(const struct socket *socket)
 /* Both wait as the message allows, for a TCP connection in progress too. */
 int64_t stream_send(struct socket *socket, struct message *message, struct ancillary *ancillary);
 int64_t stream_receive(struct socket *socket, struct message *message);
+
+/* Holds back `length` more bytes at the end, for a while. */
+void stream_cork(struct stream *stream, size_t length);
 
 /* Lets the reader see what was held back. Accepts NULL. */
 void stream_uncork(struct stream *stream);

@@ -9,30 +9,13 @@ enum { TUNED_SEND_BUFFER = 2626560 };
 /* As long as Linux repeats a SYN. */
 #define CONNECT_PATIENCE (127 * SECOND)
 
-/* What connect has been asked for and has told, which lags behind the state. */
-enum attempt { NO_ATTEMPT, ATTEMPT_UNREPORTED, ATTEMPT_SUCCEEDED };
-
-struct tcp_socket {
-    struct inet_socket inet;
-    enum attempt attempt;
-    struct list knocking; /* a listener's: those that wait for room in its backlog */
-    struct list_link knocking_link;
-    struct timer connect_timer;
-};
-
-static struct tcp_socket *tcp_of(struct socket *socket)
-{
-    return CONTAINER_OF(inet_of(socket), struct tcp_socket, inet);
-}
-
 static void stop_knocking(struct tcp_socket *self)
 {
     list_remove(&self->knocking_link);
     timer_stop(&self->connect_timer);
 }
 
-/* The connection is over. What has arrived can still be read. */
-static void finish(struct socket *socket, int error)
+void tcp_finish(struct socket *socket, int error)
 {
     struct inet_socket *inet = inet_of(socket);
     stop_knocking(tcp_of(socket));
@@ -49,7 +32,7 @@ static void finish(struct socket *socket, int error)
 static void receive_reset(struct socket *socket)
 {
     if (socket && socket->state != TCP_CLOSE)
-        finish(socket, socket->state == TCP_CLOSE_WAIT ? EPIPE : ECONNRESET);
+        tcp_finish(socket, socket->state == TCP_CLOSE_WAIT ? EPIPE : ECONNRESET);
 }
 
 static void receive_end(struct socket *socket)
@@ -58,7 +41,7 @@ static void receive_end(struct socket *socket)
     if (socket->state == TCP_ESTABLISHED)
         socket->state = TCP_CLOSE_WAIT;
     else
-        finish(socket, 0);
+        tcp_finish(socket, 0);
     socket_wake(socket, SOCKET_CHANGED);
 }
 
@@ -71,7 +54,7 @@ static void send_end(struct socket *socket)
     if (socket->state == TCP_ESTABLISHED)
         socket->state = TCP_FIN_WAIT2;
     else
-        finish(socket, 0);
+        tcp_finish(socket, 0);
     if (stream_peer(socket))
         receive_end(stream_peer(socket));
 }
@@ -148,7 +131,7 @@ void tcp_hear(struct socket *socket, struct notice *notice)
         int result = host_stream_start(socket, notice);
         if (result < 0) {
             outside_close(socket, true);
-            finish(socket, -result);
+            tcp_finish(socket, -result);
             return;
         }
         if (notice->message.local.port)
@@ -159,7 +142,17 @@ void tcp_hear(struct socket *socket, struct notice *notice)
 
 static void give_up(struct timer *timer)
 {
-    finish(&CONTAINER_OF(timer, struct tcp_socket, connect_timer)->inet.socket, ETIMEDOUT);
+    struct socket *socket = &CONTAINER_OF(timer, struct tcp_socket, connect_timer)->inet.socket;
+    if (socket->network->is_held)
+        timer_start(timer, clock_deadline_after(SECOND), give_up);
+    else
+        tcp_finish(socket, ETIMEDOUT);
+}
+
+void tcp_await_room(struct tcp_socket *self, struct tcp_socket *listener, int64_t deadline)
+{
+    list_append(&listener->knocking, &self->knocking_link);
+    timer_start(&self->connect_timer, deadline, give_up);
 }
 
 /* The SYN of a socket in TCP_SYN_SENT. */
@@ -170,13 +163,12 @@ static void knock(struct tcp_socket *self)
         inet_find_receiver(&inet->socket.network->tcp, inet->local, inet->remote);
     stop_knocking(self);
     if (listener && socket_backlog_is_full(&listener->socket)) {
-        list_append(&tcp_of(&listener->socket)->knocking, &self->knocking_link);
-        timer_start(&self->connect_timer, clock_deadline_after(CONNECT_PATIENCE), give_up);
+        tcp_await_room(self, tcp_of(&listener->socket), clock_deadline_after(CONNECT_PATIENCE));
         return;
     }
     int result = listener ? admit(listener, inet) : -ECONNREFUSED;
     if (result < 0)
-        finish(&inet->socket, -result);
+        tcp_finish(&inet->socket, -result);
 }
 
 static void admit_waiting(struct socket *listener)
@@ -249,7 +241,7 @@ static int connect_outside(struct socket *socket, struct endpoint to)
         inet->local = endpoint_of_network(reply.local);
     } else if (ip_is_local(to.address)) {
         outside_close(socket, true);
-        finish(socket, ECONNREFUSED);
+        tcp_finish(socket, ECONNREFUSED);
     } else {
         disconnect(socket);
         socket->error = 0;

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "sentry/net/datagram.h"
+#include "sentry/vfs/walk.h"
 
 struct unix_socket {
     struct socket socket;
     struct socket_address name; /* its length is zero until it is bound */
-    struct inode *inode;        /* that it is bound to */
+    struct path path;           /* that it is bound to */
     bool owns_abstract_name;
     struct table_link name_link;
     struct mutex binding;
@@ -36,6 +37,10 @@ int unix_find(struct socket *socket, const struct socket_address *address, struc
 
 /* Gives a name to a socket that has none, if it passes credentials. */
 int unix_bind_for_credentials(struct socket *socket);
+
+/* These give -EADDRINUSE. The second takes the abstract name that the socket has been given. */
+int unix_occupy_file(struct unix_socket *self, const struct path *path);
+int unix_occupy_name(struct unix_socket *self);
 void unix_unbind(struct unix_socket *self);
 int unix_name(struct socket *socket, struct socket_address *address);
 int unix_peer_name(struct socket *socket, struct socket_address *address, bool accepting);
@@ -50,6 +55,10 @@ struct bytes unix_name_bytes(const struct socket_address *address);
 int unix_create_outside(struct socket *socket, const char *text, struct path *created);
 int unix_connect_outside(struct socket *socket, const struct socket_address *address);
 
+/* For a restore: makes the file anew, in place of one that nothing listens at. May block. */
+int unix_create_again(struct socket *socket, const struct pathname *name,
+                      const struct creation *creation, struct path *created);
+
 /* In unix_datagram.c, for SOCK_DGRAM and SOCK_SEQPACKET. */
 int unix_datagram_connect(struct socket *socket, const struct socket_address *address,
                           int64_t deadline);
@@ -58,6 +67,12 @@ int64_t unix_datagram_receive(struct socket *socket, struct message *message);
 int64_t unix_datagram_measure(struct socket *socket, uint32_t command);
 uint32_t unix_datagram_poll(struct socket *socket);
 void unix_discard_datagrams(struct unix_socket *self);
+
+/* Counts the datagram against the sender's buffer, until it leaves the receiver's queue. */
+void unix_charge_sender(struct socket *sender, struct datagram *datagram);
+
+/* Tells those who poll the socket when its peer has room again. */
+void unix_watch_peer(struct unix_socket *self);
 
 /* Replaces the peer. Accepts NULL. */
 void unix_set_peer(struct unix_socket *self, struct unix_socket *peer);

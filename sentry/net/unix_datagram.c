@@ -24,6 +24,12 @@ static bool is_full_for(const struct unix_socket *receiver, const struct unix_so
     return receiver->peer != sender && receiver->queue.datagrams.length > limit;
 }
 
+void unix_charge_sender(struct socket *sender, struct datagram *datagram)
+{
+    datagram->payer = socket_take(sender);
+    unix_of(sender)->unreceived += datagram->length + MESSAGE_OVERHEAD;
+}
+
 /* For a datagram that has left the receiver's queue. */
 static void settle(struct unix_socket *receiver, struct datagram *datagram)
 {
@@ -101,7 +107,7 @@ static void relay_room(struct waiter *waiter, uint32_t events)
     socket_wake(&self->socket, events);
 }
 
-static void watch_peer(struct unix_socket *self)
+void unix_watch_peer(struct unix_socket *self)
 {
     if (!list_is_linked(&self->relay.link))
         wait_queue_add(&self->peer->room, &self->relay, POLLOUT, relay_room);
@@ -128,7 +134,7 @@ static int await_receiver(struct unix_socket *self, struct unix_socket *receiver
         if (!is_full_for(receiver, self))
             return 0;
         if (self->peer == receiver)
-            watch_peer(self);
+            unix_watch_peer(self);
         TRY(socket_wait(&receiver->room, POLLOUT, deadline));
     }
 }
@@ -167,8 +173,7 @@ int64_t unix_datagram_send(struct socket *socket, struct message *message)
     datagram->ancillary = ancillary;
     ancillary.rights = NULL;
     datagram->source = self->name;
-    datagram->payer = socket_take(socket);
-    self->unreceived += length + MESSAGE_OVERHEAD;
+    unix_charge_sender(socket, datagram);
     datagram_enqueue(receiver, &unix_of(receiver)->queue, MOVE(datagram), SOCKET_READABLE);
     return (int64_t)length;
 }
@@ -211,7 +216,7 @@ uint32_t unix_datagram_poll(struct socket *socket)
     if (!has_buffer_room(self))
         self->wants_room = true;
     else if (self->peer && is_full_for(self->peer, self))
-        watch_peer(self);
+        unix_watch_peer(self);
     else if (socket->state != TCP_LISTEN)
         events |= SOCKET_WRITABLE;
     return events;

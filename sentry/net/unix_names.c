@@ -64,6 +64,21 @@ static int bind_abstract(struct unix_socket *self, const struct socket_address *
     return 0;
 }
 
+int unix_occupy_name(struct unix_socket *self)
+{
+    return bind_abstract(self, &self->name);
+}
+
+int unix_occupy_file(struct unix_socket *self, const struct path *path)
+{
+    struct inode *inode = inode_original(path_inode(path));
+    if (inode->bound_socket)
+        return -EADDRINUSE;
+    inode->bound_socket = &self->socket;
+    self->path = path_take(path);
+    return 0;
+}
+
 static int bind_automatically(struct unix_socket *self)
 {
     if (self->name.length)
@@ -86,15 +101,12 @@ static int bind_path(struct unix_socket *self, const struct socket_address *addr
     int result = unix_create_outside(&self->socket, path_of(address), &created);
     if (result == 0)
         result = name_create(&name, self->socket.file->inode->attributes.mode, 0, &created);
-    if (result >= 0 && inode_original(path_inode(&created))->bound_socket)
-        result = -EEXIST;
+    if (result >= 0)
+        result = unix_occupy_file(self, &created);
     if (result < 0 && self->socket.state == TCP_CLOSE)
         outside_close(&self->socket, true);
     if (result < 0)
         return result == -EEXIST ? -EADDRINUSE : result;
-    struct inode *inode = path_inode(&created);
-    inode_original(inode)->bound_socket = &self->socket;
-    self->inode = inode_take(inode);
     struct bytes path = unix_name_bytes(address);
     self->name = (struct socket_address){PATH_OFFSET + path.length + 1, .family = AF_UNIX};
     span_copy(SPAN_OF(self->name.un.path), path);
@@ -122,9 +134,9 @@ void unix_unbind(struct unix_socket *self)
 {
     if (self->owns_abstract_name)
         table_remove(&self->socket.network->abstract_names, &self->name_link);
-    if (self->inode) {
-        inode_original(self->inode)->bound_socket = NULL;
-        inode_put(MOVE(self->inode));
+    if (self->path.mount) {
+        inode_original(path_inode(&self->path))->bound_socket = NULL;
+        path_put(&self->path);
     }
 }
 

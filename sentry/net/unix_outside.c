@@ -6,6 +6,7 @@
 #include "sentry/net/host_stream.h"
 #include "sentry/net/unix.h"
 #include "sentry/vfs/create.h"
+#include "sentry/vfs/names.h"
 #include "sentry/vfs/walk.h"
 
 static void accept_outsider(struct socket *listener, struct notice *notice)
@@ -65,6 +66,27 @@ static int ask(struct socket *socket, enum network_type type, const struct path 
     return result;
 }
 
+static int bind_in(struct socket *socket, const struct path *folder, const char *name,
+                   uint32_t mode)
+{
+    TRY(gofer_pay_for_name(folder->dentry->filesystem));
+    return ask(socket, NETWORK_UNIX_BIND, folder, name, mode);
+}
+
+/* Finds the file that has just been made in `name->start`, and gives it its owner. */
+static int find_created(const struct pathname *name, const struct creation *creation,
+                        struct path *created)
+{
+    TRY(path_resolve(name, 0, created));
+    struct inode *inode = path_inode(created);
+    if (!S_ISSOCK(inode->attributes.mode) || inode->filesystem != name->start.dentry->filesystem)
+        return -EADDRINUSE;
+    return inode->ops->change(inode,
+                              &(struct attribute_change){.fields = CHANGE_USER | CHANGE_GROUP,
+                                                         .user = creation->user,
+                                                         .group = creation->group});
+}
+
 int unix_create_outside(struct socket *socket, const char *text, struct path *created)
 {
     struct fs_context *fs = task_current()->fs;
@@ -81,18 +103,39 @@ int unix_create_outside(struct socket *socket, const char *text, struct path *cr
         return 0;
     struct creation creation =
         creation_make(path_inode(&parent), socket->file->inode->attributes.mode, fs->umask);
-    if (gofer_pay_for_name(parent.dentry->filesystem) < 0 ||
-        ask(socket, NETWORK_UNIX_BIND, &parent, last, creation.mode) < 0)
+    if (bind_in(socket, &parent, last, creation.mode) < 0)
         return 0;
-    name = (struct pathname){fs, parent, last, 0};
-    TRY(path_resolve(&name, 0, created));
-    struct inode *inode = path_inode(created);
-    if (!S_ISSOCK(inode->attributes.mode) || inode->filesystem != parent.dentry->filesystem)
-        return -EADDRINUSE;
-    TRY(inode->ops->change(inode, &(struct attribute_change){.fields = CHANGE_USER | CHANGE_GROUP,
-                                                             .user = creation.user,
-                                                             .group = creation.group}));
+    TRY(find_created(&(struct pathname){fs, parent, last, 0}, &creation, created));
     return 1;
+}
+
+static int remove_stale(struct socket *socket, const struct pathname *name)
+{
+    SCOPED_PATH(stale);
+    int result = path_resolve(name, 0, &stale);
+    if (result < 0)
+        return result == -ENOENT ? 0 : result;
+    if (!S_ISSOCK(path_inode(&stale)->attributes.mode))
+        return -EADDRINUSE;
+    TRY(ask(socket, NETWORK_UNIX_PROBE, &name->start, name->text, 0));
+    outside_close(socket, false);
+    return name_unlink(name);
+}
+
+int unix_create_again(struct socket *socket, const struct pathname *name,
+                      const struct creation *creation, struct path *created)
+{
+    if (export_of(socket, &name->start)) {
+        TRY(remove_stale(socket, name));
+        TRY(bind_in(socket, &name->start, name->text, creation->mode));
+        return find_created(name, creation, created);
+    }
+    /* With no Gofer to bind it, the file only leads the guest's own processes to the socket. */
+    int result = name_create(name, S_IFSOCK | creation->mode, 0, NULL);
+    if (result == 0)
+        return find_created(name, creation, created);
+    TRY(result == -EEXIST ? path_resolve(name, 0, created) : result);
+    return S_ISSOCK(path_inode(created)->attributes.mode) ? 0 : -EADDRINUSE;
 }
 
 int unix_connect_outside(struct socket *socket, const struct socket_address *address)

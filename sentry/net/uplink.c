@@ -195,7 +195,7 @@ static void read_link(void *argument)
     uint8_t room[NETWORK_PAYLOAD_MAX];
     budget_select(NULL);
     for (size_t count = 1; uplink->fd >= 0; count++) {
-        if (!receive(uplink, SPAN_OF(room)))
+        if (uplink->network->is_held || !receive(uplink, SPAN_OF(room)))
             fiber_park();
         else if (count % MESSAGES_PER_TURN == 0)
             fiber_yield();
@@ -203,6 +203,12 @@ static void read_link(void *argument)
     fail_calls(uplink);
     flush(uplink);
     uplink->reader = NULL;
+}
+
+void uplink_resume(struct network *network)
+{
+    if (network->uplink && network->uplink->reader)
+        fiber_wake(network->uplink->reader);
 }
 
 static void note_ready(struct watch *watch, uint32_t events)

@@ -46,6 +46,9 @@ int uplink_create(struct network *network, int fd, void (*lost)(void *argument),
 /* Closes the link, if there is one, which ends the Gofer. Sockets may outlast it. May block. */
 void uplink_end(struct network *network);
 
+/* Call it once the network is no longer held. */
+void uplink_resume(struct network *network);
+
 /* Gives the Gofer's error. `reply` and `answer` may be NULL. May block, uninterruptibly. */
 int uplink_call(struct network *network, struct network_message request, struct bytes payload,
                 struct network_message *reply, struct text *answer);
