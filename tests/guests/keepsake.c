@@ -132,7 +132,7 @@ static void check_files(void)
     EXPECT(CALL(umask, 0) == 027 && get(kept.lower) == 'b');
     EXPECT(CALL(lseek, kept.deleted, -1, SEEK_CUR) == 0 && get(kept.deleted) == 'd');
     int again = (int)MUST(open, "link", O_RDONLY);
-    struct stat status = {0};
+    static struct stat status;
     MUST(fstat, again, &status);
     EXPECT(get(again) == 'w' && status.st_mode == (S_IFREG | 0640));
     EXPECT(CALL(flock, again, LOCK_SH | LOCK_NB) == -EAGAIN);
@@ -199,7 +199,7 @@ static void check_events(void)
 {
     struct epoll_event event = {0};
     EXPECT(CALL(epoll_wait, kept.poller, &event, 1, 0) == 1 && event.data.u64 == 42);
-    uint64_t words[8] = {0};
+    static uint64_t words[8];
     EXPECT(CALL(read, kept.counter, words, sizeof(words)) == 8 && words[0] == 7);
     MUST(mkdir, "new", 0700);
     MUST(read, kept.watcher, words, sizeof(words));
@@ -261,7 +261,7 @@ static void make_signals(void)
 
 static void check_signals(void)
 {
-    struct signalfd_siginfo pending = {0};
+    static struct signalfd_siginfo pending;
     MUST(read, kept.signals, &pending, sizeof(pending));
     EXPECT(pending.ssi_signo == SIGUSR2 && !kept.caught);
     MUST(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){SIGNAL_BIT(SIGUSR1)}, 0, 8);
