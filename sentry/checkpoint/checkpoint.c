@@ -13,22 +13,14 @@
 static int visit_parts(struct image *image)
 {
     TRY(machine_visit(image));
-
     TRY(tasks_visit(image));
-
     TRY(mounts_visit(image));
-
     TRY(terminals_visit(image));
     TRY(mqueues_visit(image));
     TRY(settings_visit(image, network_setting_entries));
-
     TRY(network_visit(image));
-
     TRY(ipc_visit(image));
-
-    TRY(tasks_visit_resources(image));
-
-    return image->error;
+    return tasks_visit_resources(image);
 }
 
 int checkpoint_visit(struct image *image)
