@@ -1,7 +1,9 @@
 """Processes, threads and their blocked calls across a checkpoint. The scenes are those of tests/guests."""
 import ctypes
+import select
 import shutil
 import subprocess
+import time
 
 from bundle import TIMEOUT_SECONDS
 
@@ -47,6 +49,20 @@ class Scenes(CheckpointTest, CgroupTest):
 
     def test_tracees_keep_their_stops(self):
         self.survive("restored_tracees")
+
+    def test_blocked_calls_go_on_and_time_outs_do_not_start_afresh(self):
+        has_timed_out = "timed out" in self.begin("restored_calls")
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        self.cycle()
+        while not has_timed_out and not select.select([self.output], [], [], 0.05)[0]:
+            self.assertLess(time.monotonic(), deadline)
+            self.checkpoint("--leave-running")
+        self.assertTrue(has_timed_out or self.expect("\n") == "timed out\n")
+        self.succeed("pause", ID)
+        self.checkpoint("--leave-running")
+        self.assertEqual(self.state()["status"], "paused")
+        self.succeed("resume", ID)
+        self.end()
 
 
 class Refusals(CheckpointTest):
