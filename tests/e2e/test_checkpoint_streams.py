@@ -200,6 +200,20 @@ class Streams(CheckpointTest):
             self.assertEqual(self.finish(self.clone(stdin=given, stdout=output, stderr=errors)), 0)
         self.assertEqual([(path / name).read_text() for name in ("output", "errors")], ["from a file\n", "error\n"])
 
+    def test_a_watched_stream_can_become_a_device(self):
+        lend_programs(self.bundle)
+        self.process["args"] = ["/usr/bin/python3", "-uIS", "-c", """if True:
+            import select
+            epoll = select.epoll()
+            epoll.register(0, select.EPOLLIN | select.EPOLLET)
+            print("ready")
+            epoll.poll(), epoll.unregister(0), epoll.register(0, select.EPOLLIN)
+            print(epoll.poll())"""]
+        self.start()
+        self.checkpoint()
+        clone = self.clone(stdin=subprocess.DEVNULL, stdout=self.guest_output)
+        self.assertEqual((self.expect("\n"), self.finish(clone)), ("[(0, 1)]\n", 0))
+
     def test_only_the_sysctls_that_it_wrote_are_kept(self):
         self.config["linux"].update(readonlyPaths=[], sysctl={"kernel.msgmax": "100", "net.core.somaxconn": "1"})
         self.start("cd /proc/sys; echo 5 > net/core/somaxconn; echo ready; read line; "

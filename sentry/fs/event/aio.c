@@ -307,7 +307,7 @@ static int load_operation(struct image *image, struct aio *aio)
     operation->polled = record.polled;
     operation->counter = record.counter;
     TRY(image_require(image,
-                      (!record.polled || file_queue(record.polled)) &&
+                      (!record.polled || record.polled->ops->poll) &&
                           (!record.counter || file_is_eventfd(record.counter)),
                       "asynchronous poll"));
     list_append(record.polled ? &aio->pending : &aio->completed, &MOVE(operation)->link);
@@ -320,7 +320,9 @@ static int resume_polls(struct image *image, void *object)
     if (!image->loading)
         return 0;
     LIST_FOR_EACH (struct operation, poll, &aio->pending, link) {
-        wait_queue_add(file_queue(poll->polled), &poll->waiter, poll->waiter.events, note_event);
+        struct wait_queue *queue = file_queue(poll->polled);
+        if (queue)
+            wait_queue_add(queue, &poll->waiter, poll->waiter.events, note_event);
         note_event(&poll->waiter, 0);
     }
     return 0;

@@ -121,16 +121,18 @@ static int stored_map(struct file *file, bool shared, bool may_write, struct hos
     return 0;
 }
 
-static const struct file_ops stored_ops = {
-    .seekable = true,
-    .kind = &inherited_kind,
-    .read = stored_read,
-    .write = stored_write,
-    .seek = stored_seek,
-    .sync = stored_sync,
-    .allocate = stored_allocate,
-    .map = stored_map,
-};
+#define STORED_OPS                                                                         \
+    .seekable = true, .kind = &inherited_kind, .read = stored_read, .write = stored_write, \
+    .seek = stored_seek, .sync = stored_sync, .allocate = stored_allocate, .map = stored_map
+
+static uint32_t always_ready(struct file *file, uint32_t events)
+{
+    (void)file, (void)events;
+    return POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM;
+}
+
+static const struct file_ops stored_ops = {STORED_OPS};
+const struct file_ops inherited_former_stream_ops = {STORED_OPS, .poll = always_ready};
 
 /* As /dev/stdout does, through /proc. */
 static int reopen(struct inode *inode, struct file *file)

@@ -2,6 +2,13 @@
 #include "sentry/fs/host/inherited.h"
 #include "sentry/vfs/open.h"
 
+enum use { OWN_POSITION, SHARED_POSITION, STREAM };
+
+static enum use use_of(const struct file *file)
+{
+    return file->ops->poll ? STREAM : file->data ? SHARED_POSITION : OWN_POSITION;
+}
+
 static int save_number(struct image *image, struct inode *inode)
 {
     int number = inherited_of(inode)->number;
@@ -25,8 +32,8 @@ static struct file *load_number(struct image *image)
 
 static int describe_inherited(struct image *image, uint32_t flags, struct file **file)
 {
-    bool shares_position = *file && ((*file)->data || inherited_of((*file)->inode)->is_stream);
-    VISIT(image, shares_position);
+    enum use use = *file ? use_of(*file) : OWN_POSITION;
+    VISIT_WITHIN(image, use, OWN_POSITION, STREAM);
     if (!image->loading)
         return save_number(image, (*file)->inode);
     const struct file *passed = load_number(image);
@@ -35,7 +42,9 @@ static int describe_inherited(struct image *image, uint32_t flags, struct file *
     uint32_t allowed = passed->flags & O_ACCMODE;
     uint32_t mode = allowed == O_RDWR ? flags & O_ACCMODE : allowed;
     TRY(file_open_unchecked(&passed->path, mode | (flags & (O_APPEND | O_NONBLOCK)), file));
-    (*file)->data = shares_position ? passed->data : NULL;
+    (*file)->data = use == OWN_POSITION ? NULL : passed->data;
+    if (use == STREAM && !(*file)->ops->poll)
+        (*file)->ops = &inherited_former_stream_ops;
     return 0;
 }
 

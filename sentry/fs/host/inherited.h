@@ -34,6 +34,9 @@ int64_t inherited_read(struct file *file, struct uio *to, int64_t *offset, uint3
 int64_t inherited_write(struct file *file, struct uio *from, int64_t *offset, uint32_t flags,
                         piece_writer *write_piece);
 
+/* For a file or device that a restore has put in place of a stream: epoll still takes it. */
+extern const struct file_ops inherited_former_stream_ops;
+
 /* stream.c */
 extern const struct file_ops inherited_stream_ops;
 

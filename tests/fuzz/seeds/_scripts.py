@@ -106,6 +106,9 @@ TERMINALS = [
     *(script(TERMINAL, (f"ioctl {3 + request % 2} {request:#x} @0" for request in requests))
       for requests in in_groups([*range(0x5401, 0x542a), 0x802c542a, 0x402c542b, 0x80045430, 0x80045432, 0x5450], 24)),
 ]
+CONSOLE = [script("""
+    open "/dev/tty 2; open "/dev/pts/0 2; read 3 @0 3; ioctl 3 0x540a 0; 2: write 4 @0 99; fork; 4: setpgid 0 0
+    ioctl 3 0x5410 { i4 }; ioctl 3 0x5414 { h9 h9 i0 }; open "/dev/ptmx 2; ioctl 3 0x540a 1; 4: read 3 @0 99""")]
 
 SOCKET_OPTIONS = [(1, range(1, 72)), (6, range(1, 38)), (0, range(1, 52)), (41, range(1, 78))]
 TRANSFERS = f"""
@@ -301,3 +304,6 @@ UPLINK = [
              "socket 2 2 0; ioctl 4 0x8912 { 400 @0 }; ioctl 4 0x891b { 'eth0 z36 }")
       for offset, value in [(112, 1), (240, 24), (336, 8)]),
 ]
+
+# By the byte that chooses their surroundings.
+SURROUNDED = [KERNEL, GOFER, UPLINK, CONSOLE]

@@ -1,6 +1,6 @@
-from ._scripts import GOFER, KERNEL, UPLINK
+from ._scripts import SURROUNDED
 
-SEEDS = [bytes([surroundings]) + b"#\n" + script for surroundings, scripts in enumerate((KERNEL, GOFER, UPLINK))
+SEEDS = [bytes([surroundings]) + b"#\n" + script for surroundings, scripts in enumerate(SURROUNDED)
          for script in scripts]
 MAX_LENGTH = 16384
 OPTIONS = ["-use_counters=0", "-entropic=0"]  # each place at which a load can fail has counts of its own

@@ -16,6 +16,7 @@
 #include "sentry/fs/proc/proc.h"
 #include "sentry/fs/sys/sys.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
+#include "sentry/fs/tty/console.h"
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/kernel/freezer.h"
 #include "sentry/kernel/launch.h"
@@ -117,7 +118,7 @@ static int build_vfs(struct machine *machine)
 
 int machine_boot(struct machine *machine, fake_guest *guest, void *argument)
 {
-    *machine = (struct machine){.budget.limit = MEMORY_BYTES, .host_ends = {-1, -1}};
+    *machine = (struct machine){.budget.limit = MEMORY_BYTES, .host_ends = {-1, -1, -1}};
     budget_select(&machine->budget);
     struct kernel *kernel = &machine->kernel;
     kernel_init(kernel, fake_platform_create(guest, argument));
@@ -145,6 +146,13 @@ static int inherit_streams(struct machine *machine, struct fdtable *fds)
     machine->host_ends[1] = ends[0];
     TRY(inherit(machine, fds, STDOUT_FILENO, ends[1]));
     return inherit(machine, fds, STDERR_FILENO, peer_make_file(BYTES_OF(program_file)));
+}
+
+int machine_add_console(struct machine *machine)
+{
+    OWNED(file) slave = NULL;
+    int host_fd = peer_make_stream(&machine->host_ends[2]);
+    return console_open(machine->fs, host_fd, 0, &machine->console, &slave);
 }
 
 static void ignore_exit(void *argument, int status)
@@ -176,6 +184,8 @@ int machine_launch(struct machine *machine, const char *path, unsigned processes
         SCOPED_TEXT(error);
         OWNED(process) process = NULL;
         TRY(launch_prepare(&machine->kernel, &launch, &process, &error));
+        if (machine->console && process->pid == 1)
+            console_control(machine->console, process);
         launch_start(process);
     }
     return 0;
@@ -185,6 +195,7 @@ static int visit(struct machine *machine, struct image *image, struct text *reas
 {
     image->kernel = &machine->kernel;
     image->root = machine->fs;
+    image->console = machine->console;
     int result = checkpoint_visit(image);
     image_close(image);
     text_append(reason, text_bytes(&image->reason));
@@ -255,6 +266,9 @@ void machine_halt(struct machine *machine)
     if (kernel->running_fibers)
         log_fatal("a killed task is still blocked");
     CHECK(kernel->task_count + kernel->users.length + kernel->queued_signals == 0);
+    close(machine->host_ends[2]);
+    if (machine->console)
+        console_close(machine->console);
     services_halt(kernel);
     if (machine->fs)
         fs_context_put(machine->fs);

@@ -19,7 +19,8 @@ struct machine {
     struct kernel kernel;
     struct device_driver memory_devices, terminals;
     struct fs_context *fs;
-    int host_ends[2]; /* of descriptors 0 and 1 */
+    struct console *console; /* or NULL */
+    int host_ends[3];        /* of descriptors 0 and 1, and of the console */
 };
 
 /* Even after a failure, machine_halt must follow. */
@@ -32,6 +33,9 @@ int machine_write_file(struct machine *machine, const char *path, struct bytes c
 
 /* Takes the filesystem, and makes its mount point. */
 int machine_mount(struct machine *machine, const char *path, struct filesystem *filesystem);
+
+/* Makes /dev/pts/0 a console, on which a line has been typed. */
+int machine_add_console(struct machine *machine);
 
 int machine_launch(struct machine *machine, const char *path, unsigned processes);
 

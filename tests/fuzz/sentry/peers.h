@@ -7,7 +7,7 @@ struct machine;
 
 enum { PEER_FILE_BYTES = 20000 };
 
-/* What a script has beside the kernel. */
+/* What a script has beside the kernel. Only `connect` is required. */
 struct surroundings {
     int (*connect)(struct machine *machine);
     void (*tell)(struct bytes message, bool with_descriptor); /* says something unasked */

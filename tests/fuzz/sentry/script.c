@@ -144,8 +144,9 @@ static int boot(struct performance *performance)
 static void halt(struct performance *performance)
 {
     machine_halt(&performance->machine);
-    if (performance->script->surroundings)
-        performance->script->surroundings->disconnect();
+    const struct surroundings *surroundings = performance->script->surroundings;
+    if (surroundings && surroundings->disconnect)
+        surroundings->disconnect();
 }
 
 static int save(struct performance *performance, struct memory_store *store)
@@ -207,7 +208,7 @@ static void direct(struct performance *performance, const struct line *line)
         take_checkpoint(performance, number == DIRECTIVE_RESTORE);
     else if (number == DIRECTIVE_LIE)
         peer_plan_lie(with[0], with[1], bytes_at(&scene, with[2], with[3]));
-    else if (number == DIRECTIVE_TELL && script->surroundings)
+    else if (number == DIRECTIVE_TELL && script->surroundings && script->surroundings->tell)
         script->surroundings->tell(bytes_at(&scene, with[0], with[1]), with[2]);
     else if (number != DIRECTIVE_TELL && !script->injects)
         simulation_fail(number == DIRECTIVE_STARVE ? FAULT_ALLOCATION : FAULT_HOST_CALL, with[0],
@@ -265,7 +266,8 @@ static void perform(void *argument)
 
 const struct surroundings *script_surroundings(uint8_t choice)
 {
-    static const struct surroundings *const choices[] = {NULL, &file_peer, &network_peer};
+    static const struct surroundings console = {.connect = machine_add_console};
+    static const struct surroundings *const choices[] = {NULL, &file_peer, &network_peer, &console};
     return choices[choice % ARRAY_LENGTH(choices)];
 }
 
