@@ -53,6 +53,8 @@ static void add_sanitizer_calls(struct allowlist *list)
     ALLOW(list, nanosleep, "the sanitizer's own thread");
     ALLOW(list, clock_nanosleep, "the sanitizer's own thread");
     ALLOW(list, gettimeofday, "the sanitizer's own thread");
+    ALLOW(list, rseq, "that thread can start late");
+    ALLOW(list, set_robust_list, "that thread can start late");
 #endif
     REFUSE(list, open, ENOENT, "reports look for symbols");
     REFUSE(list, stat, ENOENT, "reports look for symbols");
