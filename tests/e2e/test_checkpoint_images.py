@@ -1,4 +1,5 @@
 """The folder of an image: how it is written, and what a restore makes of a damaged one."""
+import contextlib
 import fcntl
 import os
 import shutil
@@ -68,9 +69,10 @@ class Writing(ImageTest):
         self.count_to(1)
         self.assertEqual(contents_of(self.image), before)
         for pid in descendants_of(self.guest.pid):
-            for link in Path(f"/proc/{pid}/fd").iterdir():
-                if link.resolve().parent == self.image:
-                    self.assertFalse(link.lstat().st_mode & 0o200, link)
+            with contextlib.suppress(FileNotFoundError):
+                for link in Path(f"/proc/{pid}/fd").iterdir():
+                    if link.resolve().parent == self.image:
+                        self.assertFalse(link.lstat().st_mode & 0o200, link)
         self.checkpoint("--leave-running")
         shutil.rmtree(self.image)
         self.count_to(2)
