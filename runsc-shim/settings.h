@@ -12,7 +12,7 @@ struct settings {
     const char *ca_bundle;
     const char *resolvers;               /* or NULL */
     const struct json_file *host_config; /* empty if the host has none */
-    int authority_key;                   /* from authority_key_open; or zero */
+    int authority_key;                   /* from authority_open; or zero */
     struct json own_policy;              /* one that a subcommand made, which must allow as well */
     struct run_limits limits;            /* which a policy can only lower */
     const char *rootless;                /* "true", "false" or "auto" */

@@ -63,6 +63,10 @@ static void take_order(struct source *source, uint32_t events)
     SCOPED_ENVELOPE(envelope);
     if (envelope_receive(source->fd, &envelope, 0) < 0)
         give_up("the keeper was lost");
+    if (envelope.head.kind == ENVELOPE_NAMES) {
+        envelope_take_names(&envelope, &guard->resolved);
+        return;
+    }
     policy_free(guard->policy);
     guard->policy = envelope_read_policy(&envelope);
     if (!guard->policy ||
@@ -70,7 +74,7 @@ static void take_order(struct source *source, uint32_t events)
         give_up("a new policy cannot be put in force");
     past_peers_age(&guard->past_peers);
     guard->owner->review(guard->owner);
-    envelope_confirm_policy(&envelope);
+    envelope_confirm(&envelope);
 }
 
 static bool ask_proxy(struct guard *guard, const struct flow *flow, uint64_t token,

@@ -1,5 +1,6 @@
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/image/options.h"
+#include "runsc-shim/image/stored.h"
 #include "runsc-shim/image/transfer.h"
 #include "runsc-shim/lifecycle.h"
 #include "runsc-shim/policy/keeper.h"
@@ -9,6 +10,18 @@ struct manner {
     uint32_t processor_level;
 };
 
+/* The policy's record goes with whichever image is not left in the folder. */
+static int commit(const struct container *container, struct draft *draft)
+{
+    SCOPED_STORED_IMAGE(earlier);
+    stored_image_peek(&earlier, draft->folder);
+    draft_seal(draft);
+    TRY(keeper_keep_record(container, &draft->index));
+    int result = draft_commit(draft);
+    authority_drop(draft->is_committed ? &earlier.index : &draft->index);
+    return result;
+}
+
 /* One that is to end never runs again once it is saved, so its files stay as the image has them. */
 static int save(struct container *container, struct draft *draft, struct manner manner)
 {
@@ -16,8 +29,7 @@ static int save(struct container *container, struct draft *draft, struct manner 
     TRY(transfer_save(connection, draft, manner.processor_level));
     if (manner.leaves_running)
         close_fd(&connection);
-    TRY(keeper_keep_key(container, &draft->index.authority));
-    TRY(draft_commit(draft));
+    TRY(commit(container, draft));
     return manner.leaves_running ? 0 : lifecycle_destroy(container);
 }
 

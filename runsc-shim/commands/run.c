@@ -1,6 +1,4 @@
 /* run, and restore, which is the same with an image in place of the bundle's program. */
-#include <inttypes.h>
-
 #include "runsc-shim/commands/commands.h"
 #include "runsc-shim/image/options.h"
 #include "runsc-shim/image/transfer.h"
@@ -64,12 +62,10 @@ static int run(const struct settings *settings, char **arguments)
 /* Gives -1 for none. */
 static int open_key(const struct stored_image *image)
 {
-    uint64_t name = image->index.authority;
-    int fd = name ? authority_key_open(name) : -1;
-    if (name && fd < 0) {
-        fail("this host lacks the key %016" PRIx64 ", so a program that has already read its "
-             "certificates will refuse intercepted hosts",
-             name);
+    int fd = authority_open(&image->index);
+    if (image->index.authority && fd < 0) {
+        fail("this host lacks the image's key, so a program must read its certificates again for "
+             "intercepted hosts, and look names up again");
         failure_warn();
     }
     return fd;

@@ -121,10 +121,17 @@ int draft_write(struct draft *draft, uint32_t part, uint64_t offset, struct byte
     return result < 0 ? fail_to_write(draft, -result) : 0;
 }
 
+void draft_seal(struct draft *draft)
+{
+    for (uint32_t part = 0; part < draft->index.count; part++) {
+        if (draft->parts[part].hash)
+            draft->index.parts[part].checksum = XXH3_64bits_digest(draft->parts[part].hash);
+    }
+}
+
 static int name_part(struct draft *draft, uint32_t number)
 {
     struct draft_part *part = &draft->parts[number];
-    draft->index.parts[number].checksum = XXH3_64bits_digest(part->hash);
     if (!part->is_named && linkat(AT_FDCWD, fd_path(part->fd).text, draft->folder,
                                   part_name(draft->index.id, number).text, AT_SYMLINK_FOLLOW) < 0)
         return -errno;

@@ -27,5 +27,8 @@ int draft_open(struct draft *draft, const char *path);
 /* The arguments are hostile. Each write to a part must lie beyond the one before it. */
 int draft_write(struct draft *draft, uint32_t part, uint64_t offset, struct bytes data);
 
-/* Makes it the folder's image, on the disk, and removes the one before. */
+/* Completes the index, after the last write. */
+void draft_seal(struct draft *draft);
+
+/* Makes a sealed draft the folder's image, on the disk, and removes the one before. */
 int draft_commit(struct draft *draft);

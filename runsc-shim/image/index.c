@@ -38,6 +38,11 @@ void image_index_encode(const struct image_index *index, struct text *content)
     control_add_u64(content, XXH3_64bits(content->data, content->length));
 }
 
+uint64_t image_index_fingerprint(const struct image_index *index)
+{
+    return XXH3_64bits_withSeed(index->parts, index->count * sizeof(*index->parts), index->id);
+}
+
 int image_index_decode(struct image_index *index, struct bytes content, const char *path)
 {
     struct reader reader = reader_make(content);

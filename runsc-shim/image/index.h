@@ -13,7 +13,7 @@ struct part_record {
 
 struct image_index {
     uint64_t id; /* random, and in the name of each part, so a new image overwrites no file */
-    uint64_t authority; /* the name of its key (see policy/authority.h), or zero */
+    uint64_t authority; /* the name of its record (see policy/authority.h), or zero */
     uint32_t count;
     struct part_record *parts;
 };
@@ -21,6 +21,9 @@ struct image_index {
 void image_index_free(struct image_index *index);
 
 void image_index_encode(const struct image_index *index, struct text *content);
+
+/* The same for an image and its copies, and for no other. */
+uint64_t image_index_fingerprint(const struct image_index *index);
 
 /* `content` is hostile. `path` is the folder, for messages. */
 int image_index_decode(struct image_index *index, struct bytes content, const char *path);

@@ -59,6 +59,18 @@ static int read_index(const struct stored_image *image, int folder, struct text 
     return result < 0 ? fail_with(-result, "cannot read %s/" INDEX_FILE, image->path) : 0;
 }
 
+void stored_image_peek(struct stored_image *image, int folder)
+{
+    SCOPED_TEXT(content);
+    image->path = "";
+    if (read_index(image, folder, &content) == 0 &&
+        image_index_decode(&image->index, text_bytes(&content), image->path) == 0)
+        return;
+    failure_forget();
+    image_index_free(&image->index);
+    image->index = (struct image_index){0};
+}
+
 static int open_parts(struct stored_image *image, int folder)
 {
     const struct image_index *index = &image->index;

@@ -1,25 +1,32 @@
 /*
- * The key of the authority under which hosts are intercepted. A guest remembers the certificate, so
- * a restored sandbox needs the same key. A checkpoint leaves it with the caller's own state on the
- * host, and the image has only its name.
+ * What a restored sandbox needs of its policy, and no image may hold: the key of the authority
+ * whose certificate the guest remembers, and the addresses that it was given for names. A
+ * checkpoint leaves a record of both with the caller's own state on the host. The image has only
+ * the record's name, and a record fits no other image.
  */
 #pragma once
 
 #include "gofer/net/policy/envelope.h"
+#include "runsc-shim/image/index.h"
+#include "runsc-shim/policy/resolvers.h"
 
-/* Also the content of its file. */
-struct authority_key {
-    uint64_t name; /* random, and never zero */
+struct authority_grant {
     uint8_t secret[AUTHORITY_SECRET_BYTES];
+    struct resolver_list resolvers; /* which gave the addresses */
 };
 
-/* Reads it from what authority_key_open gave, or for -1 makes a new one. */
-int authority_key_load(struct authority_key *key, int fd);
+/* Reads what authority_open gave, or for -1 makes a new key. `names` is as resolved_encode's. */
+int authority_load(int fd, struct authority_grant *grant, struct text *names);
 
-int authority_key_keep(const struct authority_key *key);
+/* Names the record in the index, whose parts have their checksums. Drops the least used ones. */
+int authority_keep(struct image_index *index, const struct authority_grant *grant,
+                   struct bytes names);
 
 /*
  * Gives a descriptor, so that the key is never in the memory from which a Sentry is forked. Gives
- * -1, and records nothing, if this host does not have it.
+ * -1, and records nothing, if this host has no record for the image.
  */
-int authority_key_open(uint64_t name);
+int authority_open(const struct image_index *index);
+
+/* Removes the image's record, if it has one. */
+void authority_drop(const struct image_index *index);

@@ -14,12 +14,14 @@
 
 /* Requests on the container's policy socket, framed as in abi/wire/control.h. */
 enum {
-    KEEPER_STARTING = 32,   /* the resolvers that the container has as it starts */
-    KEEPER_SET = 33,        /* an encoded layer; gives a u32 count of bytes that confirm it later */
+    KEEPER_STARTING =
+        32,          /* the resolvers that the container has as it starts; gives a count as below */
+    KEEPER_SET = 33, /* an encoded layer; gives a u32 count of bytes that confirm it later */
     KEEPER_CHECK_FILE = 34, /* a policy file's absolute path; fails if the guest could write it */
     KEEPER_TRUST = 35,      /* gives a u32 zero, and the certificates for a guest to trust */
     KEEPER_GET = 36,        /* gives a u32 zero, a struct run_limits and the encoded policy */
-    KEEPER_KEY = 37,        /* gives a u32 zero and a struct authority_key */
+    KEEPER_KEY = 37,        /* a file, to which the proxy writes its names; gives a count as for
+                               KEEPER_SET, and a struct authority_grant */
 };
 
 struct keeper {
@@ -31,10 +33,11 @@ struct keeper {
     struct text encoded;
     struct text narrowing;
     struct resolver_list resolvers;
-    const char *hosts_resolvers; /* which take their place; or NULL */
-    char ca_bundle[PATH_MAX];    /* empty for the host's own */
-    struct text authority;       /* its certificate, once the proxy has started */
-    struct authority_key key;    /* only in its own process */
+    const char *hosts_resolvers;  /* which take their place; or NULL */
+    char ca_bundle[PATH_MAX];     /* empty for the host's own */
+    struct text authority;        /* its certificate, once the proxy has started */
+    struct authority_grant grant; /* only in its own process */
+    struct text saved_names;      /* from a checkpoint, until the container starts */
     struct policy *policy;
     struct audit_log log;
     pid_t proxy;
@@ -78,8 +81,8 @@ void keeper_end(struct keeper *keeper);
 int keeper_tell_starting(struct container *container);
 int keeper_set_policy(const struct container *container, const char *path, struct bytes layer);
 
-/* If the guest trusts an authority, keeps its key on the host and sets `*name`. */
-int keeper_keep_key(const struct container *container, uint64_t *name);
+/* If the guest trusts an authority or has looked names up, calls authority_keep. */
+int keeper_keep_record(const struct container *container, struct image_index *index);
 
 /* A container without a keeper has no layer, and of its limits only the quota is known. */
 int keeper_get_policy(const struct container *container, struct text *encoded,

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "gofer/net/policy/resolved.h"
 #include "runsc-shim/connection.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/policy/guest_files.h"
@@ -13,10 +15,11 @@
 #include "runsc-shim/policy/pod_policy.h"
 
 /* Appends the result to `answer`, if that is not NULL. */
-static int ask(const struct container *container, int type, struct bytes body, struct text *answer)
+static int ask_with(const struct container *container, int type, struct bytes body,
+                    const struct descriptors *descriptors, struct text *answer)
 {
     SCOPED_FD connection = socket_connect(container->directory, POLICY_SOCKET);
-    int sent = connection < 0 ? connection : connection_send(connection, type, body, NULL);
+    int sent = connection < 0 ? connection : connection_send(connection, type, body, descriptors);
     if (sent < 0)
         return fail_with(-sent, "cannot reach the policy's keeper");
     SCOPED_MESSAGE(message);
@@ -24,11 +27,17 @@ static int ask(const struct container *container, int type, struct bytes body, s
     TRY(connection_await(connection, &message, &result));
     for (uint32_t count = read_u32(&result); count > 0; count--) {
         if (read(connection, &(char){0}, 1) != 1)
-            return fail("the sandbox did not confirm its new policy");
+            return fail("the sandbox did not confirm its %s",
+                        type == KEEPER_SET ? "new policy" : "resolved names");
     }
     if (answer)
         text_append(answer, result.rest);
     return answer && answer->failed ? fail("out of memory") : 0;
+}
+
+static int ask(const struct container *container, int type, struct bytes body, struct text *answer)
+{
+    return ask_with(container, type, body, NULL, answer);
 }
 
 static int tell_resolvers(const struct container *container)
@@ -80,16 +89,25 @@ int keeper_set_policy(const struct container *container, const char *path, struc
     return ask(container, KEEPER_SET, layer, NULL);
 }
 
-int keeper_keep_key(const struct container *container, uint64_t *name)
+int keeper_keep_record(const struct container *container, struct image_index *index)
 {
-    if (!container_has_entry(container, TRUST_FILE))
+    if (!container_has_entry(container, POLICY_SOCKET))
         return 0;
+    SCOPED_FD file = memfd_create("names", MFD_CLOEXEC);
+    if (file < 0)
+        return fail_errno("cannot make a file for the resolved names");
     SCOPED_TEXT(answer);
-    TRY(ask(container, KEEPER_KEY, (struct bytes){0}, &answer));
-    struct authority_key key = {0};
-    span_copy(SPAN_OF(key), text_bytes(&answer));
-    *name = key.name;
-    return authority_key_keep(&key);
+    SCOPED_TEXT(names);
+    TRY(ask_with(container, KEEPER_KEY, (struct bytes){0}, &(struct descriptors){{file}, 1},
+                 &answer));
+    int result = read_whole_file(AT_FDCWD, fd_path(file).text, RESOLVED_BYTES_MAX, &names);
+    if (result < 0)
+        return fail_with(-result, "cannot read the resolved names");
+    if (!names.length && !container_has_entry(container, TRUST_FILE))
+        return 0;
+    struct authority_grant grant = {0};
+    span_copy(SPAN_OF(grant), text_bytes(&answer));
+    return authority_keep(index, &grant, text_bytes(&names));
 }
 
 static int load_quota(const struct container *container, uint64_t *bytes)

@@ -67,7 +67,7 @@ static _Noreturn void become_proxy(const struct keeper *keeper, int orders, int 
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     int secret = memfd_create("secret", MFD_CLOEXEC);
-    if (write_all(secret, BYTES_OF(keeper->key.secret)) < 0)
+    if (write_all(secret, BYTES_OF(keeper->grant.secret)) < 0)
         _exit(EXIT_FAILURE);
     int given[] = {keeper->proxy_link, orders,        questions,
                    keeper->records[1], keeper->roots, secret};
@@ -135,11 +135,12 @@ static int ensure_authority(struct keeper *keeper)
     return 0;
 }
 
-static int send_order(const struct keeper *keeper, int orders, int confirmer, int link)
+static int send_order(enum envelope_kind kind, const struct text *content, int orders,
+                      int confirmer, int link)
 {
     SCOPED_FD file = memfd_create("policy", MFD_CLOEXEC);
-    struct envelope_head head = {.kind = ENVELOPE_POLICY, .token = keeper->encoded.length};
-    if (file < 0 || write_all(file, text_bytes(&keeper->encoded)) < 0 ||
+    struct envelope_head head = {.kind = kind, .token = content->length};
+    if (file < 0 || write_all(file, text_bytes(content)) < 0 ||
         envelope_send(orders, &head, (struct bytes){0}, (int[]){file, confirmer, link}, 0) < 0)
         return fail("cannot hand the policy over");
     return 0;
@@ -179,14 +180,28 @@ static int adopt_policy(struct keeper *keeper, struct bytes layer)
     return keeper->proxy ? 2 : 1;
 }
 
-/* Gives how many processes must be told of a new policy. */
+static struct bytes resolvers_in_use(const struct keeper *keeper)
+{
+    return bytes_of_string(keeper->hosts_resolvers ?: keeper->resolvers.text);
+}
+
+/* Another resolver's word on where a name leads counts for nothing. Gives as adopt_policy does. */
+static int review_saved_names(struct keeper *keeper)
+{
+    if (!keeper->proxy ||
+        !bytes_equal_string(resolvers_in_use(keeper), keeper->grant.resolvers.text))
+        text_free(&keeper->saved_names);
+    return keeper->saved_names.length ? 2 : 0;
+}
+
+/* Gives how many processes must be given an order. */
 static int answer_command(struct keeper *keeper, int type, struct bytes body, struct text *answer)
 {
     char path[PATH_MAX];
     switch (type) {
     case KEEPER_STARTING:
         span_copy_string(SPAN_OF(keeper->resolvers.text), body);
-        return 0;
+        return review_saved_names(keeper);
     case KEEPER_CHECK_FILE:
         span_copy_string(SPAN_OF(path), body);
         return host_file_check(&keeper->config, "the policy", path);
@@ -200,13 +215,31 @@ static int answer_command(struct keeper *keeper, int type, struct bytes body, st
         text_append(answer, text_bytes(&keeper->encoded));
         return answer->failed ? fail("out of memory") : 0;
     case KEEPER_KEY:
-        text_append(answer, BYTES_OF(keeper->key));
-        return answer->failed ? fail("out of memory") : 0;
+        span_copy_string(SPAN_OF(keeper->grant.resolvers.text), resolvers_in_use(keeper));
+        text_append(answer, BYTES_OF(keeper->grant));
+        return answer->failed ? fail("out of memory") : keeper->proxy > 0;
     case KEEPER_SET:
         return adopt_policy(keeper, body);
     default:
         return fail("the sandbox's release does not know that request");
     }
+}
+
+static int ask_for_names(const struct keeper *keeper, const struct control_message *request,
+                         int confirmer)
+{
+    if (request->descriptor_count != 1)
+        return 0;
+    return envelope_send(keeper->proxy_orders, &(struct envelope_head){.kind = ENVELOPE_SAVE_NAMES},
+                         (struct bytes){0}, (int[]){request->descriptors[0], confirmer, -1}, 0);
+}
+
+static int hand_names_over(struct keeper *keeper, int confirmer)
+{
+    TRY(send_order(ENVELOPE_NAMES, &keeper->saved_names, keeper->proxy_orders, confirmer, -1));
+    TRY(send_order(ENVELOPE_NAMES, &keeper->saved_names, keeper->guard_orders, confirmer, -1));
+    text_free(&keeper->saved_names);
+    return 0;
 }
 
 /* A failure ends the keeper, and with it the sandbox. */
@@ -221,10 +254,14 @@ static int serve_command(struct keeper *keeper)
     keeper_reply(connection, count, text_bytes(&answer));
     if (count <= 0)
         return 0;
+    if (request.header.type == KEEPER_KEY)
+        return ask_for_names(keeper, &request, connection);
+    if (request.header.type == KEEPER_STARTING)
+        return hand_names_over(keeper, connection);
     SCOPED_FD link = take_fd(&keeper->guard_link);
     if (count > 1)
-        TRY(send_order(keeper, keeper->proxy_orders, connection, -1));
-    return send_order(keeper, keeper->guard_orders, connection, link);
+        TRY(send_order(ENVELOPE_POLICY, &keeper->encoded, keeper->proxy_orders, connection, -1));
+    return send_order(ENVELOPE_POLICY, &keeper->encoded, keeper->guard_orders, connection, link);
 }
 
 static bool is_credential(const struct policy *policy, const char *path)
@@ -246,10 +283,9 @@ static int answer_proxy(const struct keeper *keeper)
     if (question.head.kind == ENVELOPE_SECRET && is_credential(keeper->policy, question.body))
         secret_read(question.body, &secret);
     failure_forget();
-    struct bytes resolvers = bytes_of_string(keeper->hosts_resolvers ?: keeper->resolvers.text);
     bool wants_resolvers = question.head.kind == ENVELOPE_RESOLVERS;
     return envelope_send(keeper->questions, &question.head,
-                         wants_resolvers ? resolvers : text_bytes(&secret), NULL, 0);
+                         wants_resolvers ? resolvers_in_use(keeper) : text_bytes(&secret), NULL, 0);
 }
 
 static bool log_record(struct keeper *keeper)
@@ -284,7 +320,7 @@ static int set_up(struct keeper *keeper, int report)
     prctl(PR_SET_NAME, "runsc-c-keeper");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     jail_reset_signals();
-    TRY(authority_key_load(&keeper->key, keeper->saved_key));
+    TRY(authority_load(keeper->saved_key, &keeper->grant, &keeper->saved_names));
     int kept[] = {report,
                   keeper->log.fd,
                   keeper->roots,
@@ -303,7 +339,7 @@ static int set_up(struct keeper *keeper, int report)
     if (keeper->proxy_link < 0)
         return 0;
     TRY(start_proxy(keeper));
-    return send_order(keeper, keeper->proxy_orders, -1, -1);
+    return send_order(ENVELOPE_POLICY, &keeper->encoded, keeper->proxy_orders, -1, -1);
 }
 
 void keeper_main(struct keeper *keeper, int report)

@@ -132,8 +132,11 @@ static int visit_incoming(struct image *image, struct stream *stream)
     /* The timer may end the corking while this is being saved. */
     size_t corked =
         image_unsigned(image, stream->corked, stream->is_tcp ? stream->bytes.length : 0);
-    if (image->loading && corked)
-        stream_cork(stream, corked);
+    if (!corked)
+        return image->error;
+    int64_t deadline = image_signed(image, (int64_t)stream->cork_timer.link.key, 0, INT64_MAX);
+    if (image->loading)
+        stream_cork(stream, corked, deadline);
     return image->error;
 }
 

@@ -142,10 +142,10 @@ static void uncork_in_time(struct timer *timer)
     stream_uncork(CONTAINER_OF(timer, struct stream, cork_timer));
 }
 
-void stream_cork(struct stream *stream, size_t length)
+void stream_cork(struct stream *stream, size_t length, int64_t deadline)
 {
     if (!stream->corked)
-        timer_start(&stream->cork_timer, clock_deadline_after(CORK_PATIENCE), uncork_in_time);
+        timer_start(&stream->cork_timer, deadline, uncork_in_time);
     stream->corked += length;
 }
 
@@ -156,7 +156,7 @@ static void publish(struct stream *stream, size_t length, uint32_t flags)
     bool more = stream->is_tcp && writer && !(flags & MSG_OOB) && !stream->finished &&
                 (flags & MSG_MORE || OPTION_OF(writer, TCP_CORK));
     if (more && stream->corked + length < STREAM_SEGMENT_MAX && is_writable(stream)) {
-        stream_cork(stream, length);
+        stream_cork(stream, length, clock_deadline_after(CORK_PATIENCE));
     } else if (stream->corked) {
         stream_uncork(stream);
     } else {

@@ -52,8 +52,8 @@ static inline struct socket *stream_peer(const struct socket *socket)
 int64_t stream_send(struct socket *socket, struct message *message, struct ancillary *ancillary);
 int64_t stream_receive(struct socket *socket, struct message *message);
 
-/* Holds back `length` more bytes at the end, for a while. */
-void stream_cork(struct stream *stream, size_t length);
+/* Holds back `length` more bytes at the end, until the first bytes' deadline. */
+void stream_cork(struct stream *stream, size_t length, int64_t deadline);
 
 /* Lets the reader see what was held back. Accepts NULL. */
 void stream_uncork(struct stream *stream);

@@ -6,7 +6,6 @@ import os
 import socket
 import subprocess
 from pathlib import Path
-from unittest import mock
 
 from bundle import bind
 from e2e.case import ID, SandboxTest, descendants_of, process_status
@@ -313,29 +312,58 @@ class Enforcing(NetworkTest):
         self.assertNotIn(SECRET, self.log.read_text())
         self.assert_nothing_left()
 
-    def test_a_clone_trusts_the_same_authority_and_its_image_has_no_secret(self):
-        self.enterContext(mock.patch.dict(os.environ, XDG_STATE_HOME=str(self.bundle.path / "kept")))
+    def start_remembering(self):
+        """A guest that holds the certificates, an address and a placeholder. Gives the global options."""
+        command = self.bundle.command
+        self.bundle.command = lambda *words: ["env", f"XDG_STATE_HOME={self.bundle.path}/kept", *command(*words)]
+        self.records = self.bundle.path / "kept/runsc-c/authorities"
+        self.process["env"].append("API_KEY=placeholder")
         options = self.with_credentials()
         self.python_in_background(HELPERS + r"""
     open("/tmp/known", "w").write(open(os.environ["SSL_CERT_FILE"]).read())
-    assert status(secure("api.example"), "api.example") == 200
+    address, header = gethostbyname("api.example"), f"Authorization: Bearer {os.environ['API_KEY']}\r\n"
     print("ready")
     input()
-    print(status(secure("api.example"), "api.example"), not fails(secure, "api.example", None, "/tmp/known"))
+    print(not fails(secure, "api.example", address), status(secure("api.example"), "api.example", "/", header),
+          not fails(secure, "api.example", None, "/tmp/known"))
 """, *options)
         self.wait_for_status("running")
+        return options
+
+    def test_a_clone_keeps_its_authority_and_names_and_its_image_has_no_secret(self):
+        options = self.start_remembering()
         self.succeed("checkpoint", ID)
-        (key,) = (self.bundle.path / "kept/runsc-c/authorities").iterdir()
-        self.assertEqual(key.stat().st_mode & 0o777, 0o600)
+        (record,) = self.records.iterdir()
+        self.assertEqual(record.stat().st_mode & 0o777, 0o600)
+        saved = record.read_bytes()
         for part in (self.bundle.path / "checkpoint").iterdir():
-            for secret in SECRET.encode(), key.read_bytes()[8:]:
+            for secret in SECRET.encode(), saved[16:48]:
                 self.assertFalse(secret in part.read_bytes(), part)
-        self.assertEqual(self.succeed(*options, "restore", "clone", input="\n"), "200 True\n")
-        self.assertEqual([value for _, value in self.requests], [["Bearer " + SECRET]] * 2)
-        key.unlink()
+        self.assertEqual(self.succeed(*options, "restore", "clone", input="\n"), "True 200 True\n")
+        self.assertEqual([value for _, value in self.requests], [["Bearer " + SECRET]])
+        self.assertEqual(self.succeed(*options, "--resolvers", f"{SERVER},{OTHER}", "restore", "other", input="\n"),
+                         "False 200 True\n")
+        name = b"\x0bapi.example"
+        record.write_bytes(saved[:saved.index(name) - 8] + (10**9).to_bytes(8, "little") + name)
+        self.assertEqual(self.succeed(*options, "restore", "expired", input="\n"), "False 200 True\n")
+
+    def test_a_key_fits_only_its_image_and_keys_do_not_pile_up(self):
+        options = self.start_remembering()
+        self.succeed("checkpoint", "--leave-running", "--image-path", "first", ID)
+        (first,) = self.records.iterdir()
+        for _ in range(2):
+            self.succeed("checkpoint", "--leave-running", ID)
+        (second,) = set(self.records.iterdir()) - {first}
+        first.replace(second)
         done = self.runsc(*options, "restore", "elsewhere", input="\n")
-        self.assertEqual(done.stdout, "200 False\n")
-        self.assertIn(f"this host lacks the key {key.name}", done.stderr)
+        self.assertEqual(done.stdout, "False 200 False\n")
+        self.assertIn("this host lacks the image's key", done.stderr)
+        for number in range(1024):
+            (self.records / str(number)).touch()
+            os.utime(self.records / str(number), (number, number))
+        self.succeed("checkpoint", ID)
+        left = {record.name for record in self.records.iterdir()}
+        self.assertEqual((len(left), left & {"0", "1", "2", second.name}), (1024, {"2", second.name}))
 
     def test_bodies_stream_and_requests_are_checked_however_they_arrive(self):
         self.python(HELPERS + r"""

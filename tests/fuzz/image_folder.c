@@ -26,6 +26,7 @@ static int save(struct bytes stream)
     SCOPED_DRAFT(draft);
     CHECK(draft_open(&draft, "image") == 0);
     TRY(transfer_save(command, &draft, 0));
+    draft_seal(&draft);
     return draft_commit(&draft);
 }
 

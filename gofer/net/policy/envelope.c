@@ -78,19 +78,34 @@ void envelope_clear(struct envelope *envelope)
     explicit_bzero(envelope->body, envelope->length);
 }
 
-struct policy *envelope_read_policy(const struct envelope *envelope)
+/* The token's worth of the first descriptor, or NULL. */
+static uint8_t *read_file(const struct envelope *envelope, size_t limit)
 {
     uint64_t size = envelope->head.token;
-    if (envelope->head.kind != ENVELOPE_POLICY || size > POLICY_BYTES_MAX)
+    AUTO_FREE uint8_t *content = size <= limit ? NEW_ARRAY(uint8_t, size + 1) : NULL;
+    if (!content ||
+        host_read(envelope->descriptors[0], span_make(content, size), 0, 0) != (int64_t)size)
         return NULL;
-    AUTO_FREE uint8_t *encoded = NEW_ARRAY(uint8_t, size + 1);
-    if (!encoded ||
-        host_read(envelope->descriptors[0], span_make(encoded, size), 0, 0) != (int64_t)size)
-        return NULL;
-    return policy_decode(bytes_make(encoded, size));
+    return MOVE(content);
 }
 
-void envelope_confirm_policy(const struct envelope *envelope)
+struct policy *envelope_read_policy(const struct envelope *envelope)
+{
+    AUTO_FREE uint8_t *encoded =
+        envelope->head.kind == ENVELOPE_POLICY ? read_file(envelope, POLICY_BYTES_MAX) : NULL;
+    return encoded ? policy_decode(bytes_make(encoded, envelope->head.token)) : NULL;
+}
+
+void envelope_take_names(const struct envelope *envelope, struct resolved *resolved)
+{
+    AUTO_FREE uint8_t *encoded = read_file(envelope, RESOLVED_BYTES_MAX);
+    if (!encoded)
+        return;
+    resolved_decode(resolved, bytes_make(encoded, envelope->head.token));
+    envelope_confirm(envelope);
+}
+
+void envelope_confirm(const struct envelope *envelope)
 {
     struct iovec vector = {(void *)"", 1};
     struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1};

@@ -6,6 +6,7 @@
 
 #include "gofer/net/policy/flow.h"
 #include "gofer/net/policy/policy.h"
+#include "gofer/net/policy/resolved.h"
 
 /* The proxy's executable can be replaced under a running sandbox, so it checks this. */
 #define ENVELOPE_VERSION "1"
@@ -44,6 +45,13 @@ enum envelope_kind {
     ENVELOPE_FAILED,    /* the body says why it cannot start */
     ENVELOPE_RESOLVERS, /* gives their addresses, with commas between */
     ENVELOPE_SECRET,    /* a credential's file; gives the secret, or nothing */
+
+    /*
+     * Keeper to proxy, with a file and a socket as for a policy. The proxy writes resolved_encode's
+     * bytes to the first. The second, which the guard gets too, brings them back after a restore.
+     */
+    ENVELOPE_SAVE_NAMES,
+    ENVELOPE_NAMES,
 };
 
 enum { ENVELOPE_BODY_MAX = 16384, ENVELOPE_DESCRIPTORS_MAX = 3 };
@@ -80,6 +88,7 @@ static inline struct bytes envelope_body(const struct envelope *envelope)
 
 int envelope_take(struct envelope *envelope, size_t index);
 
-/* For ENVELOPE_POLICY. The first gives NULL on failure. */
+/* For the keeper's orders. The first gives NULL on failure, and the second confirms by itself. */
 struct policy *envelope_read_policy(const struct envelope *envelope);
-void envelope_confirm_policy(const struct envelope *envelope);
+void envelope_take_names(const struct envelope *envelope, struct resolved *resolved);
+void envelope_confirm(const struct envelope *envelope);

@@ -1,6 +1,9 @@
 #include "gofer/net/policy/resolved.h"
 
+#include <time.h>
+
 #include "gofer/net/loop.h"
+#include "platform/base/codec.h"
 #include "platform/base/heap.h"
 
 struct known_address {
@@ -59,8 +62,8 @@ static struct known_address *add_address(struct resolved *resolved, struct ip_ad
     return known;
 }
 
-void resolved_add(struct resolved *resolved, const struct host_name *name,
-                  struct ip_address address, uint32_t seconds)
+static void add_until(struct resolved *resolved, const struct host_name *name,
+                      struct ip_address address, int64_t expiry)
 {
     AUTO_FREE struct pair *pair = NEW(struct pair);
     if (!pair)
@@ -69,7 +72,6 @@ void resolved_add(struct resolved *resolved, const struct host_name *name,
     if (!known)
         return;
     struct pair *replaced = find_pair(known, name);
-    int64_t expiry = loop_now() + 1000 * MAX((int64_t)seconds, (int64_t)RESOLVED_SECONDS_MIN);
     if (replaced && replaced->expiry > expiry)
         expiry = replaced->expiry;
     *pair = (struct pair){.known = known, .name = *name, .expiry = expiry};
@@ -81,6 +83,49 @@ void resolved_add(struct resolved *resolved, const struct host_name *name,
         forget(resolved, LINK_OWNER(known->pairs.last, struct pair, by_address));
     else if (resolved->pairs.length > RESOLVED_PAIRS_MAX)
         forget(resolved, LIST_FRONT(&resolved->pairs, struct pair, by_age));
+}
+
+void resolved_add(struct resolved *resolved, const struct host_name *name,
+                  struct ip_address address, uint32_t seconds)
+{
+    add_until(resolved, name, address,
+              loop_now() + 1000 * MAX((int64_t)seconds, (int64_t)RESOLVED_SECONDS_MIN));
+}
+
+static int64_t real_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec;
+}
+
+void resolved_encode(const struct resolved *resolved, struct text *encoded)
+{
+    int64_t offset = real_seconds() - loop_now() / 1000;
+    LIST_FOR_EACH (struct pair, pair, &resolved->pairs, by_age) {
+        int64_t expiry = pair->expiry / 1000 + offset;
+        uint8_t length = (uint8_t)strlen(pair->name.text);
+        text_append(encoded, BYTES_OF(pair->known->address));
+        text_append(encoded, BYTES_OF(expiry));
+        text_append(encoded, BYTES_OF(length));
+        text_append(encoded, bytes_of_string(pair->name.text));
+    }
+}
+
+void resolved_decode(struct resolved *resolved, struct bytes encoded)
+{
+    int64_t now = real_seconds();
+    for (struct reader reader = reader_make(encoded); reader.rest.length;) {
+        struct ip_address address;
+        struct host_name name;
+        read_into(&reader, SPAN_OF(address));
+        int64_t expiry = (int64_t)read_u64(&reader);
+        struct bytes text = read_bytes(&reader, read_u8(&reader));
+        if (reader.failed || host_name_parse(text, &name))
+            return;
+        int64_t left = expiry > now ? MIN(expiry - now, (int64_t)UINT32_MAX) : -1;
+        add_until(resolved, &name, address, loop_now() + 1000 * left);
+    }
 }
 
 bool resolved_has(struct resolved *resolved, const struct host_name *name,

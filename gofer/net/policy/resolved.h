@@ -4,6 +4,7 @@
 #include "gofer/net/policy/flow.h"
 #include "gofer/net/policy/policy.h"
 #include "platform/base/table.h"
+#include "platform/base/text.h"
 
 /* Past either, the pair that was resolved longest ago is forgotten. */
 enum { RESOLVED_PAIRS_MAX = 65536, RESOLVED_NAMES_PER_ADDRESS_MAX = 256 };
@@ -25,6 +26,11 @@ void resolved_add(struct resolved *resolved, const struct host_name *name,
                   struct ip_address address, uint32_t seconds);
 bool resolved_has(struct resolved *resolved, const struct host_name *name,
                   struct ip_address address);
+
+/* For a checkpoint. Stored records hold these bytes, in which a pair expires by real time. */
+enum { RESOLVED_BYTES_MAX = RESOLVED_PAIRS_MAX * (HOST_NAME_BYTES + 32) };
+void resolved_encode(const struct resolved *resolved, struct text *encoded);
+void resolved_decode(struct resolved *resolved, struct bytes encoded);
 
 /*
  * Decides an outbound flow of which only the address is known, and gives the name that decided, if

@@ -52,6 +52,25 @@ static void hear_guard(struct source *source, uint32_t events)
                         envelope_take(&envelope, 1));
 }
 
+static void adopt_policy(struct proxy *proxy, const struct envelope *order)
+{
+    policy_free(proxy->policy);
+    proxy->policy = envelope_read_policy(order);
+    if (!proxy->policy)
+        _exit(EXIT_FAILURE);
+    connections_review(proxy);
+    envelope_confirm(order);
+}
+
+static void save_names(const struct proxy *proxy, const struct envelope *order)
+{
+    SCOPED_TEXT(encoded);
+    resolved_encode(&proxy->resolved, &encoded);
+    if (!encoded.failed &&
+        write(order->descriptors[0], encoded.data, encoded.length) == (ssize_t)encoded.length)
+        envelope_confirm(order);
+}
+
 static void take_order(struct source *source, uint32_t events)
 {
     (void)events;
@@ -59,12 +78,12 @@ static void take_order(struct source *source, uint32_t events)
     SCOPED_ENVELOPE(envelope);
     if (envelope_receive(source->fd, &envelope, 0) < 0)
         finish(proxy);
-    policy_free(proxy->policy);
-    proxy->policy = envelope_read_policy(&envelope);
-    if (!proxy->policy)
-        _exit(EXIT_FAILURE);
-    connections_review(proxy);
-    envelope_confirm_policy(&envelope);
+    if (envelope.head.kind == ENVELOPE_SAVE_NAMES)
+        save_names(proxy, &envelope);
+    else if (envelope.head.kind == ENVELOPE_NAMES)
+        envelope_take_names(&envelope, &proxy->resolved);
+    else
+        adopt_policy(proxy, &envelope);
 }
 
 /* A user namespace may have no such user, and then its root is not the host's. */
