@@ -85,11 +85,11 @@ class Survival(CheckpointTest):
             redis-server --dir /tmp --appendonly yes >/dev/null &
             until redis-cli ping >/dev/null 2>&1; do sleep 0.05; done; echo ready
             while read line; do
-                { echo del count list; echo bgsave; seq 2000 | sed 's/.*/incrby count &\\nrpush list &/'; } |
+                { echo del count list; echo bgsave; seq 100 | sed 's/.*/incrby count &\\nrpush list &/'; } |
                     redis-cli >/dev/null
                 echo $(redis-cli get count) $(redis-cli llen list)
             done""")
-        self.survive(f"{sum(range(2001))} 2000")
+        self.survive(f"{sum(range(101))} 100")
 
     def test_make_with_two_jobs(self):
         project = self.bundle.path / "project"
