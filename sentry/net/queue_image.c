@@ -117,8 +117,10 @@ static int visit_marks(struct image *image, struct stream *stream)
         if (!mark)
             return -ENOMEM;
         list_append(&stream->marks, &mark->link);
-        TRY(visit_mark(image, stream, mark, &position));
+        int result = visit_mark(image, stream, mark, &position);
+        /* Even after a failure, or a socket that holds itself would never be collected. */
         rights_enqueue(mark->ancillary.rights, stream->reader);
+        TRY(result);
     }
     return image->error;
 }

@@ -167,7 +167,7 @@ struct node {
     struct node *later; /* not a reference */
 };
 
-int node_visit(struct image *image, struct node **node);
+int node_visit(struct image *image, struct node **object);
 
 static struct node *node_create(int value, struct node *inner)
 {

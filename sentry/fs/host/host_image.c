@@ -34,7 +34,7 @@ static int describe_inherited(struct image *image, uint32_t flags, struct file *
 {
     enum use use = *file ? use_of(*file) : OWN_POSITION;
     VISIT_WITHIN(image, use, OWN_POSITION, STREAM);
-    if (!image->loading)
+    if (*file)
         return save_number(image, (*file)->inode);
     const struct file *passed = load_number(image);
     if (!passed)

@@ -4,7 +4,7 @@
 #include "sentry/vfs/dentry.h"
 #include "sentry/vfs/open.h"
 
-int mqueue_visit(struct image *image, struct mqueue **queue);
+int mqueue_visit(struct image *image, struct mqueue **object);
 
 static struct mqueue *mqueue_take(struct mqueue *queue)
 {
@@ -49,8 +49,9 @@ static int visit_messages(struct image *image, struct mqueue *queue)
 static int load_queue(struct image *image, const char *name, struct mqueue **queue)
 {
     const struct fs_context *home = image->kernel->ipc->mqueues;
-    struct inode *directory = home ? path_inode(&home->root) : NULL;
-    TRY(image_require(image, directory && !mqueue_find(directory, bytes_of_string(name)), "queue"));
+    if (!home || mqueue_find(path_inode(&home->root), bytes_of_string(name)))
+        return image_require(image, false, "queue");
+    struct inode *directory = path_inode(&home->root);
     *queue = mqueue_create(directory->filesystem, bytes_of_string(name), S_IFREG);
     if (*queue && !name[0])
         mqueue_drop_name(*queue);
@@ -67,6 +68,8 @@ static int describe_queue(struct image *image, struct mqueue **described)
     if (image->loading)
         TRY(load_queue(image, name, described));
     struct mqueue *queue = *described;
+    if (!queue)
+        return image->error;
     TRY(inode_visit_attributes(image, &queue->inode));
     uint64_t number = queue->inode.attributes.number;
     TRY(image_require(image, number < INT64_MAX / 2, "queue's number")); /* it is a position too */

@@ -74,8 +74,9 @@ int allowance_visit(struct image *image, struct allowance *allowance, struct vfs
     size_t bytes = allowance->bytes;
     VISIT(image, id);
     VISIT_WITHIN(image, bytes, PAGE_BYTES, PIPE_CAPACITY_MAX);
-    if (image->loading)
+    if (image->loading) {
         TRY(join_user(allowance, vfs, id));
-    set_bytes(allowance, bytes);
+        set_bytes(allowance, bytes);
+    }
     return image->error;
 }

@@ -3,7 +3,7 @@
 #include "sentry/kernel/kernel.h"
 #include "sentry/vfs/twin.h"
 
-int pipe_visit(struct image *image, struct pipe **pipe);
+int pipe_visit(struct image *image, struct pipe **object);
 
 static void visit_packet(struct image *image, const struct pipe *pipe, struct packet *packet)
 {

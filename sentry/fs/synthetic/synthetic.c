@@ -316,10 +316,9 @@ static int load_node(struct image *image, struct inode *parent, char *name, int 
     struct synthetic_node child = first_child(synthetic_node_of(parent));
     while (child.entry && child.entry->name && strcmp(child.entry->name, name) != 0)
         child.entry++;
-    TRY(image_require(image,
-                      child.entry && child.entry->name &&
-                          (child.process == process || (!child.process && child.entry->process_of)),
-                      "file of a process"));
+    if (!child.entry || !child.entry->name ||
+        (child.process ? child.process != process : !child.entry->process_of))
+        return image_require(image, false, "file of a process");
     child.process = process;
     if (child.entry->process_of)
         child.thread = number;

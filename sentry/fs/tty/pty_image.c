@@ -6,7 +6,7 @@
 #include "sentry/fs/tty/devpts.h"
 #include "sentry/fs/tty/jobs.h"
 
-int pty_visit(struct image *image, struct pty **pty);
+int pty_visit(struct image *image, struct pty **object);
 
 static bool is_console(const struct image *image, const struct pty *pty)
 {
@@ -57,32 +57,31 @@ static int require_master(struct image *image, void *object)
     return image_require(image, pty->has_master || pty->hung_up, "terminal");
 }
 
-static int choose_pty(struct image *image, bool hung_up, struct pty **pty)
+static int make_pty(struct image *image, bool hung_up, bool on_console, struct pty **pty)
 {
-    bool on_console = *pty && !hung_up && (*pty)->is_console;
-    if (on_console && !is_console(image, *pty))
-        return image_fail(image, -EOPNOTSUPP, "a terminal that exec made is still open");
-    VISIT(image, on_console);
-    if (!image->loading)
-        return image->error;
-    if (on_console) {
-        struct pty *made = image->console ? console_pty(image->console) : NULL;
-        TRY(image_require(image, made && !hung_up && !made->is_loaded, "console"));
-        *pty = pty_take(made);
-    } else if (!(*pty = pty_create())) {
+    struct pty *made = image->console ? console_pty(image->console) : NULL;
+    if (on_console && (!made || hung_up || made->is_loaded))
+        return image_require(image, false, "console");
+    if (!(*pty = on_console ? pty_take(made) : pty_create()))
         return -ENOMEM;
-    }
     (*pty)->hung_up = hung_up;
     (*pty)->is_loaded = true;
-    return image->error;
+    return 0;
 }
 
 static int describe_pty(struct image *image, struct pty **described)
 {
-    bool hung_up = *described && (*described)->hung_up;
-    VISIT(image, hung_up);
-    TRY(choose_pty(image, hung_up, described));
     struct pty *pty = *described;
+    bool hung_up = pty && pty->hung_up;
+    bool on_console = pty && !hung_up && pty->is_console;
+    if (on_console && !is_console(image, pty))
+        return image_fail(image, -EOPNOTSUPP, "a terminal that exec made is still open");
+    VISIT(image, hung_up);
+    VISIT(image, on_console);
+    if (image->loading)
+        TRY(make_pty(image, hung_up, on_console, described));
+    if (!(pty = *described))
+        return image->error;
     if (!hung_up)
         TRY(visit_node(image, pty));
     VISIT(image, pty->control.device);
