@@ -82,9 +82,18 @@ int64_t image_signed(struct image *image, int64_t value, int64_t lowest, int64_t
 /* The same for how many things follow, which cannot be more than there are bytes left. */
 size_t image_count(struct image *image, size_t count, size_t highest);
 
-/* For a field that is an integer, an enum or a bool. */
-#define VISIT_WITHIN(image, field, lowest, highest) \
-    ((field) = (__typeof__(field))image_signed(image, (int64_t)(field), lowest, highest))
+/*
+ * For a field that is an integer, an enum or a bool. Gives the value that is in the image. Saving
+ * stores nothing, since a callback may change the field while the write blocks.
+ */
+#define VISIT_WITHIN(image, field, lowest, highest)                                    \
+    ({                                                                                 \
+        __typeof__(field) in_image =                                                   \
+            (__typeof__(field))image_signed(image, (int64_t)(field), lowest, highest); \
+        if ((image)->loading)                                                          \
+            (field) = in_image;                                                        \
+        in_image;                                                                      \
+    })
 
 /* For an integer or a bool that may have any value. */
 #define VISIT(image, field)                                                                   \
@@ -164,7 +173,8 @@ int image_first_time(struct image *image, const void *object);
                                                tag##_put_untyped};                               \
         void *untyped = image->loading ? NULL : *object;                                         \
         int result = image_object(image, &type, &untyped);                                       \
-        *object = untyped;                                                                       \
+        if (image->loading)                                                                      \
+            *object = untyped;                                                                   \
         return result;                                                                           \
     }                                                                                            \
     struct tag

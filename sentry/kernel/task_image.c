@@ -83,6 +83,8 @@ static void visit_limits(struct image *image, struct limits *limits)
         limit->hard = image_unsigned(image, limit->hard,
                                      index == RLIMIT_NOFILE ? OPEN_FILES_CEILING : UINT64_MAX);
         VISIT(image, limit->soft);
+        if (image->loading)
+            limit->soft = MIN(limit->soft, limit->hard);
     }
 }
 

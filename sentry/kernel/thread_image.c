@@ -86,7 +86,8 @@ static int visit_stage_details(struct image *image, struct task *task)
     case STAGE_BETWEEN_CALLS:
         return image->error;
     default:
-        VISIT_WITHIN(image, stage->value, 0, PID_LIMIT);
+        if (stage->point == STAGE_CALL_DONE) /* elsewhere it is left from an earlier stage */
+            VISIT_WITHIN(image, stage->value, 0, PID_LIMIT);
         VISIT(image, stage->foreign_call);
         return image_require(image, task->state == TASK_TRACED, "stage");
     }

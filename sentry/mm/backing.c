@@ -28,7 +28,8 @@ static int attach_file(struct backing *backing, struct file *file, int protectio
     return 0;
 }
 
-int backing_map_again(struct backing *backing, struct file *file, bool writes_file)
+int backing_map_again(struct backing *backing, struct file *file, struct file *shown,
+                      bool writes_file)
 {
     if (!file->readable || (writes_file && !file->writable))
         return -EACCES;
@@ -36,7 +37,7 @@ int backing_map_again(struct backing *backing, struct file *file, bool writes_fi
         backing->allowed &= ~PROT_EXEC;
     if (backing->shared && !writes_file)
         backing->allowed &= ~PROT_WRITE;
-    TRY(file_map(file, backing->shared, writes_file, &backing->host));
+    TRY(file_map(shown, backing->shared, writes_file, &backing->host));
     backing->writes_file = writes_file;
     backing->file = file_take(file);
     return 0;

@@ -17,11 +17,14 @@ static int visit_file(struct image *image, struct backing *backing)
     VISIT(image, writes_file);
     TRY(file_visit(image, &file));
     TRY(image_require(image, file ? backing->shared || !writes_file : backing->shared, "mapping"));
-    if (file && !backing->shared)
-        TRY(file_visit_unchanged(image, file));
-    if (!file || !image->loading)
+    if (!file)
         return 0;
-    return path_check(image, &file->path, backing_map_again(backing, file, writes_file));
+    OWNED(file) shown = NULL;
+    TRY(file_visit_mapped(image, file, backing->host, backing->shared, &shown));
+    TRY(image_require(image, shown == file || !writes_file, "mapping"));
+    if (!image->loading)
+        return 0;
+    return path_check(image, &file->path, backing_map_again(backing, file, shown, writes_file));
 }
 
 /* Without a memory file it can be read only through its mappings, and goes with their pages. */

@@ -119,7 +119,8 @@ static inline struct urange range_shared_by(struct urange first, struct urange s
 
 /* backing.c. All may block. */
 int backing_create(const struct map_request *request, struct backing **created);
-int backing_map_again(struct backing *backing, struct file *file, bool writes_file);
+int backing_map_again(struct backing *backing, struct file *file, struct file *shown,
+                      bool writes_file);
 int backing_create_memory(struct backing *backing);
 struct backing *backing_take(struct backing *backing);
 void backing_put(struct backing *backing);

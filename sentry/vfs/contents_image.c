@@ -159,7 +159,7 @@ static bool may_be_left_on_host(const struct inode *inode)
     return inode_is_regular(inode) && inode->ops->kind && inode->ops->kind->is_left_on_host;
 }
 
-int file_visit_unchanged(struct image *image, struct file *file)
+static int visit_unchanged(struct image *image, struct file *file)
 {
     struct inode *inode = file->inode;
     bool follows = !image->loading && may_be_left_on_host(inode) &&
@@ -171,4 +171,25 @@ int file_visit_unchanged(struct image *image, struct file *file)
         return path_fail(image, &file->path, -EINVAL,
                          "it is mapped into memory, and is no longer the host's");
     return path_check(image, &file->path, visit_version(image, file));
+}
+
+int file_visit_mapped(struct image *image, struct file *file, const struct host_file *mapped,
+                      bool shared, struct file **shown)
+{
+    struct inode *inode = file->inode;
+    const struct inode_kind *kind = inode_is_regular(inode) ? inode->ops->kind : NULL;
+    bool may_have_left = kind && kind->has_left;
+    bool has_left = !image->loading && may_have_left && kind->has_left(inode, mapped);
+    if (!VISIT(image, has_left)) {
+        *shown = file_take(file);
+        return shared ? image->error : visit_unchanged(image, file);
+    }
+    int result = may_have_left ? kind->open_former(image, inode, shown) : -ENOENT;
+    if (result == -ENOENT)
+        return path_fail(image, &file->path, result,
+                         "it was mapped before it was written, and the host's file has gone");
+    TRY(path_check(image, &file->path, result));
+    bool follows = !image->loading && !shared && TRY(image_first_time(image, (*shown)->inode));
+    return VISIT(image, follows) ? path_check(image, &file->path, visit_version(image, *shown))
+                                 : image->error;
 }

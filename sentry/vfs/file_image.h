@@ -21,6 +21,13 @@ struct inode_kind {
     int (*describe)(struct image *image, struct inode **inode);
     /* Optional: whether a restore takes the bytes of this regular file from the host. */
     bool (*is_left_on_host)(struct image *image, struct inode *inode);
+
+    /*
+     * Both or neither, where a mapping can outlast the bytes that a file had: whether `mapped` is
+     * no longer what holds them, and the opening of the file that it belongs to.
+     */
+    bool (*has_left)(struct inode *inode, const struct host_file *mapped);
+    int (*open_former)(struct image *image, struct inode *inode, struct file **former);
 };
 
 /* These are as image_object. A file without a kind is refused by its name. */
@@ -48,8 +55,12 @@ int file_describe_unopened(struct image *image, uint32_t flags, const struct fil
 /* The number, permissions, owner and times. */
 int inode_visit_attributes(struct image *image, struct inode *inode);
 
-/* For a file that is mapped privately: fails by its name if the host's is no longer the same. */
-int file_visit_unchanged(struct image *image, struct file *file);
+/*
+ * For a mapping of `file`, which maps `mapped` when saving: gives the file whose bytes it shows.
+ * Unless it is shared, this fails by name if those are the host's and are no longer the same.
+ */
+int file_visit_mapped(struct image *image, struct file *file, const struct host_file *mapped,
+                      bool shared, struct file **shown);
 
 /* As image_fail and image_check, with a reason such as "cannot restore /a/b: WHY". */
 int path_fail(struct image *image, const struct path *path, int error, const char *why);

@@ -252,6 +252,22 @@ class Overlay(Files):
         self.bundle.options = ()
         self.refuse_restore("--overlay")
 
+    def test_a_mapping_that_is_older_than_the_copy_keeps_its_bytes(self):
+        self.survive("""
+            fd = os.open("/data/one", os.O_RDONLY)
+            old = [mmap.mmap(fd, 4, flags, mmap.PROT_READ) for flags in (mmap.MAP_PRIVATE, mmap.MAP_SHARED)]
+            make("/data/one", b"new")
+            new = mmap.mmap(fd, 4, mmap.MAP_PRIVATE, mmap.PROT_READ)
+            os.truncate("/data/one", 3)
+            before = [each[:3] for each in (*old, new)]
+            pause()
+            same([each[:3] for each in (*old, new)], before)
+        """)
+        self.write({"data/one": "odd\n"})
+        self.refuse_restore("/data/one", "has changed")
+        (self.bundle.rootfs / "data/one").unlink()
+        self.refuse_restore("/data/one", "has gone")
+
     def test_diff_counts_from_the_checkpoint(self):
         self.start("mkdir /new /old; for name in same changed removed; do echo a >/new/$name; done; echo a >/old/f;"
                    "rm /data/one; echo new >>/etc/profile; echo ready; read line; touch -r /new/changed /tmp/time;"

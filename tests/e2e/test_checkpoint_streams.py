@@ -134,6 +134,13 @@ def check_a_half_typed_line():
     same(os.read(master, 99), b"whole\\r\\nhalx\\b \\bf\\r\\n")
     same((os.read(gone[1], 1), error_of(os.write, gone[1], b"x")), (b"", "EIO"))
 
+def check_locked_modes():
+    master, slave = os.openpty()
+    locked = struct.pack("4I20x", 0, 0, 0, termios.ECHO)
+    fcntl.ioctl(slave, termios.TIOCSLCKTRMIOS, locked)
+    yield
+    same(fcntl.ioctl(slave, termios.TIOCGLCKTRMIOS, bytes(len(locked))), locked)
+
 def check_job_control():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     child, master = os.forkpty()
@@ -189,6 +196,7 @@ class Streams(CheckpointTest):
         self.check_in_python(PIPES + EVENTS)
 
     def test_terminals_and_proc(self):
+        self.bundle.grant("CAP_CHECKPOINT_RESTORE")
         self.check_in_python(TERMINALS + PROC)
 
     def test_streams_become_the_new_ones_of_any_type(self):

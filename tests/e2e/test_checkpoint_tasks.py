@@ -9,6 +9,7 @@ from bundle import TIMEOUT_SECONDS
 
 from .case import ID
 from .checkpoints import COUNTER, CheckpointTest
+from .network import lend_programs
 from .test_limits import CgroupTest
 
 PROGRAMS = ("restored_calls", "restored_tasks", "restored_tracees")
@@ -49,6 +50,23 @@ class Scenes(CheckpointTest, CgroupTest):
 
     def test_tracees_keep_their_stops(self):
         self.survive("restored_tracees")
+
+    def test_a_tracee_is_saved_in_a_stop_after_it_was_saved_in_a_call(self):
+        lend_programs(self.bundle)
+        self.process["args"] = ["/usr/bin/python3", "-uIS", "-c", """if True:
+            import ctypes, os, signal, time
+            child = os.fork() or ctypes.CDLL(None).ptrace(0, 0, 0, 0) or signal.pause()
+            while open(f"/proc/{child}/stat").read().split()[2] != "S": time.sleep(0.001)
+            input("ready\\n")
+            os.kill(child, signal.SIGUSR1)
+            print(os.WSTOPSIG(os.waitpid(child, 0)[1]))
+            input()
+            print("done")"""]
+        self.start()
+        self.cycle()
+        self.count_to(10)
+        self.cycle()
+        self.end()
 
     def test_blocked_calls_go_on_and_time_outs_do_not_start_afresh(self):
         has_timed_out = "timed out" in self.begin("restored_calls")

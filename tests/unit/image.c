@@ -317,8 +317,31 @@ FIBER_TEST(a_store_that_fails_is_named)
     run(&store, true, visit_bounds, "cannot open the state: No such file");
 }
 
+static int counter;
+
+static int count_write(struct image_store *store, uint32_t part, uint64_t offset, struct bytes from)
+{
+    (void)store, (void)part, (void)offset, (void)from;
+    counter++;
+    return 0;
+}
+
+static void visit_counter(struct image *image)
+{
+    image_span(image, span_make(pattern, BUFFER_BYTES));
+    ck_assert_int_eq(VISIT(image, counter), 0);
+    ck_assert_int_eq(counter, 1);
+}
+
+FIBER_TEST(saving_keeps_what_a_callback_changes_meanwhile)
+{
+    SCOPED_MEMORY_STORE(store);
+    store.store.write = count_write;
+    run(&store, false, visit_counter, NULL);
+}
+
 UNIT_MAIN("image", numbers_keep_their_values, refuses_numbers_out_of_bounds,
           fields_straddle_the_buffer, a_byte_queue_keeps_its_place,
           objects_are_shared_and_circles_close, every_truncation_fails_without_a_leak,
           nesting_is_bounded, refuses_an_object_of_another_type_or_none,
-          a_store_that_fails_is_named)
+          a_store_that_fails_is_named, saving_keeps_what_a_callback_changes_meanwhile)

@@ -95,4 +95,5 @@ static bool has_name(struct image *image, struct inode *inode)
     return inode_find_path(image, inode, &path);
 }
 
-const struct inode_kind gofer_node_kind = {"gofer", describe_deleted, has_name};
+const struct inode_kind gofer_node_kind = {
+    .name = "gofer", .describe = describe_deleted, .is_left_on_host = has_name};

@@ -149,7 +149,23 @@ static bool is_left_on_host(struct image *image, struct inode *inode)
     return reads_through(inode) && has_lasting_origin(image, inode);
 }
 
-const struct inode_kind overlay_node_kind = {"overlay", describe_node, is_left_on_host};
+/* A mapping that is older than the copy goes on showing the lower file. */
+static bool has_left(struct inode *inode, const struct host_file *mapped)
+{
+    const struct contents *contents = &node_of(inode)->contents;
+    return origin_of(inode) && !reads_through(inode) && mapped != contents->host &&
+           mapped != contents->read_only;
+}
+
+static int open_former(struct image *image, struct inode *inode, struct file **former)
+{
+    if (!has_lasting_origin(image, inode))
+        return -ENOENT;
+    return lower_open(overlay_of(inode->filesystem), origin_of(inode)->lower, former);
+}
+
+const struct inode_kind overlay_node_kind = {"overlay", describe_node, is_left_on_host, has_left,
+                                             open_former};
 
 /* As entries of their folders, no image can take them away. */
 static int keep_mount_points(const struct image *image, const struct filesystem *filesystem)

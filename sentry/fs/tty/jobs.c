@@ -76,8 +76,12 @@ static void visit_members(struct image *image, struct controlling_terminal *term
 {
     const struct id_table *ids = image->kernel->ids;
     TREE_FOR_EACH (struct process, process, &ids->processes, table_link) {
-        if (process->group->session == terminal->session)
-            process->terminal = image_unsigned(image, !!process->terminal, true) ? terminal : NULL;
+        if (process->group->session != terminal->session)
+            continue;
+        bool has_terminal = process->terminal;
+        VISIT(image, has_terminal);
+        if (image->loading)
+            process->terminal = has_terminal ? terminal : NULL;
     }
 }
 

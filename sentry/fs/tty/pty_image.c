@@ -88,6 +88,7 @@ static int describe_pty(struct image *image, struct pty **described)
     VISIT_ABI(image, pty->window);
     VISIT(image, pty->input_speed);
     VISIT(image, pty->output_speed);
+    VISIT_ABI(image, pty->locked_modes);
     VISIT(image, pty->slaves_closed);
     VISIT(image, pty->locked);
     VISIT(image, pty->exclusive);
@@ -105,6 +106,7 @@ static int describe_side(struct image *image, uint32_t flags, struct file **file
 {
     static const struct file_ops unattached_ops = {0};
     TRY(file_describe_unopened(image, flags, &unattached_ops, file));
+    TRY(image_require(image, S_ISCHR((*file)->inode->attributes.mode), "terminal's file"));
     *pty = image->loading ? NULL : pty_take((*file)->data);
     TRY(pty_visit(image, pty));
     return image_require(image, *pty, "terminal");
