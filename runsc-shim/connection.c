@@ -103,13 +103,20 @@ int connection_send(int connection, enum control_type type, struct bytes body,
     return message.failed ? -ENOMEM : socket_send(connection, text_bytes(&message), descriptors);
 }
 
+static long patience_of(int socket)
+{
+    struct timeval patience = {0};
+    getsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, &(socklen_t){sizeof(patience)});
+    return patience.tv_sec;
+}
+
 int connection_receive(int connection, struct control_message *message)
 {
     int received = control_receive(connection, message, CONTROL_REPLY_MAX, 0);
     if (received == -ECONNRESET)
         return fail("container not running: the sandbox ended before it answered");
     if (received == -EAGAIN)
-        return fail("the sandbox did not answer within %d seconds", PATIENCE_SECONDS);
+        return fail("the sandbox did not answer within %ld seconds", patience_of(connection));
     return received < 0 ? fail_with(-received, "cannot read the sandbox's answer") : 0;
 }
 

@@ -218,6 +218,11 @@ int container_lock(struct container *container)
     return load(container);
 }
 
+bool container_is_busy(struct container *container)
+{
+    return flock(container->directory, LOCK_EX | LOCK_NB) < 0;
+}
+
 void container_unlock(struct container *container)
 {
     flock(container->directory, LOCK_UN);

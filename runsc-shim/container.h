@@ -59,6 +59,9 @@ int container_open(struct container *container, const char *root, const char *id
 
 /* Waits for other commands, then reads the state again. */
 int container_lock(struct container *container);
+
+/* Whether container_lock would wait. If not, the lock is now held. */
+bool container_is_busy(struct container *container);
 void container_unlock(struct container *container);
 
 int container_save(struct container *container);

@@ -77,6 +77,7 @@ command_sources = files(
   'policy/limits.c',
   'policy/load.c',
   'policy/pod_policy.c',
+  'policy/reach.c',
   'policy/resolvers.c',
   'review/apply.c',
   'review/changes.c',

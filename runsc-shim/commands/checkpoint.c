@@ -1,9 +1,11 @@
 #include "runsc-shim/commands/commands.h"
+#include "runsc-shim/explain/summary.h"
 #include "runsc-shim/image/options.h"
 #include "runsc-shim/image/stored.h"
 #include "runsc-shim/image/transfer.h"
 #include "runsc-shim/lifecycle.h"
 #include "runsc-shim/policy/keeper.h"
+#include "runsc-shim/policy/reach.h"
 
 struct manner {
     bool leaves_running;
@@ -44,6 +46,24 @@ static int save_frozen(struct container *container, struct draft *draft, struct 
     return result;
 }
 
+/* A guest that could write on the way to the folder would choose where the command writes. */
+static int check_container(const struct container *container, const char *folder)
+{
+    if (container->status != RUNNING && container->status != PAUSED)
+        return fail("cannot checkpoint container %s, which is %s", container->id,
+                    status_name(container->status));
+    if (!container->summary.item)
+        return fail("cannot checkpoint container %s, which was made by an older runsc-c",
+                    container->id);
+    if (json_is_set(json_member(container->summary, "job")))
+        return fail("cannot checkpoint container %s, which was made by do and has no bundle to "
+                    "restore it with",
+                    container->id);
+    SCOPED_CONFIG(config);
+    summary_recall_files(container->summary, &config);
+    return host_file_check(&config, "the image", folder);
+}
+
 static int checkpoint(const struct settings *settings, char **arguments)
 {
     struct image_options given = IMAGE_OPTIONS_DEFAULT;
@@ -66,9 +86,7 @@ static int checkpoint(const struct settings *settings, char **arguments)
     SCOPED_CONTAINER(container);
     TRY(container_open(&container, settings->root, arguments[0]));
     TRY(container_lock(&container));
-    if (container.status != RUNNING && container.status != PAUSED)
-        return fail("cannot checkpoint container %s, which is %s", container.id,
-                    status_name(container.status));
+    TRY(check_container(&container, given.path));
     SCOPED_DRAFT(draft);
     TRY(draft_open(&draft, given.path));
     bool is_frozen = container.status == PAUSED && !container.is_paused_inside;

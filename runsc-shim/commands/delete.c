@@ -5,6 +5,10 @@ static int delete_container(const struct settings *settings, const char *id, boo
 {
     SCOPED_CONTAINER(container);
     TRY(container_open(&container, settings->root, id));
+    /* A Sentry can draw a checkpoint or a restore out, and with it the wait for the lock. */
+    bool has_sandbox = container.status != CREATING && container.status != STOPPED;
+    if (force && has_sandbox && container_is_busy(&container))
+        TRY(lifecycle_kill(&container));
     TRY(container_lock(&container));
     if (!force && (container.status == RUNNING || container.status == PAUSED))
         return fail("cannot delete container %s, which is %s: kill it first, or use --force", id,

@@ -4,7 +4,7 @@
 #include "runsc-shim/image/transfer.h"
 #include "runsc-shim/lifecycle.h"
 #include "runsc-shim/policy/authority.h"
-#include "runsc-shim/policy/load.h"
+#include "runsc-shim/policy/reach.h"
 
 #define RUN_OPTIONS(creation, keep)                                                      \
     CREATION_OPTIONS(creation),                                                          \
@@ -35,6 +35,8 @@ static int run_bundle(const struct settings *settings, const struct creation *cr
     config.process.is_restored = image;
     if (image) /* or one clone could change the pages of all */
         TRY(host_file_check(&config, "the image", image->path));
+    if (settings->authority_key)
+        TRY(authority_check_folder(&config));
     SCOPED_CONTAINER(container);
     struct stand_in stand_in;
     TRY(lifecycle_create(&container, &stand_in, settings, &config, id, &creation->attachment));
@@ -64,8 +66,9 @@ static int open_key(const struct stored_image *image)
 {
     int fd = authority_open(&image->index);
     if (image->index.authority && fd < 0) {
-        fail("this host lacks the image's key, so a program must read its certificates again for "
-             "intercepted hosts, and look names up again");
+        fail("this host lacks the image's key in %s, so a program must read its certificates again "
+             "for intercepted hosts, and look names up again",
+             authority_folder().text);
         failure_warn();
     }
     return fd;

@@ -9,6 +9,7 @@
 #include "runsc-shim/do/guarded.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
+#include "runsc-shim/policy/authority.h"
 #include "runsc-shim/policy/load.h"
 #include "runsc-shim/review/store.h"
 
@@ -95,9 +96,9 @@ int plan_make(struct plan *plan, const struct settings *settings, const struct d
               char *const *command)
 {
     plan->settings = *settings;
-    struct path_text store = store_folder();
+    struct path_text store = store_folder(), keys = path_parent(authority_folder().text);
     TRY(view_make(&plan->view, &flags->view,
-                  (const char *const[]){settings->root, store.text, NULL}));
+                  (const char *const[]){settings->root, store.text, keys.text, NULL}));
     TRY(guard_flags(&plan->view, &flags->view));
     guard_files(&plan->view);
     TRY(plan_network(plan, flags));
@@ -134,7 +135,8 @@ static int make_if_in_reach(const struct view *view, const char *folder)
 int plan_make_own_folders(const struct plan *plan)
 {
     bool made = TRY(make_if_in_reach(&plan->view, plan->settings.root));
-    return TRY(make_if_in_reach(&plan->view, store_folder().text)) || made;
+    made |= TRY(make_if_in_reach(&plan->view, store_folder().text));
+    return TRY(make_if_in_reach(&plan->view, path_parent(authority_folder().text).text)) || made;
 }
 
 void plan_free(struct plan *plan)

@@ -11,7 +11,7 @@ const char *const host_secrets[] = {
     "/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_ecdsa_key", "/etc/ssh/ssh_host_ed25519_key",
     "/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt", "/etc/krb5.keytab",
     "/etc/apt/auth.conf", "/etc/NetworkManager/system-connections", "/etc/wireguard",
-    "/etc/kubernetes", "/etc/rancher", "/etc/docker", "/etc/runsc-c", NULL};
+    "/etc/kubernetes", "/etc/rancher", "/etc/docker", "/etc/runsc-c", "/var/lib/runsc-c", NULL};
 
 const char *const home_secrets[] = {
     ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".config/gh",

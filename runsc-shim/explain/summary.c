@@ -74,9 +74,28 @@ cJSON *summary_make(const struct config *config, const struct settings *settings
     if (config->image)
         cJSON_AddItemToObject(summary, "image",
                               json_escaped(realpath(config->image, image) ?: config->image));
+    if (config->process.is_job)
+        cJSON_AddTrueToObject(summary, "job");
     cJSON_AddNumberToObject(summary, "user", config->process.user);
     cJSON_AddStringToObject(summary, "network", network_of(config, settings));
     cJSON_AddNumberToObject(summary, "memory", (double)MAX(config->resources.memory, (int64_t)0));
     cJSON_AddNumberToObject(summary, "tasks", (double)MAX(config->resources.tasks, (int64_t)0));
     return summary;
+}
+
+void summary_recall_files(struct json summary, struct config *config)
+{
+    span_copy_string(SPAN_OF(config->rootfs),
+                     bytes_of_string(json_string(json_member(summary, "rootfs"), "")));
+    config->overlay = strcmp(json_string(json_member(summary, "root"), ""), "writable") != 0;
+    struct json mounts = json_member(summary, "mounts");
+    config->mounts = must_allocate(json_length(mounts), sizeof(*config->mounts));
+    JSON_FOR_EACH (entry, mounts) {
+        struct mount_config *mount = &config->mounts[config->mount_count++];
+        mount->destination = json_string(json_member(entry, "destination"), "");
+        text_printf(&mount->source, "%s", json_string(json_member(entry, "source"), ""));
+        CHECK(!mount->source.failed);
+        if (strcmp(json_string(json_member(entry, "access"), ""), "writable") != 0)
+            mount->flags = MS_RDONLY;
+    }
 }

@@ -5,7 +5,7 @@
  *   rootfs, root ("writable", "read-only" or "overlay"), shown (paths; only if not all of it
  * shows), mounts ({destination, source, access: "writable", "read-only" or "reviewed"}), hidden
  * (paths), read_only (paths), variables (the secret-looking ones), user, network ("none", "own",
- * "joined" or "host"), memory, tasks
+ * "joined" or "host"), memory, tasks, image (if it was restored), job (if `do` made it)
  */
 #pragma once
 
@@ -13,3 +13,7 @@
 #include "runsc-shim/settings.h"
 
 cJSON *summary_make(const struct config *config, const struct settings *settings);
+
+/* Fills in an empty config as far as policy/reach.h needs. A read-only root counts as an overlay.
+ */
+void summary_recall_files(struct json summary, struct config *config);

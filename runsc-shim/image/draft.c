@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #define XXH_INLINE_ALL
@@ -20,12 +19,7 @@
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
 #include "runsc-shim/json.h"
-
-/* Processes that share pages each have them in the image, so it can outgrow the host's memory. */
-enum { DATA_PER_MEMORY = 4 };
-
-/* Archives of an image hold its holes as zeros. */
-enum { HOLES_PER_DATA = 4, HOLES_ALLOWED_BYTES = 256 * 1024 * 1024 };
+#include "runsc-shim/paths.h"
 
 /* The index is drafted under the name of a part that cannot exist. */
 enum { INDEX_PART = CONTROL_PARTS_MAX };
@@ -41,18 +35,35 @@ static int fail_to_write(const struct draft *draft, int error)
     return fail_with(error, "cannot write the image in %s", draft->path);
 }
 
+/* Of the longest part of the path that leads somewhere. */
+static size_t existing_length(const char *path)
+{
+    struct path_text part;
+    span_copy_string(SPAN_OF(part.text), bytes_of_string(path));
+    while (part.text[0] && strcmp(part.text, "/") != 0 &&
+           faccessat(AT_FDCWD, part.text, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        part = path_parent(part.text);
+    return strlen(part.text);
+}
+
+static void remove_made_folders(const struct draft *draft)
+{
+    struct path_text part;
+    span_copy_string(SPAN_OF(part.text), bytes_of_string(draft->path));
+    for (; strlen(part.text) > draft->existing_length; part = path_parent(part.text))
+        rmdir(part.text);
+}
+
 int draft_open(struct draft *draft, const char *path)
 {
-    struct sysinfo host = {0};
-    sysinfo(&host);
-    draft->data_limit = DATA_PER_MEMORY * (host.totalram + host.totalswap) * host.mem_unit;
+    draft->data_limit = image_data_limit();
     draft->path = path;
     draft->index.id = random_u64();
     draft->index.parts = must_allocate(CONTROL_PARTS_MAX, sizeof(*draft->index.parts));
     draft->parts = must_allocate(CONTROL_PARTS_MAX, sizeof(*draft->parts));
     jail_set_limits(); /* every part stays open */
     (void)signal(SIGXFSZ, SIG_IGN);
-    draft->made_folder = access(path, F_OK) < 0;
+    draft->existing_length = existing_length(path);
     TRY(make_directories(path, 0700));
     SCOPED_FD folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || faccessat(folder, ".", W_OK, AT_EACCESS) < 0)
@@ -69,7 +80,7 @@ static int create_named(const struct draft *draft, uint32_t part)
                   O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
-/* Where files cannot be nameless, what a killed command leaves is removed by the next commit. */
+/* Whatever has a name when the command is killed is removed by the next commit. */
 static int begin_part(struct draft *draft, uint32_t number)
 {
     struct draft_part *part = &draft->parts[number];
@@ -198,8 +209,7 @@ void draft_close(struct draft *draft)
     }
     if (draft->folder >= 0 && !draft->is_committed) {
         unlinkat(draft->folder, part_name(draft->index.id, INDEX_PART).text, 0);
-        if (draft->made_folder)
-            rmdir(draft->path);
+        remove_made_folders(draft);
     }
     close_fd(&draft->folder);
     heap_free(draft->parts);

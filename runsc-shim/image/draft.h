@@ -1,6 +1,6 @@
 /*
- * An image while it is being written. Its files have no names until it is whole, so nothing is left
- * of it however the command ends, and the image that it replaces lasts until then.
+ * An image while it is being written. Its files have no names until it is whole, and the image that
+ * it replaces lasts until then.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 struct draft {
     const char *path;
     int folder;
-    bool made_folder;
+    size_t existing_length; /* the rest of `path` is made for it */
     bool is_committed;
     struct image_index index;
     struct draft_part *parts; /* as many as the index has */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/sysinfo.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -17,6 +18,13 @@
 enum { IMAGE_FORMAT = 1 };
 
 static const char magic[16] = "runsc-c image\n";
+
+uint64_t image_data_limit(void)
+{
+    struct sysinfo host = {0};
+    sysinfo(&host);
+    return DATA_PER_MEMORY * (host.totalram + host.totalswap) * host.mem_unit;
+}
 
 void image_index_free(struct image_index *index)
 {

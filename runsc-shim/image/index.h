@@ -6,6 +6,15 @@
 /* CRIU's name, without which podman takes a checkpoint for incomplete. */
 #define INDEX_FILE "inventory.img"
 
+/* Processes that share pages each have them in the image, so it can outgrow the host's memory. */
+enum { DATA_PER_MEMORY = 4 };
+
+/* Archives of an image hold its holes as zeros. */
+enum { HOLES_PER_DATA = 4, HOLES_ALLOWED_BYTES = 256 * 1024 * 1024 };
+
+/* The most bytes of data that an image may have on this host. */
+uint64_t image_data_limit(void);
+
 struct part_record {
     uint64_t size; /* an empty part has no file */
     uint64_t checksum;

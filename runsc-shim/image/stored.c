@@ -29,32 +29,38 @@ void stored_image_close(struct stored_image *image)
 
 /* A link would hand the guest some other file of the host's, and opening a device can do harm. */
 static int find_regular(const struct stored_image *image, int folder, const char *name,
-                        uint64_t *size)
+                        struct stat *status)
 {
     SCOPED_FD node = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    struct stat status;
-    if (node < 0 || fstat(node, &status) < 0)
-        return fail_errno("the image in %s is incomplete: %s", image->path, name);
-    if (!S_ISREG(status.st_mode))
+    if (node < 0 && errno == ENOENT)
+        return fail("the image in %s is incomplete: %s is missing", image->path, name);
+    if (node < 0 || fstat(node, status) < 0)
+        return fail_errno("cannot read %s/%s", image->path, name);
+    if (!S_ISREG(status->st_mode))
         return fail("the image in %s is corrupt: %s is not a regular file", image->path, name);
-    *size = status.st_size;
     return take_fd(&node);
 }
 
-static int open_regular(const struct stored_image *image, int folder, const char *name,
-                        uint64_t *size)
+/* Some hosts let a user make a hard link to a file that the user cannot read. */
+static int open_part(const struct stored_image *image, int folder, const char *name, uint64_t *size)
 {
-    SCOPED_FD node = TRY(find_regular(image, folder, name, size));
+    struct stat status = {0};
+    SCOPED_FD node = TRY(find_regular(image, folder, name, &status));
+    if (status.st_uid != image->owner)
+        return fail("the image in %s is corrupt: %s has another owner than " INDEX_FILE,
+                    image->path, name);
+    *size = status.st_size;
     int fd = open(fd_path(node).text, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? fail_errno("cannot read %s/%s", image->path, name) : fd;
 }
 
-static int read_index(const struct stored_image *image, int folder, struct text *content)
+static int read_index(struct stored_image *image, int folder, struct text *content)
 {
     if (faccessat(folder, INDEX_FILE, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
         return fail("there is no runsc-c image in %s", image->path);
-    uint64_t size = 0;
-    SCOPED_FD node = TRY(find_regular(image, folder, INDEX_FILE, &size));
+    struct stat status = {0};
+    SCOPED_FD node = TRY(find_regular(image, folder, INDEX_FILE, &status));
+    image->owner = status.st_uid;
     int result = read_whole_file(AT_FDCWD, fd_path(node).text, INDEX_BYTES_MAX, content);
     return result < 0 ? fail_with(-result, "cannot read %s/" INDEX_FILE, image->path) : 0;
 }
@@ -83,7 +89,7 @@ static int open_parts(struct stored_image *image, int folder)
         struct part_name name = part_name(index->id, part);
         uint64_t size = 0, expected = index->parts[part].size;
         if (expected)
-            image->fds[part] = TRY(open_regular(image, folder, name.text, &size));
+            image->fds[part] = TRY(open_part(image, folder, name.text, &size));
         if (size != expected)
             return fail("the image in %s is %s: %s has %" PRIu64 " bytes, not %" PRIu64,
                         image->path, size < expected ? "truncated" : "corrupt", name.text, size,
@@ -127,6 +133,22 @@ static int verify_part(const struct stored_image *image, uint32_t part)
     return 0;
 }
 
+/* Files that are all holes cost their maker nothing, and could take hours to read. */
+static int check_sizes(const struct stored_image *image)
+{
+    uint64_t data = image_data_limit();
+    uint64_t room = data + HOLES_PER_DATA * data + HOLES_ALLOWED_BYTES;
+    for (uint32_t part = 0; part < image->index.count; part++) {
+        uint64_t size = image->index.parts[part].size;
+        if (size > (part ? room : data))
+            return fail("the image in %s is too large for this host: its data is over %d times "
+                        "the memory and swap",
+                        image->path, DATA_PER_MEMORY);
+        room -= size;
+    }
+    return 0;
+}
+
 int stored_image_open(struct stored_image *image, const char *path, bool verifies_pages)
 {
     image->path = path;
@@ -134,6 +156,7 @@ int stored_image_open(struct stored_image *image, const char *path, bool verifie
     if (folder < 0)
         return fail_errno("cannot open the image in %s", path);
     TRY(open_files(image, folder));
+    TRY(check_sizes(image));
     for (uint32_t part = 0; part < (verifies_pages ? image->index.count : 1); part++)
         TRY(image->fds[part] >= 0 ? verify_part(image, part) : 0);
     return 0;

@@ -1,12 +1,15 @@
 /* An image in its folder, opened for a restore. It is hostile input. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "runsc-shim/image/index.h"
 
 struct stored_image {
     const char *path;
     struct image_index index;
-    int *fds; /* read-only, by part; -1 for an empty one */
+    uid_t owner; /* of the index */
+    int *fds;    /* read-only, by part; -1 for an empty one */
 };
 
 void stored_image_close(struct stored_image *image);

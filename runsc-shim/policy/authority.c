@@ -14,6 +14,7 @@
 #include "platform/host/control.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
+#include "runsc-shim/policy/reach.h"
 #include "runsc-shim/review/store.h"
 #include "runsc-shim/user_namespace.h"
 
@@ -28,15 +29,34 @@ struct record_head {
 };
 
 /* The daemons that call the command as root have no home. */
-static int find_folder(struct path_text *folder)
+struct path_text authority_folder(void)
 {
-    struct path_text state = {ROOTS_STATE};
+    struct path_text state = {ROOTS_STATE}, folder;
     if (caller_is_rootless() || getenv("XDG_STATE_HOME"))
         state = store_folder();
-    if (!state.text[0])
-        return fail("the key and names of a policy are kept under XDG_STATE_HOME or HOME, and "
-                    "neither is set");
-    return join_path(SPAN_OF(folder->text), state.text, "authorities");
+    if (!state.text[0] ||
+        snprintf(folder.text, sizeof(folder.text), "%s/authorities", state.text) >= PATH_MAX)
+        folder.text[0] = '\0';
+    return folder;
+}
+
+static int find_folder(struct path_text *folder)
+{
+    *folder = authority_folder();
+    return folder->text[0] ? 0
+                           : fail("the key and names of a policy are kept under XDG_STATE_HOME or "
+                                  "HOME, and neither is set");
+}
+
+/* Only what exists shows under an overlay. */
+int authority_check_folder(const struct config *config)
+{
+    static const char what[] = "the folder for keys (XDG_STATE_HOME moves it)";
+    struct path_text folder;
+    TRY(find_folder(&folder));
+    TRY(host_secret_check(config, what, folder.text));
+    TRY(make_directories(folder.text, 0700));
+    return host_secret_check(config, what, folder.text);
 }
 
 static int find_file(struct path_text *file, struct path_text *folder, uint64_t name)
@@ -117,7 +137,6 @@ int authority_keep(struct image_index *index, const struct authority_grant *gran
     struct path_text file, folder;
     uint64_t name = random_u64() | 1;
     TRY(find_file(&file, &folder, name));
-    TRY(make_directories(folder.text, 0700));
     make_room(folder.text);
     struct record_head head = {RECORD_VERSION, image_index_fingerprint(index)};
     SCOPED_TEXT(content);
@@ -143,7 +162,7 @@ static int open_record(const struct image_index *index, struct path_text *file)
             failure_forget();
         return -1;
     }
-    SCOPED_FD fd = open(file->text, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    SCOPED_FD fd = open(file->text, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
     struct record_head head;
     bool fits = pread(fd, &head, sizeof(head), 0) == sizeof(head) &&
                 head.version == RECORD_VERSION && head.image == image_index_fingerprint(index);

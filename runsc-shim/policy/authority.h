@@ -7,7 +7,9 @@
 #pragma once
 
 #include "gofer/net/policy/envelope.h"
+#include "runsc-shim/config/config.h"
 #include "runsc-shim/image/index.h"
+#include "runsc-shim/paths.h"
 #include "runsc-shim/policy/resolvers.h"
 
 struct authority_grant {
@@ -15,10 +17,19 @@ struct authority_grant {
     struct resolver_list resolvers; /* which gave the addresses */
 };
 
+/* Where the caller's records are. Empty if it has neither XDG_STATE_HOME nor HOME. */
+struct path_text authority_folder(void);
+
+/* Makes the folder, and fails if that guest could read or write in it. */
+int authority_check_folder(const struct config *config);
+
 /* Reads what authority_open gave, or for -1 makes a new key. `names` is as resolved_encode's. */
 int authority_load(int fd, struct authority_grant *grant, struct text *names);
 
-/* Names the record in the index, whose parts have their checksums. Drops the least used ones. */
+/*
+ * Names the record in the index, whose parts have their checksums. Drops the least used ones. The
+ * folder must have been checked.
+ */
 int authority_keep(struct image_index *index, const struct authority_grant *grant,
                    struct bytes names);
 

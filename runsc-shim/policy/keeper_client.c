@@ -8,6 +8,7 @@
 
 #include "gofer/net/policy/resolved.h"
 #include "runsc-shim/connection.h"
+#include "runsc-shim/explain/summary.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/policy/guest_files.h"
 #include "runsc-shim/policy/keeper.h"
@@ -105,6 +106,9 @@ int keeper_keep_record(const struct container *container, struct image_index *in
         return fail_with(-result, "cannot read the resolved names");
     if (!names.length && !container_has_entry(container, TRUST_FILE))
         return 0;
+    SCOPED_CONFIG(config);
+    summary_recall_files(container->summary, &config);
+    TRY(authority_check_folder(&config));
     struct authority_grant grant = {0};
     span_copy(SPAN_OF(grant), text_bytes(&answer));
     return authority_keep(index, &grant, text_bytes(&names));

@@ -7,14 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/mount.h>
-#include <unistd.h>
 
 #include "gofer/net/policy/envelope.h"
 #include "platform/base/heap.h"
 #include "runsc-shim/failure.h"
 #include "runsc-shim/files.h"
-#include "runsc-shim/paths.h"
 
 #define HEADER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
@@ -146,78 +143,12 @@ int secret_read(const char *path, struct text *secret)
     return 0;
 }
 
-static bool is_within(const char *path, const char *place)
-{
-    char real[PATH_MAX];
-    return place && realpath(place, real) && path_is_within(path, real);
-}
-
-/* A guest cannot redirect a path there, so only where it ends counts. */
-static bool shows_under_overlay(const struct config *config, const char *path)
-{
-    char real[PATH_MAX];
-    if (!realpath(path, real) || !is_within(real, config->rootfs))
-        return false;
-    if (!config->shown_paths || strcmp(config->rootfs, "/") != 0)
-        return true;
-    bool shows = false;
-    for (const char **shown = config->shown_paths; *shown; shown++)
-        shows |= path_is_within(real, *shown);
-    for (size_t index = 0; index < config->mount_count; index++)
-        shows &= !path_is_within(real, config->mounts[index].destination);
-    return shows;
-}
-
-/* Any folder on the way counts, since a guest that can write there can redirect the path. */
-static bool guest_reaches(const struct config *config, const char *path, bool by_writing)
-{
-    char part[PATH_MAX], real[PATH_MAX];
-    if (config->overlay && !by_writing && shows_under_overlay(config, path))
-        return true;
-    span_copy_string(SPAN_OF(part), bytes_of_string(path));
-    for (char *slash = strchr(part, '\0'); slash; slash = strrchr(part, '/')) {
-        *slash = '\0';
-        if (!realpath(part, real))
-            continue;
-        bool reaches = !config->overlay && is_within(real, config->rootfs);
-        for (size_t index = 0; index < config->mount_count; index++) {
-            const struct mount_config *mount = &config->mounts[index];
-            if (!by_writing || !(mount->flags & MS_RDONLY))
-                reaches |= is_within(real, mount->source.data);
-        }
-        if (reaches)
-            return true;
-    }
-    return false;
-}
-
-int path_make_absolute(struct span absolute, const char *path)
-{
-    char here[PATH_MAX] = "/";
-    if (path[0] != '/' && !getcwd(here, sizeof(here)))
-        return fail_errno("cannot find the working directory");
-    return join_path(absolute, here, path);
-}
-
-int host_file_check(const struct config *config, const char *what, const char *path)
-{
-    char absolute[PATH_MAX];
-    TRY(path_make_absolute(SPAN_OF(absolute), path));
-    if (guest_reaches(config, absolute, true))
-        return fail("%s %s is within the guest's reach; keep it outside the rootfs and the "
-                    "writable bind mounts",
-                    what, path);
-    return 0;
-}
-
 int secrets_check(const struct policy *policy, const struct config *config)
 {
     for (size_t index = 0; index < policy->layer_count; index++) {
         LIST_FOR_EACH (struct rule, rule, &policy->layers[index].lists[RULES_CREDENTIALS], link) {
-            if (config && guest_reaches(config, rule->words.file, false))
-                return fail("the credential in %s is within the guest's reach; keep it outside "
-                            "the rootfs and the bind mounts",
-                            rule->words.file);
+            if (config)
+                TRY(host_secret_check(config, "the credential in", rule->words.file));
             SCOPED_TEXT(secret);
             TRY(secret_read(rule->words.file, &secret));
         }

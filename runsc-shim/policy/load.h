@@ -5,6 +5,7 @@
 #include "runsc-shim/config/config.h"
 #include "runsc-shim/options.h"
 #include "runsc-shim/policy/limits.h"
+#include "runsc-shim/policy/reach.h"
 
 #define HOST_CONFIG_PATH "/etc/runsc-c/config.json"
 
@@ -29,14 +30,9 @@ int secret_read(const char *path, struct text *secret);
 /* Fails unless each can be read, and not by the guest. `config` may be NULL. */
 int secrets_check(const struct policy *policy, const struct config *config);
 
-/* Fails if the path leads through the rootfs or a writable bind mount. `what` names the file. */
-int host_file_check(const struct config *config, const char *what, const char *path);
-
-/* The same for the host config, if there is one, and each policy file that it offers. */
+/* Calls host_file_check for the host config, if there is one, and each policy file that it offers.
+ */
 int host_config_check(const struct json_file *file, const struct config *config);
-
-/* A relative path is taken from the working directory. */
-int path_make_absolute(struct span absolute, const char *path);
 
 /* Gives the name's ASCII form in `ascii`, by IDNA if need be; or what is wrong. */
 const char *pattern_to_ascii(const char *text, struct text *ascii);

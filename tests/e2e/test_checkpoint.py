@@ -8,10 +8,10 @@ import socket
 import struct
 
 from bundle import TIMEOUT_SECONDS
-from e2e.case import ID
+from e2e.case import ID, is_alive
 from e2e.checkpoints import COUNTER, CheckpointTest
 from e2e.test_limits import CgroupTest
-from e2e.test_rootless import OWN_ID, Users
+from e2e.test_rootless import OWN_ID, Users, give
 
 
 class Commands(CheckpointTest):
@@ -116,6 +116,8 @@ class Rootless(CheckpointTest, Users):
         self.start()
         self.cycle()
         self.count_to(1)
+        give(self.image, 0)
+        self.refuse(["restore", "--image-path", self.image, "clone"], "cannot read", "permission denied")
 
 
 class Paused(CheckpointTest, CgroupTest):
@@ -139,6 +141,14 @@ class Paused(CheckpointTest, CgroupTest):
         self.succeed("resume", ID)
         self.wait_until(lambda: lines.stat().st_size > size)
 
+    def test_one_of_an_older_release_is_refused_before_it_is_thawed(self):
+        self.pause_a_writer()
+        path = self.bundle.state_root / ID / "runsc-c.json"
+        state = json.loads(path.read_text())
+        del state["summary"]
+        path.write_text(json.dumps(state))
+        self.refuse(["checkpoint", ID], "older runsc-c")
+
     def test_its_image_runs(self):
         lines = self.pause_a_writer()
         size = lines.stat().st_size
@@ -152,6 +162,10 @@ class FakeSentry(CheckpointTest):
     """The test takes the place of the container's control socket."""
 
     CHECKPOINT, REPLY, DATA = 56, 128, 130  # abi/wire/control.h
+
+    def setUp(self):
+        super().setUp()
+        self.image = self.bundle.path / "images/first"
 
     def frame(self, kind, body):
         return struct.pack("<IHH", len(body), 1, kind) + body
@@ -177,7 +191,7 @@ class FakeSentry(CheckpointTest):
         with self.answering() as (command, connection):
             connection.sendall(b"".join(messages))
         self.assertEqual(self.finish(command), 1)
-        self.assertFalse(self.image.exists())
+        self.assertFalse(self.image.parent.exists())
         return os.read(command.stderr.fileno(), 4096).decode()
 
     def test_its_stream_is_bounded(self):
@@ -206,9 +220,10 @@ class FakeSentry(CheckpointTest):
         self.read_until(master, "\rrunsc-c: saving: 0 MiB")
         self.read_until(master, "\r\033[Krunsc-c: container not running")
 
-    def test_one_of_an_older_release_is_named_as_such(self):
+    def test_it_cannot_keep_delete_waiting(self):
         self.start(COUNTER)
-        words = b"the sandbox was started by an older runsc-c\0"
-        self.assertIn("older runsc-c", self.complaint_about(
-            self.frame(self.REPLY, struct.pack("<II", 38, len(words)) + words)))
-        self.count_to(1)
+        sentry = self.host_process("sentry")
+        with self.answering():
+            delete = self.spawn("delete", "--force", ID)
+            self.wait_until(lambda: not is_alive(sentry))
+        self.assertEqual(self.finish(delete), 0)

@@ -1,5 +1,6 @@
 """The folder of an image: how it is written, and what a restore makes of a damaged one."""
 import contextlib
+import ctypes
 import fcntl
 import os
 import shutil
@@ -12,6 +13,7 @@ from bundle import bind
 from e2e.case import ID, descendants_of
 from e2e.checkpoints import COUNTER, CheckpointTest
 from e2e.test_ptrace_platform import EQUALS, GIVE, LOAD, install_filter
+from e2e.test_rootless import USER
 
 LARGE = "yes | head -c 8000000 >/tmp/large; " + COUNTER
 
@@ -23,6 +25,12 @@ def die_at_sync():
 
 def contents_of(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def checksum_of(content):
+    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    function.restype = ctypes.c_uint64
+    return struct.pack("<Q", function(content, ctypes.c_size_t(len(content))))
 
 
 def flip(path, offset):
@@ -122,6 +130,20 @@ class Writing(ImageTest):
         fcntl.flock(folder, fcntl.LOCK_EX)
         self.refuse_checkpoint("another checkpoint is being written")
 
+    def test_nothing_is_written_where_the_guest_could_lead_it(self):
+        shared, elsewhere, alias = (self.bundle.path / name for name in ("shared", "elsewhere", "alias"))
+        shared.mkdir()
+        elsewhere.mkdir()
+        alias.symlink_to("shared/link")
+        self.config["mounts"] += [bind(shared, "/shared"), bind(elsewhere, "/elsewhere", "ro")]
+        self.start(f"ln -s {elsewhere} /shared/link; " + COUNTER)
+        for self.image in shared / "link", shared / "new", self.bundle.rootfs / "new", alias, alias / "new":
+            self.refuse_checkpoint(str(self.image), "within the guest's reach")
+        self.assertEqual((os.listdir(elsewhere), os.listdir(shared)), ([], ["link"]))
+        self.image = elsewhere
+        self.cycle()
+        self.count_to(1)
+
 
 class Damage(ImageTest):
     def setUp(self):
@@ -162,6 +184,18 @@ class Damage(ImageTest):
             path.write_bytes(whole)
         self.largest_pages().unlink()
         self.refuse_restore("incomplete")
+
+    def test_lengths_that_would_take_hours_to_check(self):
+        for number, options in (1, ["--verify"]), (0, []):
+            os.truncate(self.part(number), 15 << 40)
+            content = bytearray(self.index.read_bytes()[:-8])
+            struct.pack_into("<Q", content, 40 + 16 * number, 15 << 40)
+            self.index.write_bytes(content + checksum_of(bytes(content)))
+            self.refuse_restore("too large for this host", options=options)
+
+    def test_a_part_cannot_be_a_hard_link_to_the_file_of_another_user(self):
+        os.chown(self.largest_pages(), USER, USER)
+        self.refuse_restore(self.largest_pages().name, "has another owner")
 
     def test_verify_finds_a_changed_page(self):
         flip(self.largest_pages(), -1)

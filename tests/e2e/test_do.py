@@ -169,6 +169,19 @@ class AsRoot(DoTest):
         self.directory = "/"
         self.assertEqual(self.shell("cd /etc; cat private.conf public.conf; ls vault", "--ro", "/"), "open\n")
 
+    def test_the_keys_of_checkpoints_are_hidden(self):
+        state = self.bundle.path / "lib"
+        self.write({"runsc-c/authorities/1": "key", "other/note": "open\n"}, state)
+        self.prefix = ["unshare", "--mount", "sh", "-c", f'mount --bind {state} /var/lib && exec "$@"', "-"]
+        script = "cd /var/lib; cat runsc-c/authorities/1 2>&-; cat other/note"
+        self.assertEqual(self.shell(script, "--ro", "/var/lib"), "open\n")
+
+    def test_a_checkpoint_that_nothing_could_restore_is_refused(self):
+        command, container = self.start("echo ready; read line")
+        self.refuse(["checkpoint", "--image-path", self.bundle.path / "image", container], "made by do")
+        command.communicate(b"\n")
+        self.assertEqual(command.returncode, 0)
+
     def test_the_secrets_of_another_users_home_are_hidden(self):
         homes = self.bundle.path / "homes"
         self.write({"other/.ssh/id_rsa": "key", "other/.netrc": "password", "other/note": "open\n"}, homes)

@@ -347,6 +347,19 @@ class Enforcing(NetworkTest):
         record.write_bytes(saved[:saved.index(name) - 8] + (10**9).to_bytes(8, "little") + name)
         self.assertEqual(self.succeed(*options, "restore", "expired", input="\n"), "False 200 True\n")
 
+    def test_no_key_is_kept_or_taken_where_the_guest_could_read_it(self):
+        kept = self.bundle.path / "kept"
+        kept.mkdir()
+        options = self.start_remembering()
+        self.succeed("checkpoint", ID)
+        self.config["mounts"].append(bind(kept, "/kept", "ro"))
+        self.bundle.save()
+        self.refuse([*options, "restore", "clone"], str(self.records), "within the guest's reach")
+        before = list(self.records.iterdir())
+        self.start_remembering()
+        self.refuse(["checkpoint", ID], str(self.records), "within the guest's reach")
+        self.assertEqual((self.state()["status"], list(self.records.iterdir())), ("running", before))
+
     def test_a_key_fits_only_its_image_and_keys_do_not_pile_up(self):
         options = self.start_remembering()
         self.succeed("checkpoint", "--leave-running", "--image-path", "first", ID)
