@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CASE_TIMEOUT_SECONDS = 30, NOBODY = 65534, OPEN_DIRECTORIES_MAX = 16 };
+enum { CASE_TIMEOUT_SECONDS = 30, NOBODY = 65534, OPEN_DIRECTORIES_MAX = 16, REPEATS_MAX = 100000 };
 
 void fail(const char *place, const char *format, ...)
 {
@@ -116,7 +116,15 @@ static void end_wait(int signal)
     (void)signal;
 }
 
-static bool passes(const struct test_case *test)
+/* With REPEAT_UNTIL_RESTORED in the environment, a number that changes with the boot id. */
+static unsigned long boot_number(void)
+{
+    if (!getenv("REPEAT_UNTIL_RESTORED"))
+        return 0;
+    return strtoul(read_file("/proc/sys/kernel/random/boot_id"), NULL, 16);
+}
+
+static bool passes_once(const struct test_case *test, bool *was_restored)
 {
     char directory[] = "case-XXXXXX";
     EXPECT(mkdtemp(directory));
@@ -130,10 +138,12 @@ static bool passes(const struct test_case *test)
         test->run();
         _exit(EXIT_SUCCESS);
     }
+    unsigned long boot = boot_number();
     alarm(CASE_TIMEOUT_SECONDS);
     siginfo_t ended;
     if (waitid(P_PID, child, &ended, WEXITED | WNOWAIT) < 0)
         (void)fprintf(stderr, "%s: timed out\n", test->name);
+    *was_restored = boot_number() != boot;
     alarm(0);
     kill(-child, SIGKILL);
     int status = status_of(child);
@@ -141,6 +151,19 @@ static bool passes(const struct test_case *test)
         (void)fprintf(stderr, "%s: killed by signal %d\n", test->name, WTERMSIG(status));
     nftw(directory, remove_entry, OPEN_DIRECTORIES_MAX, FTW_DEPTH | FTW_PHYS);
     return status == 0;
+}
+
+static bool passes(const struct test_case *test)
+{
+    int runs_left = getenv("REPEAT_UNTIL_RESTORED") ? REPEATS_MAX : 1;
+    bool was_restored = false;
+    while (!was_restored && runs_left-- > 0) {
+        if (!passes_once(test, &was_restored))
+            return false;
+    }
+    if (was_restored)
+        printf("restored in %s\n", test->name);
+    return true;
 }
 
 static bool is_selected(const char *name, int argc, char **argv)

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Runs a syscall-compat program on the host, and in the sandbox with each kind of working directory."""
 import argparse
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,17 @@ CAPABILITIES = ["CAP_" + name for name in """
     SYS_CHROOT SYS_PTRACE SYS_PACCT SYS_ADMIN SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG
     MKNOD LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE MAC_ADMIN SYSLOG WAKE_ALARM
     BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE""".split()]
+
+
+def introspect(build, what):
+    return json.loads((build / "meson-info" / f"intro-{what}.json").read_text())
+
+
+def compat_programs(build):
+    """All that syscall-compat/ builds, but for the tool that writes the support table."""
+    return [Path(target["filename"][0]) for target in introspect(build, "targets")
+            if target["type"] == "executable" and target["name"] != "support_table"
+            and Path(target["defined_in"]).parent.name == "syscall-compat"]
 
 
 def make_work(bundle):

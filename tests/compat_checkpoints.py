@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Runs syscall-compat programs, and checkpoints and restores each at random moments until it ends."""
+"""Runs syscall-compat programs, and checkpoints and restores each at random moments until it ends.
+
+Each case is repeated until a restore has come between its start and its end, which the boot id tells.
+"""
 import argparse
 import contextlib
 import random
@@ -12,9 +15,9 @@ from pathlib import Path
 
 import compat
 from bundle import TIMEOUT_SECONDS, Bundle
-from run import compat_programs
 
 ID = "compat"
+GAP_MILLISECONDS = 5
 LEFT_OUT = {"residence"}  # it counts resident pages, and restored ones are not until they are touched
 NOT_RUNNING = re.compile("does not exist|which is (creating|created|stopped)")
 
@@ -64,16 +67,20 @@ class Trial:
         return guest.wait(), output[0]
 
 
-def passes(arguments, program, place, chance):
-    with Bundle(arguments.build.resolve() / "runsc-c") as bundle:
-        trial = Trial(bundle, compat.prepare(bundle, compat.make_work(bundle), program, place, arguments.case))
-        status, output = trial.run(chance, arguments.gap / 1000)
-    passed = status == 0 and not trial.refusals
-    print(f"{'ok' if passed else 'FAILED'} {program.name} {place}: {trial.restores} restores, status {status}")
-    if not passed:
-        print(*(line for line in output.splitlines(True) if not line.startswith("ok ")), *set(trial.refusals), sep="")
-    sys.stdout.flush()
-    return passed
+def run(runtime, program, place, cases=(), gap=GAP_MILLISECONDS):
+    """Gives how many cases passed with a restore in them, how many did not, and a report."""
+    with Bundle(runtime) as bundle:
+        bundle.config["process"]["env"].append("REPEAT_UNTIL_RESTORED=1")
+        trial = Trial(bundle, compat.prepare(bundle, compat.make_work(bundle), program, place, cases))
+        status, output = trial.run(random.Random(), gap / 1000)
+    ran = len(re.findall(r"^(not )?ok ", output, re.MULTILINE))
+    passed = len(re.findall(r"^restored in ", output, re.MULTILINE))
+    failed = max(ran - passed, int(status != 0 or bool(trial.refusals)))
+    report = (f"{'FAILED' if failed else 'ok'} {program.name} {place}: {passed} of {ran} cases passed with a "
+              f"restore in them, {trial.restores} restores, status {status}\n")
+    if failed:
+        report += re.sub(r"^restored in .*\nok .*\n", "", output, flags=re.MULTILINE) + "".join(set(trial.refusals))
+    return passed, failed, report
 
 
 def usual_places(program):
@@ -87,15 +94,22 @@ def main():
     parser.add_argument("--case", action="append", default=[])
     parser.add_argument("--place", action="append", choices=compat.PLACES[1:],
                         help="default: gofer, and tmpfs and overlay too for the programs about files")
-    parser.add_argument("--gap", type=float, default=5, metavar="MS", help="the longest wait for the next checkpoint")
+    parser.add_argument("--gap", type=float, default=GAP_MILLISECONDS, metavar="MS",
+                        help="the longest wait for the next checkpoint")
     parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
-    chance = random.Random()
-    results = [passes(arguments, program.resolve(), place, chance)
-               for program in compat_programs(arguments.build) * arguments.rounds
-               if re.search(arguments.only, program.name) and program.name not in LEFT_OUT
-               for place in arguments.place or usual_places(program)]
-    return int(not results or not all(results))
+    total_passed = total_failed = 0
+    for program in compat.compat_programs(arguments.build) * arguments.rounds:
+        if not re.search(arguments.only, program.name) or program.name in LEFT_OUT:
+            continue
+        for place in arguments.place or usual_places(program):
+            passed, failed, report = run(arguments.build.resolve() / "runsc-c", program.resolve(), place,
+                                         arguments.case, arguments.gap)
+            print(report, end="", flush=True)
+            total_passed += passed
+            total_failed += failed
+    print(f"{total_passed} cases passed with a restore in them, {total_failed} failed")
+    return int(total_failed > 0 or total_passed == 0)
 
 
 if __name__ == "__main__":

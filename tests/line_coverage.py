@@ -6,7 +6,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from run import introspect
+from compat import introspect
 
 ROOT = Path(__file__).resolve().parent.parent
 TREES = ["sentry", "gofer"]

@@ -3,7 +3,6 @@
 import argparse
 import concurrent.futures
 import functools
-import json
 import os
 import re
 import subprocess
@@ -12,13 +11,14 @@ import unittest
 from pathlib import Path
 
 import compat
+import compat_checkpoints
 from bundle import TIMEOUT_SECONDS
+from compat import compat_programs, introspect
 
 TESTS = Path(__file__).resolve().parent
 
-
-def introspect(build, what):
-    return json.loads((build / "meson-info" / f"intro-{what}.json").read_text())
+# A sample of what `make test-checkpoints` does to every case.
+CHECKPOINTED_CASES = {"socket_control": ["rights_arrive", "cycles_through_a_backlog"]}
 
 
 # A job runs some tests, and gives how many passed, how many failed, and what they printed.
@@ -53,13 +53,6 @@ def cases_of(suite):
         yield from cases_of(member) if isinstance(member, unittest.TestSuite) else [member]
 
 
-def compat_programs(build):
-    """All that syscall-compat/ builds, but for the tool that writes the support table."""
-    return [Path(target["filename"][0]) for target in introspect(build, "targets")
-            if target["type"] == "executable" and target["name"] != "support_table"
-            and Path(target["defined_in"]).parent.name == "syscall-compat"]
-
-
 def jobs_of(builds):
     """The compat programs are the first build's, since they are never instrumented."""
     for build in builds:
@@ -74,6 +67,9 @@ def jobs_of(builds):
                     continue  # it is about patching, and its signals come faster than a loaded host can trace them
                 yield (f"{build.name} compat {program.name} {place}",
                        functools.partial(compat_job, runtime, program, place))
+            if cases := CHECKPOINTED_CASES.get(program.name):
+                yield (f"{build.name} compat {program.name} with checkpoints",
+                       functools.partial(compat_checkpoints.run, runtime, program, "gofer", cases))
         for case in cases_of(unittest.TestLoader().discover(str(TESTS / "e2e"), top_level_dir=str(TESTS))):
             yield (f"{build.name} e2e {case.id().removeprefix('e2e.')}",
                    functools.partial(end_to_end_job, runtime, case))

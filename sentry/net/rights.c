@@ -241,7 +241,7 @@ int rights_visit(struct image *image, struct network *network, struct rights **v
     size_t count = image_count(image, *visited ? (*visited)->count : 0, LINUX_RIGHTS_MAX);
     if (!count)
         return image->error;
-    if (image->loading)
+    if (!*visited)
         TRY(rights_reserve(network, visited, count));
     struct rights *rights = *visited;
     for (size_t index = 0; index < count; index++) {

@@ -24,11 +24,11 @@ int outside_visit_options(struct image *image, struct socket *socket);
 /* When loading: tells the guest's polls and signals of the socket's error, once they are back. */
 int socket_announce_reset(struct image *image, struct socket *socket);
 
-/* `*rights` may be NULL. Loading charges them, and they are to be put after a failure too. */
-int rights_visit(struct image *image, struct network *network, struct rights **rights);
+/* `*visited` may be NULL. Loading charges them, and they are to be put after a failure too. */
+int rights_visit(struct image *image, struct network *network, struct rights **visited);
 
-/* `*datagram` is NULL when loading, and is to be put after a failure too. */
-int datagram_visit(struct image *image, struct socket *holder, struct datagram **datagram);
+/* `*visited` is NULL when loading, and is to be put after a failure too. */
+int datagram_visit(struct image *image, struct socket *holder, struct datagram **visited);
 int datagram_queue_visit(struct image *image, struct socket *holder, struct datagram_queue *queue);
 
 /* Whether a stream socket is on a connection; and in the deferred step, with whom and what. */

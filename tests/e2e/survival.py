@@ -9,12 +9,13 @@ from bundle import bind
 from e2e.checkpoints import CheckpointTest
 from e2e.network import lend_programs
 
-ROUNDS = int(os.environ.get("ROUNDS", 50))
 SEED = int(os.environ.get("SEED", 1))
 
 
 class Survival(CheckpointTest):
     """Each guest does its job once for each line that it reads, and prints one line."""
+
+    rounds = int(os.environ.get("ROUNDS", 50))
 
     def setUp(self):
         super().setUp()
@@ -31,7 +32,7 @@ class Survival(CheckpointTest):
         self.say("\n")
         self.assertEqual(self.expect("\n"), f"{answer}\n")
         duration, chance, counted = time.monotonic() - began, random.Random(SEED), 0
-        for _ in range(10 * ROUNDS):
+        for _ in range(10 * self.rounds + 50):
             self.say("\n")
             time.sleep(chance.uniform(0, duration))
             self.checkpoint()
@@ -40,7 +41,7 @@ class Survival(CheckpointTest):
             counted += not had_ended
             self.restore()
             self.assertEqual(self.expect("\n"), f"{answer}\n", f"after {counted} rounds")
-            if counted == ROUNDS:
+            if counted == self.rounds:
                 return
         self.fail(f"only {counted} checkpoints came before the job had ended")
 
