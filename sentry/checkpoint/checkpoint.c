@@ -12,6 +12,7 @@
 /* The order is part of the format. Each step can name what those before it have visited. */
 static int visit_parts(struct image *image)
 {
+    TRY(image_confine(image));
     TRY(machine_visit(image));
     TRY(tasks_visit(image));
     TRY(mounts_visit(image));
@@ -31,5 +32,7 @@ int checkpoint_visit(struct image *image)
     image->signal_owner = owner_send;
     image_check(image, visit_parts(image), "cannot %s the container",
                 image->loading ? "load" : "save");
-    return image_finish(image);
+    int result = image_finish(image);
+    OWNED(credentials) user = MOVE(image->sole_user);
+    return result;
 }

@@ -45,6 +45,12 @@ struct image {
     size_t inherited_count;
     /* When loading: what the command would have launched. It bounds what processes may have. */
     const struct launch *launch;
+
+    /* From that: the capabilities that they could gain, and their user if they could be no other.
+     */
+    uint64_t capabilities;
+    struct credentials *sole_user;
+    const struct path *first_directory; /* which that user is put in, whatever lies above it */
     /* When saving: 1 to 4 if the guest is known to use no more than that level of x86-64. */
     int processor_level;
 

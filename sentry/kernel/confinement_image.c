@@ -1,12 +1,33 @@
 /* What the restoring command leaves of the privileges in an image. */
 #include "sentry/kernel/launch.h"
 #include "sentry/kernel/task_image.h"
+#include "sentry/vfs/mount.h"
+
+static uint64_t reach_of(const struct launch *launch)
+{
+    const struct capability_sets *sets = &launch->credentials->capabilities;
+    return sets->permitted | (launch->no_new_privileges ? 0 : sets->bounding);
+}
 
 static bool may_gain(const struct launch *launch, int capability)
 {
-    const struct capability_sets *sets = &launch->credentials->capabilities;
-    uint64_t reach = sets->permitted | (launch->no_new_privileges ? 0 : sets->bounding);
-    return reach >> capability & 1;
+    return reach_of(launch) >> capability & 1;
+}
+
+int image_confine(struct image *image)
+{
+    const struct launch *launch = image->launch;
+    if (!launch)
+        return 0;
+    image->capabilities = reach_of(launch);
+    if (!launch->no_new_privileges || may_gain(launch, CAP_SETUID) ||
+        may_gain(launch, CAP_SETGID) || may_gain(launch, CAP_CHOWN))
+        return 0;
+    if (!(image->sole_user = credentials_copy(launch->credentials)))
+        return -ENOMEM;
+    image->sole_user->capabilities.effective = image->capabilities;
+    image->first_directory = &launch->fs->cwd;
+    return 0;
 }
 
 static bool identity_is_within(const struct identity *identity, const struct identity *given)

@@ -4,6 +4,9 @@
 #include "sentry/core/image.h"
 #include "sentry/kernel/task.h"
 
+/* Fills in what `image->launch` bounds, if there is one. The caller puts `sole_user`. */
+int image_confine(struct image *image);
+
 /* The processor's features, the clock and the host's names. It comes first. */
 int machine_visit(struct image *image);
 

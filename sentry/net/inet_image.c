@@ -62,6 +62,10 @@ static int bind_again(struct image *image, void *object)
 {
     struct inet_socket *self = object;
     bool listens = self->socket.state == TCP_LISTEN;
+    bool is_privileged = !ping_is_socket(&self->socket) &&
+                         self->local.port < self->socket.network->settings.unprivileged_port;
+    if (is_privileged && !(image->capabilities >> CAP_NET_BIND_SERVICE & 1))
+        return check_binding(image, self, -EACCES);
     int result = inet_reserve_same_port(self);
     /* Nobody counts on a port that a send chose, and the next send out takes another. */
     if (result == -EADDRINUSE && !listens && !self->bound_by_guest)

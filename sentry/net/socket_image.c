@@ -1,6 +1,6 @@
 #include "sentry/net/socket_image.h"
 
-#include "sentry/kernel/launch.h"
+#include "sentry/kernel/kernel.h"
 #include "sentry/net/ping.h"
 
 /* Counters must have room to go on. */
@@ -19,8 +19,7 @@ static int create(struct image *image, int family, int type, int protocol, struc
     struct network *network = image->kernel->network;
     bool pings = (family == AF_INET && protocol == IPPROTO_ICMP) ||
                  (family == AF_INET6 && protocol == IPPROTO_ICMPV6);
-    if (pings && type == SOCK_RAW &&
-        !(image->launch->credentials->capabilities.bounding >> CAP_NET_RAW & 1))
+    if (pings && type == SOCK_RAW && !(image->capabilities >> CAP_NET_RAW & 1))
         return image_fail(image, -EPERM, "it has a raw socket, and the bundle lacks CAP_NET_RAW");
     int result = pings && (type == SOCK_RAW || type == SOCK_DGRAM)
                      ? ping_create_unchecked(network, family, type, socket)

@@ -50,8 +50,10 @@ static int visit_file_on_host(struct image *image, struct unix_socket *self)
     SCOPED_PATH(created);
     SCOPED_TEXT(place);
     path_describe(&folder, NULL, &place);
-    int result = unix_create_again(&self->socket, &(struct pathname){image->root, folder, last, 0},
-                                   &creation, &created);
+    struct pathname file = {image->root, folder, last, 0};
+    int result = image_may_create(image, &folder, &creation)
+                     ? unix_create_again(&self->socket, &file, &creation, &created)
+                     : -EACCES;
     return image_check(image, result ?: unix_occupy_file(self, &created),
                        "cannot bind the socket %.600s/%s again", place.data ?: "", last);
 }

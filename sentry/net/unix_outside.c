@@ -33,11 +33,20 @@ static void hear(struct socket *socket, struct notice *notice)
         host_stream_start(socket, notice);
 }
 
+/* The Gofer is given names, and one that was deleted may lead to what a mount hides. */
+static bool has_its_names(const struct dentry *dentry)
+{
+    while (dentry->parent && dentry->hashed)
+        dentry = dentry->parent;
+    return !dentry->parent;
+}
+
 /* The bind mount that the path is in, or zero if the socket cannot meet the host there. */
 static uint32_t export_of(const struct socket *socket, const struct path *path)
 {
     return socket->type == SOCK_STREAM && socket->network->uplink &&
-                   path->mount->root == path->dentry->filesystem->root
+                   path->mount->root == path->dentry->filesystem->root &&
+                   has_its_names(path->dentry)
                ? gofer_export_number(socket->network->files, path->dentry->filesystem)
                : 0;
 }
@@ -126,6 +135,7 @@ int unix_create_again(struct socket *socket, const struct pathname *name,
                       const struct creation *creation, struct path *created)
 {
     if (export_of(socket, &name->start)) {
+        TRY(path_check_writable(&name->start));
         TRY(remove_stale(socket, name));
         TRY(bind_in(socket, &name->start, name->text, creation->mode));
         return find_created(name, creation, created);

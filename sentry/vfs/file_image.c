@@ -16,7 +16,7 @@ enum {
     NEVER_PASSED_ON = O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC | O_ASYNC,
 };
 
-/* The guest's permissions were checked when it opened the file. The mount's flags are new. */
+/* The guest's permissions were checked when it opened the file. The mount and the user are new. */
 static int load_path(struct image *image, uint32_t flags, struct path *path)
 {
     TRY(path_visit(image, path));
@@ -30,7 +30,7 @@ static int load_path(struct image *image, uint32_t flags, struct path *path)
         return path_fail(image, path, -EROFS, "it is open for writing, and its mount is read-only");
     if ((S_ISCHR(mode) || S_ISBLK(mode)) && (path->mount->flags & MOUNT_NO_DEVICES))
         return path_fail(image, path, -EACCES, "it is open, and its mount allows no devices");
-    return 0;
+    return path_check_opening(image, path, flags);
 }
 
 int file_describe_unopened(struct image *image, uint32_t flags, const struct file_ops *ops,

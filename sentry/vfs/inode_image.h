@@ -53,3 +53,12 @@ int mount_visit(struct image *image, struct mount **mount);
 
 /* Whether a mount covers the inode or shows it, or does so with something below it. */
 bool inode_bears_mount(const struct image *image, const struct inode *inode);
+
+/* Whether the bundle's process could have come by this. An owner can give itself any access. */
+bool image_may_access(const struct image *image, struct inode *inode, uint32_t access);
+bool image_may_create(const struct image *image, const struct path *folder,
+                      const struct creation *creation);
+
+/* These fail by name if it could not have walked to a file of the host's, or opened it so. */
+int path_check_way(struct image *image, const struct path *path);
+int path_check_opening(struct image *image, const struct path *path, uint32_t flags);

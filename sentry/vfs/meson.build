@@ -1,5 +1,6 @@
 sentry_sources += files(
   'change.c',
+  'access_image.c',
   'contents_image.c',
   'create.c',
   'dentry.c',

@@ -259,6 +259,7 @@ static int load_from_root(struct image *image, struct path *path)
 {
     struct path root = image_root_path(image);
     TRY(path_visit_under(image, &root, path, false));
+    TRY(path_check_way(image, path));
     for (size_t left = image_count(image, 0, SIZE_MAX); left > 0; left--)
         TRY(load_deleted_step(image, path));
     return image->error;

@@ -148,6 +148,22 @@ class HostFiles(Files, Users):
         self.checkpoint()
         self.assertEqual(self.output_of_clone("\n"), "/bin\nbin\n")
 
+    def test_a_sole_user_gets_only_the_files_that_it_could_open(self):
+        self.write(dict.fromkeys(["closed/cwd/own", "folder/read", "log"], "text\n"), self.volume)
+        (self.volume / "closed").chmod(0o700)
+        (self.volume / "log").chmod(0o666)
+        self.process.update(user={"uid": 7, "gid": 7}, capabilities={}, noNewPrivileges=True, cwd="/volume/closed/cwd")
+        self.start("exec 3<own 4</volume/folder/read 5>>/volume/log; echo ready; read line; cat <&3; cat <&4")
+        self.checkpoint()
+        for name, mode in ("folder", 0o700), ("folder/read", 0o600), ("log", 0o644):
+            former = (self.volume / name).stat().st_mode
+            (self.volume / name).chmod(mode)
+            self.refuse_restore(f"/volume/{name}", "no right")
+            (self.volume / name).chmod(former)
+        os.chown(self.volume / "log", 7, 7)
+        (self.volume / "log").chmod(0)
+        self.assertEqual(self.output_of_clone("\n"), "text\ntext\n")
+
     def test_the_new_bundle_decides_what_can_be_opened(self):
         self.write({"data/f": "text\n"})
         self.start("exec 3</data/f 4>/volume/log; echo ready; read line; cat <&3")

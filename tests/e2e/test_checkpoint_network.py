@@ -182,6 +182,19 @@ class Sockets(CheckpointTest, NetworkTest):
         self.refuse_restore("cannot bind", "in use")
         self.visit_server("kept")
 
+    def test_a_low_port_needs_its_capability_again(self):
+        self.bundle.grant("CAP_NET_BIND_SERVICE", "CAP_SETUID")
+        self.start_python("""
+    listener = made(AF_INET, SOCK_STREAM, ("", 80), 5)
+    os.setuid(7)
+    pause()
+""")
+        self.cycle()
+        self.checkpoint()
+        self.bundle.grant("CAP_SETUID")
+        self.bundle.options = ["--network=none"]  # or the Gofer would refuse it
+        self.refuse_restore("TCP socket 0.0.0.0:80", "denied")
+
     def test_the_new_policy_decides_who_reaches_a_listener(self):
         self.start_python("""
     listener = made(AF_INET, SOCK_STREAM, ("", 8000), 5)
@@ -226,3 +239,24 @@ class Sockets(CheckpointTest, NetworkTest):
         client = connect()
         self.expect_done()
         self.assertEqual(client.recv(9), b"hello")
+
+    def test_a_deleted_name_does_not_lead_to_the_hosts_new_socket(self):
+        shared = self.bundle.path / "shared"
+        shared.mkdir()
+        self.config["mounts"].append(bind(shared, "/shared"))
+        self.start_python("""
+    made(AF_UNIX, SOCK_STREAM, "/shared/socket").close()
+    deleted = os.open("/shared/socket", os.O_PATH)
+    os.unlink("/shared/socket")
+    pause()
+    same(error_of(socket(AF_UNIX).connect, f"/proc/self/fd/{deleted}"), "ECONNREFUSED")
+""")
+        self.checkpoint()
+        newer = self.enterContext(socket.socket(socket.AF_UNIX))
+        newer.bind(str(shared / "socket"))
+        newer.listen()
+        (self.bundle.path / "policy.json").write_text('{"host_sockets": ["/shared/socket"]}')
+        self.bundle.options = [*self.bundle.options, "--policy", self.bundle.path / "policy.json"]
+        self.restore()
+        self.say("\n")
+        self.assertEqual(self.expect("\n"), "done\n")

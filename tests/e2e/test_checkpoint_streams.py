@@ -229,6 +229,8 @@ class Streams(CheckpointTest):
         self.checkpoint()
         self.config["linux"]["sysctl"] = {"kernel.msgmax": "200", "net.core.somaxconn": "2"}
         self.assertEqual(self.output_of_clone("\n"), "200\n5\n")
+        self.config["linux"]["readonlyPaths"] = ["/proc/sys"]
+        self.refuse_restore("net.core.somaxconn", "Read-only")
 
     def on_terminal(self, rows, *arguments):
         master, slave = os.openpty()

@@ -33,8 +33,8 @@ static int check_fit_to_copy(struct image *image, struct inode *inode)
 }
 
 /* Where it was, so that it takes no memory and can be linked; failing that, in memory. */
-static int create_copy(struct vfs *vfs, const struct path *home, const struct attributes *wanted,
-                       struct inode **copy)
+static int create_copy(const struct image *image, const struct path *home,
+                       const struct attributes *wanted, struct inode **copy)
 {
     struct creation creation = {.mode = S_IFREG | S_IRUSR | S_IWUSR,
                                 .user = wanted->user,
@@ -42,10 +42,10 @@ static int create_copy(struct vfs *vfs, const struct path *home, const struct at
                                 .open_flags = O_RDWR};
     struct inode *directory = home->mount ? path_inode(home) : NULL;
     if (directory && inode_is_directory(directory) && directory->ops->create_unnamed &&
-        path_check_writable(home) == 0 &&
+        path_check_writable(home) == 0 && image_may_create(image, home, &creation) &&
         directory->ops->create_unnamed(directory, &creation, copy) == 0)
         return 0;
-    return tmpfs_create_inode(vfs, &creation, copy);
+    return tmpfs_create_inode(image->root->tree->vfs, &creation, copy);
 }
 
 static int save_copy(struct image *image, struct inode *inode)
@@ -68,7 +68,7 @@ static int load_copy(struct image *image, struct inode **copy)
     inode_visit_attributes(image, &saved);
     VISIT(image, saved.linkable);
     TRY(image->error);
-    TRY(create_copy(image->root->tree->vfs, &home, &saved.attributes, copy));
+    TRY(create_copy(image, &home, &saved.attributes, copy));
     (*copy)->linkable = saved.linkable;
     struct attribute_change change = {.fields = CHANGE_MODE | CHANGE_ACCESSED | CHANGE_MODIFIED,
                                       .mode = saved.attributes.mode,

@@ -6,6 +6,8 @@
 
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/synthetic/content.h"
+#include "sentry/vfs/inode_image.h"
+#include "sentry/vfs/walk.h"
 
 enum { NAME_BYTES = 128 };
 
@@ -21,6 +23,23 @@ static const struct synthetic_entry *children_of(const struct tour *tour,
     return entry->find_children ? tour->network : entry->children;
 }
 
+/* Only what the guest could write again may replace the bundle's. */
+static int check_writable(struct image *image, const char *name)
+{
+    char text[sizeof("/proc/sys/") + NAME_BYTES];
+    (void)snprintf(text, sizeof(text), "/proc/sys/%s", name);
+    for (size_t index = 0; text[index]; index++) {
+        if (text[index] == '.')
+            text[index] = '/';
+    }
+    struct pathname file = pathname_make(image->root, text);
+    SCOPED_PATH(path);
+    TRY(path_resolve(&file, 0, &path));
+    TRY(path_check_writable(&path));
+    struct inode *inode = path_inode(&path);
+    return inode_is_synthetic(inode) && image_may_access(image, inode, MAY_WRITE) ? 0 : -EACCES;
+}
+
 static int visit_value(struct image *image, const char *name, const struct synthetic_entry *entry)
 {
     struct synthetic_node node = {.entry = entry, .kernel = image->kernel};
@@ -32,7 +51,8 @@ static int visit_value(struct image *image, const char *name, const struct synth
     if (!image->loading || image->error)
         return image->error;
     content_note_written(image->kernel, entry);
-    return image_check(image, entry->store(&node, value), "cannot set the sysctl %s", name);
+    return image_check(image, check_writable(image, name) ?: entry->store(&node, value),
+                       "cannot set the sysctl %s", name);
 }
 
 static int save_table(const struct tour *tour, const char *prefix,
