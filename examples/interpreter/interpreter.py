@@ -76,10 +76,10 @@ class Interpreter:
         return Answer(clone.returncode, output.decode(errors="replace"))
 
 
-def reply_to(line: str, interpreter: Interpreter) -> dict[str, object]:
+def reply_to(line: bytes, interpreter: Interpreter) -> dict[str, object]:
     try:
         code = json.loads(line)["code"]
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         code = None
     if not isinstance(code, str):
         return {"error": 'a request is a JSON object with a string named "code"'}
@@ -97,7 +97,7 @@ def main() -> None:
             interpreter = Interpreter(Path(folder), runtime, given.timeout)
         except (OSError, RuntimeError, subprocess.CalledProcessError) as error:
             sys.exit(f"interpreter: {error}")
-        for line in sys.stdin:
+        for line in sys.stdin.buffer:
             print(json.dumps(reply_to(line, interpreter)), flush=True)
 
 
