@@ -134,6 +134,17 @@ size_t filesystem_shrink(struct filesystem *filesystem, size_t count)
     return forgotten;
 }
 
+/* The host's changes reach a watched file through its name, and a restore finds it so. */
+bool filesystem_shed_name(struct filesystem *filesystem)
+{
+    struct dentry *oldest = LIST_FRONT(&filesystem->unused, struct dentry, unused_link);
+    if (oldest && oldest->inode && inode_is_watched(oldest->inode)) {
+        release(dentry_take(oldest));
+        return false;
+    }
+    return filesystem_shrink(filesystem, 1);
+}
+
 /* The cache gives way before the guest runs out of memory. */
 static size_t unused_allowance(const struct filesystem *filesystem)
 {
@@ -147,15 +158,9 @@ void dentry_put(struct dentry *dentry)
 {
     struct filesystem *filesystem = dentry->filesystem;
     release(dentry);
-    while (filesystem->unused.length > unused_allowance(filesystem)) {
-        struct dentry *oldest = LIST_FRONT(&filesystem->unused, struct dentry, unused_link);
-        /* The host's changes reach a watched file through its name. */
-        if (oldest->inode && inode_is_watched(oldest->inode)) {
-            release(dentry_take(oldest));
-            return;
-        }
-        filesystem_shrink(filesystem, 1);
-    }
+    while (filesystem->unused.length > unused_allowance(filesystem) &&
+           filesystem_shed_name(filesystem))
+        continue;
 }
 
 /* Takes a name out of the cache. Whoever holds it keeps it, as a deleted one. */

@@ -83,5 +83,8 @@ struct inode *cached_name_inode(struct inode *directory, struct bytes name);
 /* Forgets up to `count` of the names unused for longest, and gives how many. Never blocks. */
 size_t filesystem_shrink(struct filesystem *filesystem, size_t count);
 
+/* The same for the oldest alone, unless it is watched: then it becomes the newest. */
+bool filesystem_shed_name(struct filesystem *filesystem);
+
 /* Caches what a listing found, to save the lookup. Only for file_ops.list, on its own file. */
 void cache_listed_name(struct file *directory, struct bytes name, struct inode *inode);

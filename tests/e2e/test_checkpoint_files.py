@@ -345,6 +345,20 @@ class Notices(Files):
             self.assertRaises(BlockingIOError, fcntl.lockf, ranges, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, 12)
         self.refuse_restore("/volume/whole", "holds its lock")
 
+    def test_a_watched_file_that_the_host_moved_away_is_refused(self):
+        self.write({"watched": ""}, self.volume)
+        self.start_python("""
+            import ctypes
+            libc = ctypes.CDLL(None)
+            same(libc.inotify_add_watch(libc.inotify_init(), b"/volume/watched", 0xfff), 1)
+            pause()
+            """)
+        self.cycle()
+        away = (self.volume / "watched").rename(self.bundle.path / "away")
+        self.refuse_checkpoint("inotify watches inode", "moved out of sight")
+        away.unlink()
+        self.checkpoint()
+
     def test_watches_leases_and_owners_go_on_and_hear_nothing_of_it(self):
         self.survive("""
             import ctypes

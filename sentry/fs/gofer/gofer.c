@@ -179,8 +179,8 @@ static void synchronize(struct filesystem *filesystem)
     struct share *share = share_of(filesystem);
     share->gofer->walks++;
     events_drain(share->gofer);
-    if (memory_is_short())
-        filesystem_shrink(filesystem, NAMES_SHED_PER_WALK);
+    for (int left = memory_is_short() ? NAMES_SHED_PER_WALK : 0; left > 0; left--)
+        filesystem_shed_name(filesystem);
     struct node *root = share->root;
     if (root && inode_is_directory(&root->inode) && (root->stale || !node_is_watched(root)))
         (void)node_describe_again(root, 0);

@@ -117,7 +117,7 @@ static int describe_master(struct image *image, uint32_t flags, struct file **fi
     OWNED(pty) pty = NULL;
     TRY(describe_side(image, flags, file, &pty));
     if (image->loading) {
-        TRY(image_require(image, !pty->has_master && pty->node, "terminal's master"));
+        TRY(image_require(image, pty && !pty->has_master && pty->node, "terminal's master"));
         pty_attach_master(pty, *file);
     }
     return 0;
