@@ -172,6 +172,8 @@ void freezer_release(struct kernel *kernel)
         AUTO_FREE struct kept_signal *kept = LIST_POP(&freezer->signals, struct kept_signal, link);
         if (kept->task)
             signal_task(kept->task, &kept->info);
+        else if (kept->info.signal == SIGSTOP && kept->info.code == SI_USER) /* no guest ran */
+            signal_from_outside(kept->process, SIGSTOP);
         else
             signal_process(kept->process, &kept->info);
     }
