@@ -83,6 +83,8 @@ static int describe_socket(struct image *image, struct socket **described)
 {
     TRY(visit_kind(image, described));
     struct socket *socket = *described;
+    if (!socket)
+        return image_require(image, false, "socket");
     /* A Unix socket that has closed lives on as another's peer, or as a datagram's sender. */
     bool is_closed = socket_is_closed(socket);
     if (VISIT(image, is_closed) && image->loading)

@@ -142,8 +142,12 @@ int unix_create_again(struct socket *socket, const struct pathname *name,
     }
     /* With no Gofer to bind it, the file only leads the guest's own processes to the socket. */
     int result = name_create(name, S_IFSOCK | creation->mode, 0, NULL);
-    if (result == 0)
-        return find_created(name, creation, created);
+    if (result == 0) {
+        TRY(find_created(name, creation, created));
+        struct inode *inode = path_inode(created);
+        return inode->ops->change(inode,
+                                  &(struct attribute_change){CHANGE_MODE, .mode = creation->mode});
+    }
     TRY(result == -EEXIST ? path_resolve(name, 0, created) : result);
     return S_ISSOCK(path_inode(created)->attributes.mode) ? 0 : -EADDRINUSE;
 }

@@ -3,7 +3,6 @@ import os
 import socket
 
 from bundle import TIMEOUT_SECONDS, bind
-from e2e.case import ID
 from e2e.checkpoints import CheckpointTest
 from e2e.network import GUEST, SERVER, Namespace, NetworkTest, echo, set_network
 
@@ -233,6 +232,10 @@ class Sockets(CheckpointTest, NetworkTest):
         self.refuse_restore("cannot bind the socket /shared/socket", "in use")
         self.cycle()
         self.checkpoint()
+        (shared / "socket").unlink()
+        alone = self.spawn("--network=none", "restore", "--detach", "--image-path", self.image, "alone")
+        self.assertEqual((self.finish(alone), os.stat(shared / "socket").st_mode & 0o777), (0, 0o620))
+        self.succeed("delete", "--force", "alone")
         (shared / "socket").unlink()
         self.restore()
         self.assertEqual(os.stat(shared / "socket").st_mode & 0o777, 0o620)
