@@ -23,6 +23,7 @@ struct network *network_create(void)
 
 void network_destroy(struct network *network)
 {
+    rights_flush(network); /* what a failed load has dropped would pass for a way in */
     rights_collect(network);
     CHECK(list_is_empty(&network->sockets));
     uplink_end(network);

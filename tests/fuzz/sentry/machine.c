@@ -215,12 +215,13 @@ static void adopt_launched(struct id_table *ids)
     }
 }
 
+/* It asks little of the processor, so that a finding is one on every host. */
 int machine_save(struct machine *machine, struct image_store *store, struct text *reason)
 {
     if (machine->kernel.ids->init)
         adopt_launched(machine->kernel.ids);
     TRY(freezer_quiesce(&machine->kernel, reason));
-    int result = visit(machine, &(struct image){.store = store}, reason);
+    int result = visit(machine, &(struct image){.store = store, .processor_level = 1}, reason);
     freezer_resume(&machine->kernel);
     return result;
 }
