@@ -35,6 +35,12 @@ class Formats(CheckpointTest):
         self.save()
         self.assertEqual(self.output_of_clone("\n", "--verify"), INTACT)
 
+    def test_format_1(self):
+        shutil.unpack_archive(Path(__file__).with_name("image-format-1.tar.xz"), self.image)
+        for platform in "systrap", "ptrace":
+            self.bundle.options = ["--overlay", "--platform", platform]
+            self.assertEqual(self.output_of_clone("\n", "--verify"), INTACT)
+
 
 if __name__ == "__main__":
     recipe = Formats()

@@ -1,7 +1,7 @@
 /*
- * The guest in tests/e2e/image-format-1. It makes many kinds of state, prints "ready", and after a
- * line of input checks them all. It has no C library, so that its image is small and holds nothing
- * that was chosen for one processor.
+ * The guest in tests/e2e/image-format-1.tar.xz. It makes many kinds of state, prints "ready", and
+ * after a line of input checks them all. It has no C library, so that its image is small and holds
+ * nothing that was chosen for one processor.
  */
 #include <elf.h>
 #include <fcntl.h>
@@ -148,12 +148,32 @@ static int connect_to_listener(void)
     return fd;
 }
 
+/* Sends `fd` with a byte over the pair, or receives one, by sendmsg or recvmsg. */
+static int pass_descriptor(long call, int end, int fd)
+{
+    static struct {
+        size_t length;
+        int level, type, fd;
+    } rights = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS, -1};
+    static char byte;
+    static struct iovec vector = {&byte, 1};
+    static struct msghdr message = {.msg_iov = &vector,
+                                    .msg_iovlen = 1,
+                                    .msg_control = &rights,
+                                    .msg_controllen = sizeof(rights)};
+    rights.fd = fd;
+    EXPECT(HOST_SYSCALL(call, kept.pair[end], &message, 0) == 1);
+    return rights.fd;
+}
+
 static void make_channels(void)
 {
     MUST(pipe, kept.pipe);
     put(kept.pipe[1], 'p');
     MUST(socketpair, AF_UNIX, SOCK_SEQPACKET, 0, kept.pair);
     put(kept.pair[1], 'u');
+    pass_descriptor(SYS_sendmsg, 1, kept.pipe[0]);
+    MUST(close, kept.pipe[0]);
     kept.listener = (int)MUST(socket, AF_INET, SOCK_STREAM, 0);
     MUST(bind, kept.listener, &loopback, sizeof(loopback));
     MUST(listen, kept.listener, 1);
@@ -171,7 +191,8 @@ static void make_channels(void)
 
 static void check_channels(void)
 {
-    EXPECT(get(kept.pipe[0]) == 'p' && get(kept.pair[0]) == 'u' && get(kept.datagrams) == 'g');
+    EXPECT(get(kept.pair[0]) == 'u' && get(kept.datagrams) == 'g');
+    EXPECT(get(pass_descriptor(SYS_recvmsg, 0, -1)) == 'p');
     put(kept.accepted, 'T');
     EXPECT(get(kept.accepted) == 't' && get(kept.client) == 'T');
     connect_to_listener();

@@ -9,7 +9,7 @@ foreach name : ['restored_calls', 'restored_memory', 'restored_tasks', 'restored
 endforeach
 
 executable('keepsake', 'keepsake.c', include_directories: root,
-  c_args: ['-UINSTRUMENTED_BUILD', '-march=x86-64', '-ffreestanding', '-fno-stack-protector',
+  c_args: compat_arguments + ['-march=x86-64', '-ffreestanding', '-fno-stack-protector',
     '-fno-asynchronous-unwind-tables'],
   link_args: ['-static', '-nostdlib', '-s', '-Wl,-z,noseparate-code', '-fno-sanitize=all'], pie: false,
   override_options: ['b_lto=false', 'b_sanitize=none', 'optimization=s'])
