@@ -2,8 +2,8 @@
 #include <immintrin.h>
 #include <setjmp.h>
 #include <stdint.h>
-#include <sys/prctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>

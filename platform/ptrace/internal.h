@@ -29,7 +29,7 @@ struct tracee {
     int pid;
     bool dead;
     struct list threads;
-    struct list parked;  /* host threads never exit singly; these wait to be used again */
+    struct list parked; /* host threads never exit singly; these wait to be used again */
     struct barrier barrier;
     struct list frame_waiters;
     bool frame_in_use;

@@ -175,4 +175,5 @@ FIBER_TEST(a_connect_that_was_overtaken_makes_no_second_connection)
     finish();
 }
 
-UNIT_MAIN("network", a_connect_that_was_overtaken_makes_no_second_connection, chains_deeper_than_the_stack_unwind, running_out_of_memory_is_an_error)
+UNIT_MAIN("network", a_connect_that_was_overtaken_makes_no_second_connection,
+          chains_deeper_than_the_stack_unwind, running_out_of_memory_is_an_error)

@@ -112,5 +112,5 @@ START_TEST(what_passed_unread_by_its_address_ends_under_a_name_rule)
     ck_assert_uint_eq(proxy.connections.length, 0);
 }
 
-UNIT_MAIN("proxy_connection", what_passed_unread_by_its_address_ends_under_a_name_rule, what_is_left_reaches_a_server_that_reads_in_time,
-          a_server_that_does_not_is_reset)
+UNIT_MAIN("proxy_connection", what_passed_unread_by_its_address_ends_under_a_name_rule,
+          what_is_left_reaches_a_server_that_reads_in_time, a_server_that_does_not_is_reset)

@@ -157,7 +157,8 @@ static void judge_hello(struct connection *connection)
         refuse(connection, "an encrypted ClientHello hides the name; list the host under inspect");
     } else {
         SSL_free(MOVE(connection->greeter));
-        connection->needs_address_rule = connection->hello.is_encrypted || !connection->hello.name.text[0];
+        connection->needs_address_rule =
+            connection->hello.is_encrypted || !connection->hello.name.text[0];
         connection->stage = STAGE_OPAQUE;
     }
 }
