@@ -15,8 +15,8 @@ from e2e.case import ID, children_of, process_status
 
 MEBIBYTE = 1 << 20
 MEMORY_LIMIT = 1024 * MEBIBYTE
-GROWTH_MAX = 16 * MEBIBYTE
-HANG_SECONDS = 60
+GROWTH_MAX = 12 * MEBIBYTE
+HANG_SECONDS = 300  # after its time, `resources` can still have millions of calls to make
 SETTLING_SECONDS = 10
 
 PROCESSES = """affinity clone daemon exec exit-group fork forkheavy futex kill mq msg mutex nanosleep nice pidfd prctl
@@ -99,10 +99,12 @@ def main():
         for name, place in runs:
             problem = stress(bundle, name, place, max(-(-arguments.time // len(runs)), 1))
             failures += bool(problem)
-            print(f"FAILED {name} {place}: {problem}" if problem else f"ok     {name:12} {place:7} {memory_of(sentry) >> 10:6} KiB",
-                  flush=True)
+            if problem:
+                print(f"FAILED {name} {place}: {problem}", flush=True)
             if not Path(f"/proc/{sentry}").exists():
                 sys.exit(f"the sandbox died\n{(bundle.path / 'log').read_text()}")
+            if not problem:
+                print(f"ok     {name:12} {place:7} {memory_of(sentry) >> 10:6} KiB", flush=True)
         deadline = time.monotonic() + SETTLING_SECONDS
         while (ended := memory_of(sentry)) > began + GROWTH_MAX and time.monotonic() < deadline:
             time.sleep(0.1)
