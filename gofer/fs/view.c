@@ -177,8 +177,9 @@ static int pin_paths(const struct file_gofer_config *config, int root, size_t ex
 static uint64_t mount_id(int fd)
 {
     struct statx status = {0};
-    FILE_CALL(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status);
-    return status.stx_mnt_id;
+    return FILE_CALL(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status) < 0
+               ? 0
+               : status.stx_mnt_id;
 }
 
 static bool is_in_sight(const struct file_gofer_config *config, const int *exports, size_t number)

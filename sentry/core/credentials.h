@@ -40,7 +40,7 @@ void credentials_put(struct credentials *credentials);
 DEFINE_OWNED(credentials, credentials_put);
 
 /* As image_object. */
-int credentials_visit(struct image *image, struct credentials **credentials);
+int credentials_visit(struct image *image, struct credentials **object);
 
 /* Whether `group` is the filesystem group or a supplementary one. */
 bool credentials_in_group(const struct credentials *credentials, uint32_t group);

@@ -185,7 +185,8 @@ static int describe_group(struct image *image, struct process_group **group)
     int id = (int)image_signed(image, *group ? (*group)->id : 0, 1, PID_LIMIT);
     OWNED(session) session = *group ? session_take((*group)->session) : NULL;
     session_visit(image, &session);
-    TRY(image_require(image, session, "session"));
+    if (!session)
+        return image_require(image, false, "session");
     return image->loading && !(*group = group_allocate(session, id)) ? -ENOMEM : 0;
 }
 

@@ -131,7 +131,8 @@ static int describe_file(struct image *image, uint32_t flags, struct file **file
 {
     OWNED(mqueue) queue = *file ? mqueue_take(mqueue_of(*file)) : NULL;
     mqueue_visit(image, &queue);
-    TRY(image_require(image, queue && !(flags & O_PATH), "queue"));
+    if (!queue || flags & O_PATH)
+        return image_require(image, false, "queue");
     SCOPED_PATH(directory);
     TRY(visit_directory(image, *file, &directory));
     SCOPED_TEXT(storage);
