@@ -98,6 +98,17 @@ static uint8_t *take_stack(void)
     return NULL;
 }
 
+static void unmap_stack(uint8_t *stack)
+{
+    HOST_SYSCALL(SYS_munmap, stack - GUARD_BYTES, GUARD_BYTES + FIBER_STACK_BYTES);
+}
+
+void fibers_trim(void)
+{
+    while (spare_stack_count)
+        unmap_stack(spare_stacks[--spare_stack_count]);
+}
+
 static void give_back_stack(const struct execution *finished)
 {
     uint8_t *stack = (uint8_t *)finished->stack.data;
@@ -109,7 +120,7 @@ static void give_back_stack(const struct execution *finished)
     if (spare_stack_count < SPARE_STACKS_MAX)
         spare_stacks[spare_stack_count++] = stack;
     else
-        HOST_SYSCALL(SYS_munmap, stack - GUARD_BYTES, GUARD_BYTES + FIBER_STACK_BYTES);
+        unmap_stack(stack);
 }
 
 static void leave(enum fiber_state state)

@@ -14,6 +14,7 @@ struct execution {
 /* Runs fibers on this thread, whose own stack is `home`, until none is runnable. */
 void fibers_run(struct execution *home);
 bool fibers_are_runnable(void);
+void fibers_trim(void); /* returns the stacks that are kept for new fibers */
 
 /* Around a release of the kernel lock within a fiber, which stays on its thread. */
 struct fiber *fiber_detach(void);

@@ -47,6 +47,7 @@ static void trim_heap(struct timer *timer)
 {
     (void)timer;
     heap_trim();
+    fibers_trim();
 }
 
 /* Memory that is wanted again within the second is not faulted in twice. */
