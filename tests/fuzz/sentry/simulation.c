@@ -33,6 +33,7 @@ static struct simulation {
     void (*serve)(void);
     int64_t (*answer_for_stubs)(int64_t number, const uint64_t *arguments);
     int64_t now;
+    int64_t skipped; /* by restored images, which does not count towards LATEST_TIME */
     struct tree timers;
     uint64_t random, shuffle;
     struct fault_plan faults[FAULT_KINDS];
@@ -90,6 +91,7 @@ WRAPPER(void, timer_start, struct timer *timer, int64_t deadline, timer_expired 
 
 WRAPPER(void, timers_skip_to, int64_t time)
 {
+    simulation.skipped += MAX(simulation.now, time) - simulation.now;
     simulation.now = MAX(simulation.now, time);
 }
 
@@ -106,7 +108,8 @@ static void expire_timers(void)
 
 void simulation_advance(int64_t duration)
 {
-    simulation.now += MAX(MIN(duration, LATEST_TIME - simulation.now), INT64_C(0));
+    int64_t left = LATEST_TIME - (simulation.now - simulation.skipped);
+    simulation.now += MAX(MIN(duration, left), INT64_C(0));
     struct fiber *fiber = fiber_detach();
     expire_timers();
     fiber_attach(fiber);
