@@ -14,6 +14,11 @@ ID = "box"
 WAIT_FOREVER = "echo ready; while :; do sleep 1000 & wait; done"
 
 
+def process_files(name):
+    """That file of every host process. A glob would fail at a process that ends meanwhile."""
+    return [Path("/proc", pid, name) for pid in os.listdir("/proc") if pid.isdigit()]
+
+
 def children_of(pid):
     return [int(child) for path in Path(f"/proc/{pid}/task").glob("*/children")
             for child in path.read_text().split()]
@@ -141,7 +146,7 @@ class SandboxTest(CommandTest):
     def host_processes(self):
         """Every process that the runtime has forked for this bundle."""
         found = []
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
+        for path in process_files("cmdline"):
             with contextlib.suppress(OSError):
                 if bytes(self.bundle.state_root) in path.read_bytes():
                     found.append(int(path.parent.name))

@@ -11,6 +11,7 @@ import urllib.request
 from pathlib import Path
 
 from bundle import TIMEOUT_SECONDS
+from e2e.case import process_files
 from testbed import CGROUPS, NODE_ADDRESS, wait_until
 from testbed.cluster import STATE_ROOT, Cluster
 from testbed.images import BUSYBOX
@@ -30,7 +31,7 @@ def container(name, script=IDLE, mounts=(), **more):
 
 def processes_named(prefix):
     found = []
-    for path in Path("/proc").glob("[0-9]*/comm"):
+    for path in process_files("comm"):
         with contextlib.suppress(OSError):
             if path.read_text().startswith(prefix):
                 found.append(int(path.parent.name))
