@@ -87,6 +87,8 @@ static void send_piece(struct reader piece)
     uint8_t extras = read_u8(&piece);
     int descriptors[NINEP_CHANNELS + 1 + STREAMS];
     size_t count = 0;
+    if (type == CONTROL_ATTACH) /* nothing else that became a connection would be hung up */
+        extras &= ~(STREAMS | WITH_CHANNELS);
     if (extras & WITH_CHANNELS && file_peer_start(descriptors, NINEP_CHANNELS))
         count += NINEP_CHANNELS;
     if (extras & WITH_CONNECTION)
