@@ -2,12 +2,15 @@
 
 #include "platform/base/log.h"
 #include "platform/base/syscall.h"
+#include "platform/sched/timer.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/datagram.h"
 #include "sentry/net/host_stream.h"
 #include "sentry/net/interfaces.h"
 
-enum { MESSAGES_PER_TURN = 32 };
+/* Five minutes, counted in steps so that a pause of any length takes only one. */
+#define PATIENCE_STEP (10 * SECOND)
+enum { PATIENCE_STEPS = 30, MESSAGES_PER_TURN = 32 };
 
 struct uplink {
     struct network *network;
@@ -27,6 +30,12 @@ struct call {
     struct wait_queue answered;
     struct network_message reply;
     struct text *answer;
+};
+
+struct patience {
+    struct timer timer;
+    struct uplink *uplink;
+    unsigned steps_left;
 };
 
 int uplink_create(struct network *network, int fd, void (*lost)(void *argument), void *argument)
@@ -57,6 +66,25 @@ static void lose(struct uplink *uplink)
     if (uplink->fd >= 0)
         uplink->lost(uplink->lost_argument);
     close_link(uplink);
+}
+
+static void lose_patience(struct timer *timer)
+{
+    struct patience *patience = CONTAINER_OF(timer, struct patience, timer);
+    if (patience->uplink->network->is_held || --patience->steps_left) {
+        timer_start(timer, clock_deadline_after(PATIENCE_STEP), lose_patience);
+        return;
+    }
+    log_debug("the network Gofer does not answer");
+    lose(patience->uplink);
+}
+
+static void await_gofer(struct uplink *uplink, struct wait_queue *queue)
+{
+    struct patience patience = {.uplink = uplink, .steps_left = PATIENCE_STEPS};
+    timer_start(&patience.timer, clock_deadline_after(PATIENCE_STEP), lose_patience);
+    wait_on_uninterruptibly(queue);
+    timer_stop(&patience.timer);
 }
 
 void uplink_end(struct network *network)
@@ -114,7 +142,7 @@ void uplink_post(struct network *network, const struct network_message *message,
 void uplink_drain(struct network *network)
 {
     while (network->uplink && !list_is_empty(&network->uplink->unsent))
-        wait_on_uninterruptibly(&network->uplink->drained);
+        await_gofer(network->uplink, &network->uplink->drained);
 }
 
 static void finish_call(struct uplink *uplink, const struct notice *notice)
@@ -243,7 +271,7 @@ int uplink_call(struct network *network, struct network_message request, struct 
     tree_insert(&uplink->calls, &call.link, request.tag);
     uplink_post(network, &request, payload);
     while (tree_is_linked(&call.link))
-        wait_on_uninterruptibly(&call.answered);
+        await_gofer(uplink, &call.answered);
     if (reply)
         *reply = call.reply;
     return -(int)call.reply.error;

@@ -39,7 +39,8 @@ struct outside {
 
 /*
  * Takes `fd`, even on failure. Nothing is sent until a guest needs it. `lost` is called once if the
- * Gofer goes, and may not block; calls then give ENETDOWN.
+ * Gofer goes or leaves a caller waiting for five minutes, and may not block; calls then give
+ * ENETDOWN.
  */
 int uplink_create(struct network *network, int fd, void (*lost)(void *argument), void *argument);
 

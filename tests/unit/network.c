@@ -1,7 +1,12 @@
 /* What a guest cannot see of sockets: that none leaks, whatever it holds or runs out of. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "platform/sched/timer.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/inet.h"
 #include "sentry/net/rights.h"
+#include "sentry/net/uplink.h"
 #include "sentry/vfs/fdtable.h"
 #include "tests/unit/fiber_test.h"
 
@@ -175,5 +180,40 @@ FIBER_TEST(a_connect_that_was_overtaken_makes_no_second_connection)
     finish();
 }
 
-UNIT_MAIN("network", a_connect_that_was_overtaken_makes_no_second_connection,
+static int64_t next_jump, lost_at;
+
+static void hurry(struct timer *timer)
+{
+    clock_skip(next_jump);
+    next_jump = SECOND;
+    timer_start(timer, clock_deadline_after(MILLISECOND), hurry);
+}
+
+static void note_loss(void *argument)
+{
+    (void)argument;
+    lost_at = clock_monotonic();
+}
+
+/* The wait begins with a pause of a day, which is not the Gofer's fault. */
+FIBER_TEST(a_silent_gofer_is_taken_for_dead)
+{
+    start();
+    int ends[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+    ck_assert_int_eq(uplink_create(network, ends[0], note_loss, NULL), 0);
+    next_jump = 86400 * SECOND;
+    int64_t resumed_at = clock_monotonic() + next_jump;
+    struct timer timer = {0};
+    timer_start(&timer, 0, hurry);
+    struct network_message request = {.type = NETWORK_DESCRIBE};
+    ck_assert_int_eq(uplink_call(network, request, (struct bytes){0}, NULL, NULL), -ENETDOWN);
+    timer_stop(&timer);
+    ck_assert_int_ge(lost_at - resumed_at, 280 * SECOND);
+    close(ends[1]);
+    finish();
+}
+
+UNIT_MAIN("network", a_silent_gofer_is_taken_for_dead,
+          a_connect_that_was_overtaken_makes_no_second_connection,
           chains_deeper_than_the_stack_unwind, running_out_of_memory_is_an_error)

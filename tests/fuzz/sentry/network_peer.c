@@ -52,7 +52,6 @@ static int make_stream(void)
     return peer_make_stream(kept);
 }
 
-/* The Sentry waits for ever for a reply that is lost. */
 static void say(struct network_message message, struct bytes payload, bool with_stream)
 {
     static uint8_t storage[sizeof(message) + NETWORK_PAYLOAD_MAX];
@@ -60,9 +59,6 @@ static void say(struct network_message message, struct bytes payload, bool with_
     write_bytes(&whole, BYTES_OF(message));
     write_bytes(&whole, payload);
     peer_distort(&whole, 0);
-    if (message.type == NETWORK_REPLY)
-        span_copy(SPAN_OF(storage),
-                  bytes_up_to(BYTES_OF(message), offsetof(struct network_message, family)));
     int stream = with_stream ? make_stream() : -1;
     peer_send(server.ends[1], writer_bytes(&whole), &stream, with_stream);
 }
