@@ -71,7 +71,7 @@ static void lose(struct uplink *uplink)
 static void lose_patience(struct timer *timer)
 {
     struct patience *patience = CONTAINER_OF(timer, struct patience, timer);
-    if (patience->uplink->network->is_held || --patience->steps_left) {
+    if (--patience->steps_left) {
         timer_start(timer, clock_deadline_after(PATIENCE_STEP), lose_patience);
         return;
     }
@@ -265,6 +265,8 @@ int uplink_call(struct network *network, struct network_message request, struct 
                 struct network_message *reply, struct text *answer)
 {
     struct uplink *uplink = network->uplink;
+    if (network->is_held) /* so no reply would be read */
+        return -EAGAIN;
     TRY(start_reading(uplink));
     struct call call = {.answer = answer};
     request.tag = ++uplink->last_number;

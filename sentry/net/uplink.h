@@ -50,7 +50,10 @@ void uplink_end(struct network *network);
 /* Call it once the network is no longer held. */
 void uplink_resume(struct network *network);
 
-/* Gives the Gofer's error. `reply` and `answer` may be NULL. May block, uninterruptibly. */
+/*
+ * Gives the Gofer's error, or EAGAIN while the network is held. `reply` and `answer` may be NULL.
+ * May block, uninterruptibly.
+ */
 int uplink_call(struct network *network, struct network_message request, struct bytes payload,
                 struct network_message *reply, struct text *answer);
 

@@ -181,6 +181,16 @@ class Sockets(CheckpointTest, NetworkTest):
         self.refuse_restore("cannot bind", "in use")
         self.visit_server("kept")
 
+    def test_an_interface_file_is_saved_after_the_interfaces_have_changed(self):
+        self.start_python("""
+    mtu = open("/sys/class/net/lo/mtu")
+    pause()
+    same(mtu.read(), "65536\\n")
+""")
+        self.inside.configure("link add spare type veth")
+        self.cycle()
+        self.expect_done()
+
     def test_a_low_port_needs_its_capability_again(self):
         self.bundle.grant("CAP_NET_BIND_SERVICE", "CAP_SETUID")
         self.start_python("""
