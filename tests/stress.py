@@ -15,9 +15,10 @@ from e2e.case import ID, children_of, process_status
 
 MEBIBYTE = 1 << 20
 MEMORY_LIMIT = 1024 * MEBIBYTE
-GROWTH_MAX = 12 * MEBIBYTE
+RESIDENT_GROWTH_MAX = 12 * MEBIBYTE  # pages that the allocator keeps
+OBJECT_GROWTH_MAX = MEBIBYTE  # the names that stay cached even when memory is short
 HANG_SECONDS = 300  # after its time, `resources` can still have millions of calls to make
-SETTLING_SECONDS = 10
+SETTLING_SECONDS = 5
 
 PROCESSES = """affinity clone daemon exec exit-group fork forkheavy futex kill mq msg mutex nanosleep nice pidfd prctl
     pthread ptrace pty race-sched resched rlimit schedpolicy sem sem-sysv session sleep spawn switch vfork vforkmany
@@ -66,6 +67,22 @@ def memory_of(sentry):
     return int(process_status(sentry)["RssAnon"].split()[0]) * 1024
 
 
+def objects_of(sentry):
+    """The bytes in live objects, which is `live_bytes` of platform/base/heap.c."""
+    symbols = subprocess.check_output(["nm", f"/proc/{sentry}/exe"], text=True)
+    base = int(Path(f"/proc/{sentry}/maps").read_text().partition("-")[0], 16)
+    with open(f"/proc/{sentry}/mem", "rb", 0) as memory:
+        memory.seek(base + int(re.search(r"^(\w+) b live_bytes\b", symbols, re.M)[1], 16))
+        return int.from_bytes(memory.read(8), "little")
+
+
+def shed_cached_names(bundle):
+    """A filesystem's cache shrinks when it is used while more than half of the memory is taken."""
+    script = f"head -c {MEMORY_LIMIT // 2} /dev/zero >/tmp/ballast && ls /volume /usr && rm /tmp/ballast"
+    subprocess.run(bundle.command("exec", ID, "sh", "-c", script), stdin=subprocess.DEVNULL,
+                   stdout=subprocess.DEVNULL, check=True)
+
+
 def stress(bundle, name, place, seconds):
     """Gives what is wrong, or nothing. A stressor that skips itself counts as wrong."""
     command = bundle.command("exec", "--cwd", place, ID, "stress-ng", f"--{name}", 1, *OPTIONS.get(name, []),
@@ -95,7 +112,7 @@ def main():
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     with Bundle(arguments.runtime.resolve()) as bundle:
         sentry = start_sandbox(bundle)
-        began = memory_of(sentry)
+        began, objects_began = memory_of(sentry), objects_of(sentry)
         for name, place in runs:
             problem = stress(bundle, name, place, max(-(-arguments.time // len(runs)), 1))
             failures += bool(problem)
@@ -105,11 +122,13 @@ def main():
                 sys.exit(f"the sandbox died\n{(bundle.path / 'log').read_text()}")
             if not problem:
                 print(f"ok     {name:12} {place:7} {memory_of(sentry) >> 10:6} KiB", flush=True)
-        deadline = time.monotonic() + SETTLING_SECONDS
-        while (ended := memory_of(sentry)) > began + GROWTH_MAX and time.monotonic() < deadline:
-            time.sleep(0.1)
-    print(f"{failures} of {len(runs)} failed; the Sentry began with {began >> 10} KiB and ended with {ended >> 10} KiB")
-    return int(failures > 0 or not runs or ended > began + GROWTH_MAX)
+        shed_cached_names(bundle)
+        time.sleep(SETTLING_SECONDS)
+        ended, objects_ended = memory_of(sentry), objects_of(sentry)
+    print(f"{failures} of {len(runs)} failed; the Sentry's objects went from {objects_began >> 10} to "
+          f"{objects_ended >> 10} KiB, and its resident memory from {began >> 10} to {ended >> 10} KiB")
+    return int(failures > 0 or not runs or objects_ended > objects_began + OBJECT_GROWTH_MAX
+               or ended > began + RESIDENT_GROWTH_MAX)
 
 
 if __name__ == "__main__":
