@@ -43,6 +43,8 @@ static void mmap_checks_its_arguments(void)
     EXPECT_ERROR(munmap(taken + 1, PAGE), EINVAL);
     EXPECT_ERROR(munmap(taken, 0), EINVAL);
     EXPECT((uintptr_t)MUST(mmap(NULL, PAGE, READ_WRITE, ANONYMOUS | MAP_32BIT, -1, 0)) < 1UL << 31);
+    EXPECT((uintptr_t)MUST(mmap((void *)(1UL << 40), PAGE, READ_WRITE, ANONYMOUS | MAP_32BIT, -1,
+                                0)) < 1UL << 31);
 }
 
 static void a_fixed_mapping_replaces_part_of_another(void)
@@ -129,6 +131,18 @@ static void mremap_resizes_and_moves(void)
     EXPECT_EQUAL(*alias, 's');
 }
 
+static void a_move_can_drop_other_mappings_from_its_end(void)
+{
+    char *pages = map_pages(4);
+    pages[0] = 'a';
+    MUST(mprotect(pages + PAGE, PAGE, PROT_NONE));
+    char *target = pages + 3 * PAGE;
+    EXPECT_EQUAL(mremap(pages, 3 * PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target), target);
+    EXPECT_EQUAL(*target, 'a');
+    for (char *page = pages; page < target; page += PAGE)
+        EXPECT_ERROR(msync(page, PAGE, MS_ASYNC), ENOMEM);
+}
+
 static void the_break_grows_and_shrinks(void)
 {
     char *start = (char *)((syscall(SYS_brk, 0) + PAGE - 1) & -PAGE);
@@ -198,6 +212,14 @@ static void limits_bound_mappings_and_locks(void)
     EXPECT_EQUAL(resident & 1, 1);
     MUST(munlockall());
     MUST(madvise(pages, PAGE, MADV_DONTNEED));
+}
+
+static void a_call_reads_what_is_only_writable(void)
+{
+    char *pages = MUST(mmap(NULL, 64 * PAGE, PROT_WRITE, ANONYMOUS, -1, 0));
+    pages[0] = 'a';
+    EXPECT_EQUAL(write(MUST(creat("file", 0600)), pages, 64 * PAGE), 64 * PAGE);
+    EXPECT_TEXT(read_file("file"), "a");
 }
 
 static void a_call_stops_at_a_bad_page(void)
@@ -325,6 +347,7 @@ TEST_MAIN(CASE(mmap_checks_its_arguments), CASE(a_fixed_mapping_replaces_part_of
           CASE(a_mapping_has_no_more_rights_than_its_file), CASE(mremap_resizes_and_moves),
           CASE(the_break_grows_and_shrinks), CASE(terabytes_can_be_reserved),
           CASE(generated_code_runs), CASE(the_stack_grows_to_its_limit),
-          CASE(limits_bound_mappings_and_locks), CASE(a_call_stops_at_a_bad_page),
-          CASE(membarrier_needs_registration), CASE(a_signal_frame_is_whole_or_refused),
-          CASE(threads_grow_a_stack_together), CASE(a_files_pages_can_be_rearranged))
+          CASE(limits_bound_mappings_and_locks), CASE(a_call_reads_what_is_only_writable),
+          CASE(a_call_stops_at_a_bad_page), CASE(membarrier_needs_registration),
+          CASE(a_signal_frame_is_whole_or_refused), CASE(threads_grow_a_stack_together),
+          CASE(a_files_pages_can_be_rearranged), CASE(a_move_can_drop_other_mappings_from_its_end))

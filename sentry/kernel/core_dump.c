@@ -8,6 +8,7 @@
 #include "sentry/core/duration.h"
 #include "sentry/kernel/delivery.h"
 #include "sentry/kernel/lifecycle.h"
+#include "sentry/kernel/residence.h"
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/open.h"
 
@@ -22,6 +23,7 @@ struct core_dump {
     struct text segments; /* of Elf64_Phdr, with offsets from the start of the memory */
     struct file *file;
     uint64_t allowance; /* what is left of the limit; holes are free */
+    struct page_search search;
 };
 
 static void core_dump_free(struct core_dump *core)
@@ -134,26 +136,28 @@ static void add_file_note(struct core_dump *core, struct task *task)
         add_note(&core->notes, NT_FILE, text_bytes(&note));
 }
 
-/* Only the host knows which pages were written. What lies just below a file's data was relocated.
- */
-static bool may_have_been_written(struct mm *mm, const struct mapping_view *view)
+/* Without the host's help, a huge mapping counts as untouched. May block. */
+static bool has_been_written(struct core_dump *core, struct task *task, struct urange rest)
 {
-    struct mapping_view next;
-    return view->protection & PROT_WRITE ||
-           (mm_next_mapping(mm, view->range.end, &next) && next.range.start == view->range.end &&
-            next.file == view->file && next.protection & PROT_WRITE);
+    struct urange run = {rest.start, rest.start};
+    for (; run.start == run.end && rest.start < rest.end && !task->killed; rest.start = run.end)
+        run = page_search_next(&core->search, rest);
+    return run.start < run.end &&
+           !(core->search.is_guessing && urange_length(run) > GUESSED_BYTES_MAX);
 }
 
 /* What a file still has is left out, but for the ELF header by which a debugger knows it. */
-static uint64_t dumped_length(struct mm *mm, const struct mapping_view *view)
+static uint64_t dumped_length(struct core_dump *core, struct task *task,
+                              const struct mapping_view *view)
 {
     if (!view->dumped || !(view->protection & PROT_READ))
         return 0;
-    if (view->file && view->shared)
-        return view->file->inode->attributes.links ? 0 : urange_length(view->range);
-    if (view->file && !may_have_been_written(mm, view))
-        return view->offset ? 0 : PAGE_BYTES;
-    return urange_length(view->range);
+    if (view->shared)
+        return view->file && view->file->inode->attributes.links ? 0 : urange_length(view->range);
+    uint64_t header_bytes = view->file && !view->offset ? PAGE_BYTES : 0;
+    bool is_vdso = view->range.start == task->kernel->platform->vdso.start;
+    return is_vdso || has_been_written(core, task, view->range) ? urange_length(view->range)
+                                                                : header_bytes;
 }
 
 static size_t segment_count(const struct core_dump *core)
@@ -161,11 +165,12 @@ static size_t segment_count(const struct core_dump *core)
     return core->segments.length / sizeof(Elf64_Phdr);
 }
 
-static void list_segments(struct core_dump *core, struct mm *mm)
+static void list_segments(struct core_dump *core, struct task *task)
 {
     uint64_t offset = 0;
     struct mapping_view view;
-    for (uint64_t at = 0; segment_count(core) < CORE_SEGMENTS_MAX && mm_next_mapping(mm, at, &view);
+    for (uint64_t at = 0;
+         segment_count(core) < CORE_SEGMENTS_MAX && mm_next_mapping(task->mm, at, &view);
          at = view.range.end) {
         Elf64_Phdr segment = {
             .p_type = PT_LOAD,
@@ -174,7 +179,7 @@ static void list_segments(struct core_dump *core, struct mm *mm)
                        (view.protection & PROT_EXEC ? PF_X : 0),
             .p_offset = offset,
             .p_vaddr = view.range.start,
-            .p_filesz = dumped_length(mm, &view),
+            .p_filesz = dumped_length(core, task, &view),
             .p_memsz = urange_length(view.range),
             .p_align = PAGE_BYTES,
         };
@@ -258,17 +263,29 @@ static int write_pages(struct core_dump *core, struct bytes memory, uint64_t pos
     return 0;
 }
 
+/* The first run to be read. In private anonymous memory, all others are holes. May block. */
+static struct urange next_run(struct core_dump *core, struct task *task, struct urange rest)
+{
+    struct mapping_view view;
+    bool starts_blank = mm_next_mapping(task->mm, rest.start, &view) && !view.file &&
+                        !view.shared && view.range.start != task->kernel->platform->vdso.start;
+    return starts_blank ? page_search_next(&core->search, rest) : rest;
+}
+
 static int write_segment(struct core_dump *core, struct task *task, Elf64_Phdr segment,
                          struct span buffer)
 {
-    for (uint64_t done = 0; done < segment.p_filesz;) {
+    struct urange rest = {segment.p_vaddr, segment.p_vaddr + segment.p_filesz};
+    while (rest.start < rest.end) {
         if (task->killed)
             return -EINTR;
-        int64_t count = mm_read(task->mm, uaddr_make(segment.p_vaddr + done),
-                                span_up_to(buffer, segment.p_filesz - done));
+        struct urange run = next_run(core, task, rest);
+        int64_t count =
+            mm_read(task->mm, uaddr_make(run.start), span_up_to(buffer, urange_length(run)));
         size_t length = page_floor((uint64_t)MAX(count, 0));
-        TRY(write_pages(core, bytes_up_to(span_bytes(buffer), length), segment.p_offset + done));
-        done += length ? length : PAGE_BYTES;
+        TRY(write_pages(core, bytes_up_to(span_bytes(buffer), length),
+                        segment.p_offset + (run.start - segment.p_vaddr)));
+        rest.start = MIN(run.start + (length ?: PAGE_BYTES), run.end);
     }
     return 0;
 }
@@ -284,7 +301,8 @@ static int write_dump(struct core_dump *core, struct task *task)
     add_process_notes(core, task);
     add_file_note(core, task);
     text_append(&core->notes, text_bytes(&core->other_threads));
-    list_segments(core, task->mm);
+    residence_begin_search(task, &core->search);
+    list_segments(core, task);
 
     uint64_t memory_offset = (uint64_t)TRY(write_headers(core));
     uint64_t end = memory_offset;

@@ -111,7 +111,9 @@ static int image_load(struct image *image, struct task *task, struct program *pr
     TRY(file_deny_write(program->file));
     image->denied = program->file;
     TRY(choose_credentials(task, program->file, image));
-    bool readable = inode_permission(program->file->inode, MAY_READ) == 0;
+    bool readable =
+        inode_permission(program->file->inode, MAY_READ) == 0 &&
+        (!program->interpreter || inode_permission(program->interpreter->inode, MAY_READ) == 0);
     struct load_options options = {
         .platform = task->kernel->platform,
         .credentials = image->credentials,

@@ -64,21 +64,20 @@ int futex_requeue(struct task *task, const struct futex_transfer *transfer)
         return -EINVAL;
     TRY(futex_key(task, transfer->from, &from));
     TRY(futex_key(task, transfer->to, &to));
-    if (transfer->expected) {
-        uint32_t value = 0;
-        TRY(futex_read(transfer->from.address, &value));
-        if (value != *transfer->expected)
-            return -EAGAIN;
-    }
+    struct futex_comparison comparison = {.moment = UINT64_MAX};
+    if (transfer->expected)
+        TRY(futex_compare(table, transfer, from, to, &comparison));
 
     int count = 0;
     struct futex_waiter *next = futex_first_to_wake(table, from);
-    for (; next && count - transfer->wake_count < transfer->other_count; count++) {
+    for (; next && next->arrival < comparison.moment &&
+           count - transfer->wake_count < transfer->other_count;
+         count++) {
         struct futex_waiter *waiter = next;
         if (waiter->purpose != AWAITS_WAKE)
             return -EINVAL;
         next = futex_next_waiter(waiter);
-        if (count < transfer->wake_count) {
+        if (count < transfer->wake_count || comparison.missed_wake) {
             futex_wake_waiter(table, waiter);
         } else if (!memory_keys_equal(from, to)) {
             futex_dequeue(table, waiter);

@@ -209,14 +209,12 @@ int futex_requeue_to_lock(struct task *task, const struct futex_transfer *transf
     TRY(futex_key(task, transfer->to, &to));
     if (memory_keys_equal(from, to))
         return -EINVAL;
-    uint32_t value = 0;
-    TRY(futex_read(transfer->from.address, &value));
-    if (value != *transfer->expected)
-        return -EAGAIN;
+    struct futex_comparison comparison;
+    TRY(futex_compare(table, transfer, from, to, &comparison));
 
     int count = 0;
     struct futex_waiter *next = futex_first_to_wake(table, from);
-    for (; next && count <= transfer->other_count; count++) {
+    for (; next && next->arrival < comparison.moment && count <= transfer->other_count; count++) {
         struct futex_waiter *waiter = next;
         if (waiter->purpose != AWAITS_REQUEUE_TO_LOCK || !memory_keys_equal(waiter->lock_key, to))
             return -EINVAL;

@@ -4,6 +4,8 @@
 
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
+enum { COMPARISONS_MAX = 8 };
+
 static uint64_t hash_of(struct memory_key key)
 {
     return (key.object * GOLDEN_RATIO + key.offset) * GOLDEN_RATIO;
@@ -26,6 +28,7 @@ int futex_key(struct task *task, struct futex_word word, struct memory_key *key)
 
 void futex_enqueue(struct futex_table *table, struct futex_waiter *waiter)
 {
+    waiter->arrival = table->wakes;
     tree_insert(&table->waiters, &waiter->link, hash_of(waiter->key));
 }
 
@@ -73,6 +76,22 @@ int futex_read(uaddr address, uint32_t *value)
 {
     TRY(copy_synchronize());
     return COPY_IN(*value, address);
+}
+
+/* It counts as a wake from the start, so whoever arrives meanwhile reads the word again. */
+int futex_compare(struct futex_table *table, const struct futex_transfer *transfer,
+                  struct memory_key from, struct memory_key to, struct futex_comparison *comparison)
+{
+    comparison->missed_wake = true;
+    for (int attempt = 0; attempt < COMPARISONS_MAX && comparison->missed_wake; attempt++) {
+        comparison->moment = *last_wake_of(table, from) = ++table->wakes;
+        uint32_t value = 0;
+        TRY(futex_read(transfer->from.address, &value));
+        if (value != *transfer->expected)
+            return -EAGAIN;
+        comparison->missed_wake = *last_wake_of(table, to) > comparison->moment;
+    }
+    return 0;
 }
 
 int futex_exchange(struct task *task, uaddr address, uint32_t *value, uint32_t desired)

@@ -12,6 +12,7 @@ struct futex_waiter {
     struct task *task;
     enum futex_purpose purpose;
     uint32_t bitset;
+    uint64_t arrival; /* the table's count of wakes as it was queued */
 
     bool was_moved; /* AWAITS_WAKE: by a requeue, to `moved_to` unless that is null */
     struct futex_word moved_to;
@@ -41,6 +42,17 @@ void futex_wake_waiter(struct futex_table *table, struct futex_waiter *waiter);
 struct futex_waiter *futex_first_to_wake(struct futex_table *table, struct memory_key key);
 struct futex_waiter *futex_first_waiter(struct futex_table *table, struct memory_key key);
 struct futex_waiter *futex_next_waiter(const struct futex_waiter *waiter);
+
+/* The outcome of a requeue's comparison, during which other tasks have run. */
+struct futex_comparison {
+    uint64_t moment;  /* waiters whose arrival is not before it come after the requeue */
+    bool missed_wake; /* the target may have had a wake that was meant for those to be moved */
+};
+
+/* Gives -EAGAIN unless the word is as expected. May block. */
+int futex_compare(struct futex_table *table, const struct futex_transfer *transfer,
+                  struct memory_key from, struct memory_key to,
+                  struct futex_comparison *comparison);
 
 /* Sleeps on waiters whose purpose and bitset are set, and gives the index of one that was woken. */
 int futex_sleep(struct task *task, const struct futex_condition *conditions,

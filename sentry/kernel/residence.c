@@ -90,6 +90,14 @@ void residence_of_pages(struct task *task, uaddr start, struct span pages)
     }
 }
 
+void residence_begin_search(struct task *task, struct page_search *search)
+{
+    const struct residence_source *source = task->kernel->residence_source;
+    *search = (struct page_search){.mm = task->mm,
+                                   .find = source ? source->find_own_pages : NULL,
+                                   .gofer = task->kernel->vfs->gofer};
+}
+
 int memory_visit(struct image *image, struct mm **mm, struct context **context)
 {
     const struct kernel *kernel = image->kernel;

@@ -34,5 +34,8 @@ uint64_t residence_of_all(struct kernel *kernel);
 /* As mincore, for the running task and up to NINEP_PRESENT_PAGES pages. */
 void residence_of_pages(struct task *task, uaddr start, struct span pages);
 
+/* Begins a search of its address space. Never blocks. */
+void residence_begin_search(struct task *task, struct page_search *search);
+
 /* mm_visit, in the image's kernel. */
 int memory_visit(struct image *image, struct mm **mm, struct context **context);

@@ -14,6 +14,15 @@ static bool is_for_this_machine(const Elf64_Ehdr *header)
            header->e_phnum * sizeof(Elf64_Phdr) <= HEADER_TABLE_BYTES_MAX;
 }
 
+/* A segment may reach past the end of its file, unless a page there would have to be written. */
+static bool can_be_mapped(const Elf64_Phdr *header, uint64_t file_size)
+{
+    uint64_t end = header->p_offset + header->p_filesz;
+    bool has_tail = header->p_memsz > header->p_filesz && header->p_flags & PF_W;
+    return page_aligned(header->p_vaddr - header->p_offset) && header->p_offset <= file_size &&
+           (!has_tail || end <= page_ceil(file_size));
+}
+
 static int add_segment(struct elf_image *image, const Elf64_Phdr *header, uint64_t table_offset,
                        uint64_t file_size)
 {
@@ -21,9 +30,7 @@ static int add_segment(struct elf_image *image, const Elf64_Phdr *header, uint64
     if (image->segment_count == ELF_SEGMENTS_MAX || header->p_filesz > header->p_memsz ||
         !urange_make(uaddr_make(header->p_vaddr), header->p_memsz, &range))
         return -ENOEXEC;
-    if (header->p_filesz &&
-        (!page_aligned(header->p_vaddr - header->p_offset) || header->p_offset > file_size ||
-         header->p_filesz > file_size - header->p_offset))
+    if (header->p_filesz && !can_be_mapped(header, file_size))
         return -ENOEXEC;
     if (!header->p_memsz)
         return 0;

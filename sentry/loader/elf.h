@@ -5,7 +5,7 @@
 
 enum { ELF_SEGMENTS_MAX = 64 };
 
-/* Addresses are as linked. They do not wrap, and the part in the file lies within it. */
+/* Addresses are as linked. They do not wrap, and the part in the file starts within it. */
 struct elf_segment {
     uint64_t address;
     uint64_t offset;

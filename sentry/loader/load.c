@@ -73,6 +73,17 @@ static int request_image(struct load *load, struct file *file, const struct elf_
     return 0;
 }
 
+static bool is_mapped_over(const struct elf_image *image, size_t index, uint64_t address)
+{
+    while (++index < image->segment_count) {
+        const struct elf_segment *later = &image->segments[index];
+        if (page_floor(later->address) <= address &&
+            address < page_ceil(later->address + later->memory_length))
+            return true;
+    }
+    return false;
+}
+
 /* Zeroed data that shares a page with data from the file. */
 static int clear_segment_tails(struct mm *mm, const struct elf_image *image, uint64_t bias)
 {
@@ -81,7 +92,7 @@ static int clear_segment_tails(struct mm *mm, const struct elf_image *image, uin
         const struct elf_segment *segment = &image->segments[index];
         uint64_t end = bias + segment->address + segment->file_length;
         if (segment->file_length && segment->memory_length > segment->file_length &&
-            segment->protection & PROT_WRITE)
+            segment->protection & PROT_WRITE && !is_mapped_over(image, index, end - bias))
             TRY((int)mm_write(mm, uaddr_make(end),
                               bytes_up_to(BYTES_OF(zeros), page_ceil(end) - end)));
     }

@@ -66,6 +66,7 @@ struct mm {
     struct tree vmas;
     struct mm_layout layout;
     struct mm_usage usage;
+    uint64_t locked_stack_bytes; /* part of usage.locked */
     enum memory_lock future_lock;
     uint32_t barrier_registrations;
     bool patches_calls;
@@ -106,6 +107,7 @@ void vmas_merge(struct mm *mm, struct urange range); /* within it and at its end
 void vmas_replace(struct mm *mm, struct urange range, struct vma *heir); /* may block */
 bool range_is_free(const struct mm *mm, struct urange range);
 uint64_t highest_room(const struct mm *mm, struct urange window, uint64_t length);
+uint64_t locked_bytes(const struct mm *mm); /* as they count against RLIMIT_MEMLOCK */
 
 /* Declares `vma`, for each that overlaps the range. The body may not remove one. */
 #define FOR_EACH_VMA(vma, mm, within)                                                             \
@@ -138,9 +140,10 @@ int change_lazily(const struct mm *mm, struct context *context, struct memory_ch
 int check_growth(const struct mm *mm, const struct vma *like, uint64_t growth);
 int map_like(struct mm *mm, struct context *context, const struct vma *like, struct urange range);
 int unmap_range(struct mm *mm, struct context *context, struct urange range);
+void forget_lost(struct mm *mm, struct context *context, struct urange range);
 void populate(struct mm *mm, struct context *context, struct urange range);
 
-/* Takes the mutex if there is a stack to grow. Gives whether it grew to `address`. */
+/* growth.c. Takes the mutex if there is a stack to grow. Gives whether it grew to `address`. */
 bool grow_stack(struct mm *mm, struct context *context, uint64_t address);
 
 /* restored.c: the ranges that are mapped from an image. */
@@ -181,8 +184,8 @@ void patches_before_unmap(struct mm *mm, struct context *context, struct urange 
 void patches_note_trap(struct mm *mm, struct context *context); /* takes the mutex itself */
 void patches_hide(const struct mm *mm, struct cpu_registers *registers);
 
-/* Linux takes an executable page to be readable, unless it has protection keys. */
+/* The processor reads any page that it can write or run, but process_vm_readv must be told. */
 static inline int host_protection(int protection)
 {
-    return protection & PROT_EXEC ? protection | PROT_READ : protection;
+    return protection ? protection | PROT_READ : PROT_NONE;
 }

@@ -1,12 +1,10 @@
-/* Making and removing mappings: mmap, munmap, brk and the growth of stacks. */
+/* Making and removing mappings: mmap and munmap. */
 #include <sys/resource.h>
 
 #include "sentry/core/credentials.h"
 #include "sentry/mm/internal.h"
 
 #define HUGE_PAGE_BYTES (UINT64_C(2) << 20)
-#define STACK_GUARD_BYTES (UINT64_C(1) << 20)
-#define STACK_GROWTH_BYTES (UINT64_C(256) << 10)
 #define SECOND_GIBIBYTE ((struct urange){UINT64_C(1) << 30, UINT64_C(2) << 30})
 
 enum {
@@ -38,7 +36,7 @@ int check_growth(const struct mm *mm, const struct vma *like, uint64_t growth)
 {
     struct traits traits = like->traits;
     if (traits.lock != UNLOCKED && !caller_capable(CAP_IPC_LOCK) &&
-        exceeds(mm->usage.locked, growth, RLIMIT_MEMLOCK))
+        exceeds(locked_bytes(mm), growth, RLIMIT_MEMLOCK))
         return -EAGAIN;
     bool is_data = (traits.protection & PROT_WRITE) && !vma_is_shared(like) && !traits.grows_down;
     if (mm->vmas.length > MAPPINGS_MAX || exceeds(mm->usage.total, growth, RLIMIT_AS) ||
@@ -77,14 +75,6 @@ static struct memory_change change_for(const struct vma *vma, bool present)
     return change;
 }
 
-/* The host would let a memory file be larger than it lets anonymous memory be. */
-static int try_anonymously(struct context *context, const struct vma *vma)
-{
-    if (!vma->backing || !vma->backing->memory || vma->traits.unreserved)
-        return 0;
-    return change_one(context, (struct memory_change){MEMORY_MAP, vma->range, .flags = MAP_SHARED});
-}
-
 /* A dynamic linker maps a library's constants over the same pages of the same file. */
 static bool is_already_on_host(const struct mm *mm, const struct vma *vma)
 {
@@ -98,17 +88,32 @@ static bool is_already_on_host(const struct mm *mm, const struct vma *vma)
            !patches_have_touched(mm, vma->range);
 }
 
+/* The host would let a memory file be larger than it lets anonymous memory be, so that goes first.
+ */
+static int map_on_host(struct mm *mm, struct context *context, const struct vma *vma, bool present)
+{
+    if (!vma->backing || !vma->backing->memory || vma->traits.unreserved)
+        return change_lazily(mm, context, change_for(vma, present));
+    TRY(change_one(context, (struct memory_change){MEMORY_MAP, vma->range, .flags = MAP_SHARED}));
+    int result = change_one(context, change_for(vma, present));
+    if (result < 0)
+        change_one(context, (struct memory_change){MEMORY_UNMAP, vma->range, .file = NULL});
+    return result;
+}
+
 /* Takes `vma` on success. */
 static int install(struct mm *mm, struct context *context, struct vma **vma, bool present)
 {
     struct urange range = (*vma)->range;
     TRY(check_growth(mm, *vma, urange_length(range) - bytes_mapped_in(mm, range)));
     patches_before_unmap(mm, context, range);
-    int result = vmas_split(mm, range) ?: try_anonymously(context, *vma);
+    int result = vmas_split(mm, range);
     if (result == 0 && (present || !is_already_on_host(mm, *vma)))
-        result = change_lazily(mm, context, change_for(*vma, present));
+        result = map_on_host(mm, context, *vma, present);
     if (result == 0)
         vmas_replace(mm, range, MOVE(*vma));
+    else
+        forget_lost(mm, context, range);
     vmas_merge(mm, range);
     return result;
 }
@@ -152,7 +157,8 @@ static int place(struct mm *mm, const struct map_request *request, struct urange
     uint64_t hint = page_floor(request->address.va);
     if (hint &&
         place_exactly(mm, uaddr_make(MAX(hint, guest_range(mm).start)), length, range) == 0 &&
-        range_is_free(mm, *range))
+        range_is_free(mm, *range) &&
+        (!(request->flags & MAP_32BIT) || range->end <= SECOND_GIBIBYTE.end))
         return 0;
     bool suits_huge_pages = !request->file && length % HUGE_PAGE_BYTES == 0;
     uint64_t start =
@@ -274,70 +280,31 @@ int mm_unmap(struct mm *mm, struct context *context, uaddr start, uint64_t lengt
     return unmap_range(mm, context, range);
 }
 
+/*
+ * A host that refuses to map or move onto a range may have emptied it first. Advice that changes
+ * nothing tells, as it fails with ENOMEM only over a gap.
+ */
+void forget_lost(struct mm *mm, struct context *context, struct urange range)
+{
+    while (range.start < range.end && !range_is_free(mm, range)) {
+        const struct vma *vma = vma_above(mm, range.start);
+        struct urange part = range_shared_by(vma->range, range);
+        int advice = vma->traits.left_out_of_fork ? MADV_DONTFORK : MADV_DOFORK;
+        if (change_one(context, (struct memory_change){MEMORY_ADVISE, part, .flags = advice}) ==
+            -ENOMEM)
+            unmap_range(mm, context, part);
+        range.start = part.end;
+    }
+}
+
 void populate(struct mm *mm, struct context *context, struct urange range)
 {
     FOR_EACH_VMA (vma, mm, range) {
         int protection = vma->traits.protection;
-        /* Shared pages are left clean, unless the host would refuse to read them. */
-        bool writes = vma_is_shared(vma) ? protection == PROT_WRITE : protection & PROT_WRITE;
+        bool writes = protection & PROT_WRITE && !vma_is_shared(vma); /* shared pages stay clean */
         if (protection)
             change_one(context, (struct memory_change){
                                     MEMORY_ADVISE, range_shared_by(vma->range, range),
                                     .flags = writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ});
     }
-}
-
-static int move_break(struct mm *mm, struct context *context, uint64_t end)
-{
-    const struct mm_layout *layout = &mm->layout;
-    if (end < layout->heap_start || end >= guest_range(mm).end ||
-        end - layout->heap_start + urange_length(layout->data) > caller_limit(RLIMIT_DATA))
-        return -ENOMEM;
-    uint64_t old_top = page_ceil(layout->heap_end);
-    uint64_t new_top = page_ceil(end);
-    if (new_top <= old_top)
-        return unmap_range(mm, context, (struct urange){new_top, old_top});
-    if (old_top < guest_range(mm).start ||
-        !range_is_free(mm, (struct urange){old_top, new_top + PAGE_BYTES}))
-        return -ENOMEM;
-    struct vma heap = {.traits = {.protection = PROT_READ | PROT_WRITE,
-                                  .lock = mm->future_lock,
-                                  .was_writable = true}};
-    return map_like(mm, context, &heap, (struct urange){old_top, new_top});
-}
-
-uint64_t mm_set_break(struct mm *mm, struct context *context, uaddr end)
-{
-    SCOPED_LOCK(&mm->lock);
-    if (move_break(mm, context, end.va) == 0)
-        mm->layout.heap_end = end.va;
-    return mm->layout.heap_end;
-}
-
-/* The stack that holds the address, or would by growing. */
-static const struct vma *stack_above(const struct mm *mm, uint64_t address)
-{
-    const struct vma *vma = vma_above(mm, address);
-    return vma && vma->traits.grows_down ? vma : NULL;
-}
-
-bool grow_stack(struct mm *mm, struct context *context, uint64_t address)
-{
-    if (!stack_above(mm, address))
-        return false;
-    SCOPED_LOCK(&mm->lock);
-    const struct vma *stack = stack_above(mm, address);
-    if (!stack || stack->range.start <= address) /* another thread got there first */
-        return vma_at(mm, address);
-    uint64_t limit = page_floor(MIN(caller_limit(RLIMIT_STACK), stack->range.end));
-    uint64_t lowest = MAX(stack->range.end - limit, guest_range(mm).start);
-    const struct vma *below = LINK_OWNER(tree_previous(&stack->link), struct vma, link);
-    if (below) {
-        bool needs_guard = below->traits.protection && !below->traits.grows_down;
-        lowest = MAX(lowest, below->range.end + (needs_guard ? STACK_GUARD_BYTES : 0));
-    }
-    if (address < lowest)
-        return false;
-    uint64_t start = MAX(lowest, address & ~(STACK_GROWTH_BYTES - 1));
-    return map_like(mm, context, stack, (struct urange){start, stack->range.start}) == 0;
 }

@@ -4,22 +4,8 @@
  */
 #pragma once
 
-#include "abi/wire/ninep.h"
 #include "sentry/core/image.h"
-#include "sentry/mm/mm.h"
-
-struct gofer;
-
-/* Every page that a process has written within `covered`, and perhaps others. */
-struct own_pages {
-    struct urange covered;
-    size_t count;
-    struct urange runs[NINEP_OWN_RUNS]; /* in order */
-};
-
-/* NINEP_X_OWN_PAGES. It may cover only the start of `within`. May block. */
-typedef int own_pages_finder(struct gofer *gofer, int stub, struct urange within,
-                             struct own_pages *found);
+#include "sentry/mm/own_pages.h"
 
 /* What the container gives its address spaces. */
 struct mm_setting {

@@ -39,8 +39,23 @@ static int move_on_host(struct mm *mm, struct context *context, struct urange ol
         return restored_move(mm, context, old, moved, keeps_old);
     TRY(vmas_split(mm, old));
     TRY(vmas_split(mm, moved->range));
-    return change_one(context, (struct memory_change){MEMORY_MOVE, old, .target = moved->range,
-                                                      .flags = keeps_old ? MREMAP_DONTUNMAP : 0});
+    int result =
+        change_one(context, (struct memory_change){MEMORY_MOVE, old, .target = moved->range,
+                                                   .flags = keeps_old ? MREMAP_DONTUNMAP : 0});
+    if (result < 0)
+        forget_lost(mm, context, moved->range);
+    return result;
+}
+
+/* For what MREMAP_DONTUNMAP leaves, which has lost its pages and with them their lock. */
+static void note_emptied(struct mm *mm, struct urange old)
+{
+    prefault_forget(mm, old);
+    FOR_EACH_VMA (vma, mm, old) {
+        struct traits traits = vma->traits;
+        traits.lock = UNLOCKED;
+        vma_set_traits(mm, vma, traits);
+    }
 }
 
 /* Takes `moved` on success. */
@@ -52,13 +67,14 @@ static int move(struct mm *mm, struct context *context, struct urange old, struc
     patches_before_unmap(mm, context, old);
     patches_before_unmap(mm, context, target);
     __attribute__((cleanup(restored_drop))) struct tree restored = {0};
-    struct urange kept = {old.start, MIN(old.end, old.start + urange_length(target))};
-    TRY(restored_copy(mm, kept, target.start, &restored));
+    TRY(restored_copy(mm, old, target.start, &restored));
     TRY(move_on_host(mm, context, old, *moved, keeps_old));
     bool locked = (*moved)->traits.lock == LOCKED;
     vmas_replace(mm, target, MOVE(*moved));
     restored_adopt(mm, &restored);
-    if (!keeps_old && target.start != old.start)
+    if (keeps_old)
+        note_emptied(mm, old);
+    else if (target.start != old.start)
         vmas_replace(mm, old, NULL);
     if (locked)
         populate(mm, context, target);
@@ -82,7 +98,8 @@ int64_t mm_remap(struct mm *mm, struct context *context, const struct remap_requ
     }
     if (old.start == old.end && !vma_is_shared(vma))
         return -EINVAL;
-    if (old.end > vma->range.end)
+    struct urange kept = {old.start, MIN(old.end, old.start + new_length)};
+    if (kept.end > vma->range.end)
         return -EFAULT;
 
     OWNED(vma) moved = vma_copy(vma);
@@ -92,10 +109,10 @@ int64_t mm_remap(struct mm *mm, struct context *context, const struct remap_requ
         moved->offset += old.start - vma->range.start;
     TRY(choose_target(mm, request, old, &moved->range));
     struct urange target = moved->range;
-    TRY(check_growth(mm, moved,
-                     new_length - (keeps_old ? 0 : MIN(new_length, urange_length(old)))));
-    int result = move(mm, context, old, &moved, keeps_old);
-    vmas_merge(mm, old);
+    TRY(check_growth(mm, moved, new_length - (keeps_old ? 0 : urange_length(kept))));
+    TRY(unmap_range(mm, context, (struct urange){kept.end, old.end}));
+    int result = move(mm, context, kept, &moved, keeps_old);
+    vmas_merge(mm, kept);
     vmas_merge(mm, target);
     return result < 0 ? result : (int64_t)target.start;
 }

@@ -139,8 +139,12 @@ int restored_discard(struct mm *mm, struct context *context, const struct vma *v
 {
     struct urange around = {range.start - PAGE_BYTES, range.end + PAGE_BYTES};
     bool cuts = urange_contains(restored_first_in(mm, around), around);
-    if (!cuts || mm->restored.length < RESTORED_RANGES_MAX)
-        return map_afresh(mm, context, vma, range);
+    if (!cuts || mm->restored.length < RESTORED_RANGES_MAX) {
+        int result = map_afresh(mm, context, vma, range);
+        if (result < 0)
+            forget_lost(mm, context, range);
+        return result;
+    }
     context_flush(context);
     if (vma->traits.protection & PROT_WRITE)
         return write_afresh(mm, vma, range);
@@ -210,12 +214,10 @@ int restored_move(struct mm *mm, struct context *context, struct urange old,
                   const struct vma *moved, bool keeps_old)
 {
     struct urange target = moved->range;
-    struct urange kept = {old.start, old.start + MIN(urange_length(old), urange_length(target))};
     if (target.start != old.start)
         TRY(unmap_range(mm, context, target));
-    TRY(unmap_range(mm, context, (struct urange){kept.end, old.end}));
-    TRY(vmas_split(mm, kept));
-    TRY(move_and_grow(mm, context, kept, moved, keeps_old ? MREMAP_DONTUNMAP : 0));
+    TRY(vmas_split(mm, old));
+    TRY(move_and_grow(mm, context, old, moved, keeps_old ? MREMAP_DONTUNMAP : 0));
     if (keeps_old && restored_overlaps(mm, old))
         map_afresh(mm, context, vma_at(mm, old.start), old);
     return 0;

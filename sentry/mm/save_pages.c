@@ -8,16 +8,11 @@ enum {
     HOLE_BYTES_MAX = 16 * PAGE_BYTES,
 };
 
-/* Reading untouched memory takes about a second and 2 MiB of the host's tables for a gibibyte. */
-#define GUESSED_BYTES_MAX (UINT64_C(64) << 30)
-
 struct saver {
     struct visit *visit;
     const struct vma *vma;
     bool is_opened; /* the mapping has been made readable */
-    struct own_pages own;
-    bool is_guessing; /* the host would not say which pages are the process's own */
-    uint64_t guessed_bytes;
+    struct page_search search;
 
     struct urange run;
     uint64_t previous_end; /* of the run before */
@@ -71,7 +66,8 @@ static bool is_changed(struct saver *saver, uint64_t address, struct bytes page)
     const struct vma *vma = saver->vma;
     if (!vma->backing || !vma->backing->host)
         return pages_leading(page, false) > 0;
-    return !saver->is_guessing || vma_read_afresh(vma, address, SPAN_OF(saver->original)) <= 0 ||
+    return !saver->search.is_guessing ||
+           vma_read_afresh(vma, address, SPAN_OF(saver->original)) <= 0 ||
            !bytes_equal(page, BYTES_OF(saver->original));
 }
 
@@ -117,63 +113,17 @@ static int save_range(struct saver *saver, struct urange rest)
     return 0;
 }
 
-static bool makes_sense(const struct own_pages *own, struct urange within)
-{
-    uint64_t reached = within.start;
-    for (size_t index = 0; index < own->count; index++) {
-        struct urange run = own->runs[index];
-        if (run.start < reached || run.end <= run.start || !page_aligned(run.start | run.end))
-            return false;
-        reached = run.end;
-    }
-    uint64_t end = own->covered.end;
-    return page_aligned(end) && end > within.start && end >= reached && end <= within.end;
-}
-
-/* Where the host will not say, any page may have been written. */
-static void find_own_pages(struct saver *saver, struct urange within)
-{
-    const struct mm_setting *setting = saver->visit->setting;
-    int stub = space_host_id(saver->visit->mm->space);
-    saver->is_guessing = !setting->find_own_pages ||
-                         setting->find_own_pages(setting->gofer, stub, within, &saver->own) < 0 ||
-                         !makes_sense(&saver->own, within);
-    if (saver->is_guessing) {
-        saver->own = (struct own_pages){within, 1, {within}};
-        saver->guessed_bytes += urange_length(within);
-    }
-}
-
-/* The first run within `rest` that may have been written; empty if there is none. */
-static struct urange next_own_run(struct saver *saver, struct urange rest)
-{
-    const struct own_pages *own = &saver->own;
-    for (; rest.start < rest.end; rest.start = own->covered.end) {
-        if (rest.start >= own->covered.end)
-            find_own_pages(saver, rest);
-        for (size_t index = 0; index < own->count; index++) {
-            if (own->runs[index].end > rest.start)
-                return range_shared_by(own->runs[index], rest);
-        }
-    }
-    return (struct urange){rest.end, rest.end};
-}
-
-/* The host does not count what has only been read from an earlier image as the process's own. */
 static int save_private(struct saver *saver)
 {
     for (struct urange rest = saver->vma->range; rest.start < rest.end;) {
-        struct urange loaded = restored_first_in(saver->visit->mm, rest);
-        struct urange run = loaded.start == rest.start
-                                ? loaded
-                                : next_own_run(saver, (struct urange){rest.start, loaded.start});
-        if (saver->guessed_bytes > GUESSED_BYTES_MAX)
+        struct urange run = page_search_next(&saver->search, rest);
+        if (saver->search.guessed_bytes > GUESSED_BYTES_MAX)
             return image_fail(saver->visit->image, -EFBIG,
                               "a process has mapped over 64 GiB, and the host's pagemap, which "
                               "would show what it uses, cannot be read");
         if (run.start < run.end)
             TRY(save_range(saver, run));
-        rest.start = MIN(run.end, rest.end);
+        rest.start = run.end;
     }
     return 0;
 }
@@ -214,6 +164,8 @@ int pages_save(struct visit *visit)
     if (!saver)
         return -ENOMEM;
     saver->visit = visit;
+    saver->search = (struct page_search){
+        .mm = visit->mm, .find = visit->setting->find_own_pages, .gofer = visit->setting->gofer};
     FOR_EACH_VMA (vma, visit->mm, guest_range(visit->mm))
         TRY(save_mapping(saver, vma));
     image_unsigned(visit->image, 0, 0);

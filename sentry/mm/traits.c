@@ -16,14 +16,48 @@ static int page_range(uaddr start, uint64_t length, struct urange *range)
     return urange_make(start, page_ceil(length), range) ? 0 : -ENOMEM;
 }
 
-static int check_protectable(const struct mm *mm, const struct vma *vma, struct urange part,
-                             int protection)
+/* `data` is the bytes that count against RLIMIT_DATA once the parts before have changed. */
+static int check_protectable(const struct vma *vma, struct urange part, int protection,
+                             uint64_t *data)
 {
     if (vma->backing && protection & ~vma->backing->allowed)
         return -EACCES;
-    bool becomes_data = protection & ~vma->traits.protection & PROT_WRITE && !vma_is_shared(vma);
+    if (!(protection & ~vma->traits.protection & PROT_WRITE) || vma_is_shared(vma) ||
+        vma->traits.grows_down)
+        return 0;
+    *data += urange_length(part);
     uint64_t limit = caller_limit(RLIMIT_DATA);
-    return becomes_data && limit && mm->usage.data + urange_length(part) > limit ? -ENOMEM : 0;
+    return limit && *data > limit ? -ENOMEM : 0;
+}
+
+/* No mapping straddles either end. */
+static int set_protection(struct mm *mm, struct context *context, struct urange range,
+                          int protection)
+{
+    TRY(change_lazily(
+        mm, context,
+        (struct memory_change){MEMORY_PROTECT, range, .protection = host_protection(protection)}));
+    FOR_EACH_VMA (vma, mm, range) {
+        struct traits traits = vma->traits;
+        traits.protection = (uint8_t)protection;
+        traits.was_writable |= (protection & PROT_WRITE) != 0;
+        vma_set_traits(mm, vma, traits);
+    }
+    return 0;
+}
+
+/* A host that refuses does not say how far it got. */
+static int set_protection_singly(struct mm *mm, struct context *context, struct urange range,
+                                 int protection)
+{
+    FOR_EACH_VMA (vma, mm, range) {
+        int result = set_protection(mm, context, vma->range, protection);
+        if (result < 0) {
+            vma_reprotect(context, vma, vma->range);
+            return result;
+        }
+    }
+    return 0;
 }
 
 /* As Linux does, changes what comes before the first obstacle and then reports that. */
@@ -31,9 +65,11 @@ static int protect(struct mm *mm, struct context *context, struct urange range, 
 {
     struct urange reached = {range.start, range.start};
     int obstacle = 0;
+    uint64_t data = mm->usage.data;
     FOR_EACH_VMA (vma, mm, range) {
         struct urange part = range_shared_by(vma->range, range);
-        if (part.start != reached.end || (obstacle = check_protectable(mm, vma, part, protection)))
+        if (part.start != reached.end ||
+            (obstacle = check_protectable(vma, part, protection, &data)))
             break;
         reached.end = part.end;
     }
@@ -44,15 +80,8 @@ static int protect(struct mm *mm, struct context *context, struct urange range, 
     if (protection & PROT_WRITE)
         patches_undo(mm, context, reached);
     TRY(vmas_split(mm, reached));
-    TRY(change_lazily(mm, context,
-                      (struct memory_change){MEMORY_PROTECT, reached,
-                                             .protection = host_protection(protection)}));
-    FOR_EACH_VMA (vma, mm, reached) {
-        struct traits traits = vma->traits;
-        traits.protection = (uint8_t)protection;
-        traits.was_writable |= (protection & PROT_WRITE) != 0;
-        vma_set_traits(mm, vma, traits);
-    }
+    if (set_protection(mm, context, reached, protection) < 0)
+        TRY(set_protection_singly(mm, context, reached, protection));
     return obstacle;
 }
 
@@ -219,7 +248,7 @@ int mm_lock(struct mm *mm, struct context *context, uaddr start, uint64_t length
         return start.va + length < start.va ? -EINVAL : -ENOMEM;
     range = (struct urange){page_floor(range.start), page_ceil(range.end)};
     SCOPED_LOCK(&mm->lock);
-    uint64_t total = mm->usage.locked + urange_length(range);
+    uint64_t total = locked_bytes(mm) + urange_length(range);
     FOR_EACH_VMA (vma, mm, range) {
         if (vma->traits.lock != UNLOCKED)
             total -= urange_length(range_shared_by(vma->range, range));

@@ -1,6 +1,9 @@
 /* The tree of mappings: lookups, splitting, merging and the search for room. */
 #include "sentry/mm/internal.h"
 
+/* A stack is mapped ahead of its use. On Linux it starts with this much. */
+#define COUNTED_STACK_BYTES (UINT64_C(132) << 10)
+
 static struct vma *vma_of(const struct tree_link *link)
 {
     return LINK_OWNER(link, struct vma, link);
@@ -116,6 +119,8 @@ static void account(struct mm *mm, const struct vma *vma, uint64_t amount)
     usage->peak = MAX(usage->peak, usage->total);
     if (traits.lock != UNLOCKED)
         usage->locked += amount;
+    if (traits.lock != UNLOCKED && traits.grows_down)
+        mm->locked_stack_bytes += amount;
     if (traits.protection && !traits.unreserved)
         usage->resident += amount;
     if (traits.grows_down)
@@ -124,6 +129,12 @@ static void account(struct mm *mm, const struct vma *vma, uint64_t amount)
         usage->data += vma_is_shared(vma) ? 0 : amount;
     else if (traits.protection & PROT_EXEC)
         usage->code += amount;
+}
+
+uint64_t locked_bytes(const struct mm *mm)
+{
+    return mm->usage.locked - mm->locked_stack_bytes +
+           MIN(mm->locked_stack_bytes, COUNTED_STACK_BYTES);
 }
 
 void vma_insert(struct mm *mm, struct vma *vma)

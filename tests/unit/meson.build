@@ -5,6 +5,7 @@ unit_names = [
   'byte_queue',
   'debug_log',
   'file_models',
+  'futex_requeue',
   'hardening',
   'image',
   'inherited',
