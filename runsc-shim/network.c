@@ -97,9 +97,11 @@ static void inherit_sysctl(const struct config *config, const char *name, struct
 static void list_mounts(struct network_gofer_config *gofer, const struct config *config)
 {
     struct socket_mount *mounts = must_allocate(config->mount_count, sizeof(*mounts));
+    const char **destinations = must_allocate(config->mount_count + 1, sizeof(*destinations));
     gofer->mounts = mounts;
     for (size_t index = 0; index < config->mount_count; index++) {
         const struct mount_config *mount = &config->mounts[index];
+        destinations[index] = mount->destination;
         struct stat source;
         if (!mount->source.data || stat(mount->source.data, &source) < 0 ||
             !(S_ISDIR(source.st_mode) || S_ISSOCK(source.st_mode)))
@@ -109,6 +111,7 @@ static void list_mounts(struct network_gofer_config *gofer, const struct config 
                                                              .source = mount->source.data,
                                                              .device = source.st_dev,
                                                              .inode = source.st_ino,
+                                                             .covers = &destinations[index + 1],
                                                              .is_folder = S_ISDIR(source.st_mode),
                                                              .recursive = mount->flags & MS_REC,
                                                              .read_only = mount->flags & MS_RDONLY};

@@ -31,6 +31,10 @@ static uint64_t cost_of(const struct request *request, uint8_t type)
     case NINEP_XATTRCREATE:
     case NINEP_X_SETXATTR:
         return NINEP_QUOTA_BLOCK + request->body.rest.length;
+    case NINEP_RENAME:
+    case NINEP_RENAMEAT:
+    case NINEP_X_RENAME: /* ext4 never shrinks a directory, and may leave its blocks half full */
+        return 2 * request->body.rest.length;
     default:
         return 0;
     }

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "platform/host/allowlist.h"
 
@@ -64,7 +65,8 @@ static void allow_sockets(struct allowlist *list)
     ALLOW(list, sendmsg, "sends replies, descriptors and datagrams",
           ARGUMENT_WITHIN(2, MSG_DONTWAIT | MSG_NOSIGNAL));
     ALLOW(list, chdir, "goes to a Unix socket's folder");
-    ALLOW(list, fchmod, "chooses a Unix socket's mode");
+    ALLOW(list, fchmod, "chooses a Unix socket's mode, with no set-ID bit",
+          ARGUMENT_WITHIN(1, ACCESSPERMS));
 }
 
 static void allow_process(struct allowlist *list)
@@ -73,7 +75,7 @@ static void allow_process(struct allowlist *list)
     ALLOW(list, epoll_wait, "waits for sockets");
     ALLOW(list, poll, "tests whether a connect has ended");
     ALLOW(list, preadv2, "reads links, addresses and routes");
-    ALLOW(list, pwritev2, "asks for them, and writes the log");
+    ALLOW(list, pwritev2, "asks for them, and appends to the log", ARGUMENT_IS(5, 0));
     ALLOW(list, fcntl, "keeps a socket until the link has room", ARGUMENT_IS(1, F_DUPFD_CLOEXEC));
     ALLOW(list, close, "releases a descriptor");
     ALLOW(list, brk, "grows the heap");

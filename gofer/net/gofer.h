@@ -14,6 +14,8 @@ struct socket_mount {
     const char *destination; /* in the container */
     const char *source;
     uint64_t device, inode; /* the source's at the container's start; another is not used */
+    const char *const
+        *covers; /* the destinations of all later mounts; ends with NULL, or is NULL */
     bool is_folder;
     bool recursive;
     bool read_only;

@@ -131,11 +131,17 @@ static int call_at(const struct held *held, int call)
     return result;
 }
 
+/* Here each mount stands alone, with nothing over it. */
+static bool is_hidden(const struct held *held)
+{
+    return is_under_any(held, held->mount->covers) ||
+           is_under_any(held, held->broker->config->masked_paths);
+}
+
 static bool is_writable(const struct held *held)
 {
-    const struct network_gofer_config *config = held->broker->config;
-    return !held->mount->read_only && !is_under_any(held, config->masked_paths) &&
-           !is_under_any(held, config->read_only_paths);
+    return !held->mount->read_only && !is_hidden(held) &&
+           !is_under_any(held, held->broker->config->read_only_paths);
 }
 
 /* A socket that itself listens cannot connect, but first learns whether it would be refused. */
@@ -210,7 +216,7 @@ int host_sockets_connect(struct broker *broker, const struct request *request)
 {
     OWNED(held) held = NULL;
     TRY(create_at(broker, request, &held));
-    if (is_under_any(held, broker->config->masked_paths) || !is_admitted(held))
+    if (is_hidden(held) || !is_admitted(held))
         return -ECONNREFUSED;
     TRY(call_at(held, SYS_connect));
     if (!has_own_name(held))

@@ -24,6 +24,7 @@ sentry_sources += files(
   'mqueue/directory.c',
   'mqueue/mqueue_image.c',
   'mqueue/queue.c',
+  'overlay/access_image.c',
   'overlay/baseline.c',
   'overlay/changes.c',
   'overlay/directory.c',

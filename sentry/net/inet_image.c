@@ -51,6 +51,16 @@ static int check_binding(struct image *image, const struct inet_socket *self, in
                        address.data ?: "", self->local.port);
 }
 
+/* For a socket that would keep its port to listen or receive on, now or after a disconnect. */
+static int check_port_is_allowed(struct image *image, const struct inet_socket *self)
+{
+    bool is_privileged = tree_is_linked(&self->bound_link) && !ping_is_socket(&self->socket) &&
+                         self->local.port < self->socket.network->settings.unprivileged_port;
+    bool is_denied =
+        image->loading && is_privileged && !(image->capabilities >> CAP_NET_BIND_SERVICE & 1);
+    return check_binding(image, self, is_denied ? -EACCES : 0);
+}
+
 static int listen_again(struct image *image, void *object)
 {
     struct inet_socket *self = object;
@@ -62,10 +72,6 @@ static int bind_again(struct image *image, void *object)
 {
     struct inet_socket *self = object;
     bool listens = self->socket.state == TCP_LISTEN;
-    bool is_privileged = !ping_is_socket(&self->socket) &&
-                         self->local.port < self->socket.network->settings.unprivileged_port;
-    if (is_privileged && !(image->capabilities >> CAP_NET_BIND_SERVICE & 1))
-        return check_binding(image, self, -EACCES);
     int result = inet_reserve_same_port(self);
     /* Nobody counts on a port that a send chose, and the next send out takes another. */
     if (result == -EADDRINUSE && !listens && !self->bound_by_guest)
@@ -104,6 +110,8 @@ int tcp_visit(struct image *image, struct socket *socket)
     if (image->loading && image_require(image, is_consistent(self), "state of TCP") < 0)
         socket->state = TCP_CLOSE;
     TRY(visit_inet(image, &self->inet));
+    if (self->attempt == NO_ATTEMPT || self->inet.port_chosen)
+        TRY(check_port_is_allowed(image, &self->inet));
     if (image->loading && leads_outside) {
         tcp_finish(socket, ECONNRESET);
         return socket_announce_reset(image, socket);
@@ -146,6 +154,7 @@ int udp_visit(struct image *image, struct socket *socket)
     bool is_connected = socket->state == TCP_ESTABLISHED;
     socket->state = VISIT(image, is_connected) ? TCP_ESTABLISHED : TCP_CLOSE;
     TRY(visit_inet(image, &self->inet));
+    TRY(check_port_is_allowed(image, &self->inet));
     TRY(inet_visit_memberships(image, &self->inet));
     VISIT(image, self->drops);
     VISIT(image, self->raw_identifier);

@@ -31,21 +31,30 @@ static bool is_closed(const struct image *image, struct inode *inode, uint32_t a
     return kind && kind->is_left_on_host && !image_may_access(image, inode, access);
 }
 
-static int refuse(struct image *image, const struct path *path)
+int path_refuse(struct image *image, const struct path *path)
 {
     return path_fail(image, path, -EACCES, "the bundle's user has no right to it");
+}
+
+/* By its names, since loading an overlay replaces its nodes. */
+static bool leads_to_first_directory(const struct image *image, const struct path *path)
+{
+    SCOPED_TEXT(way);
+    SCOPED_TEXT(first);
+    path_append_names(path, NULL, &way);
+    path_append_names(image->first_directory, NULL, &first);
+    text_printf(&way, "/");
+    text_printf(&first, "/");
+    return !way.failed && !first.failed && strncmp(first.data, way.data, way.length) == 0;
 }
 
 int path_check_way(struct image *image, const struct path *path)
 {
     if (!image->sole_user)
         return 0;
-    for (struct path at = *path; !path_is_under(image->first_directory, &at);) {
-        if (!path_leave_mounts(&at, NULL))
-            break;
-        at.dentry = at.dentry->parent;
-        if (is_closed(image, path_inode(&at), MAY_EXECUTE))
-            return refuse(image, path);
+    for (struct path at = *path; path_leave_mounts(&at, NULL); at.dentry = at.dentry->parent) {
+        if (is_closed(image, at.dentry->parent->inode, MAY_EXECUTE))
+            return leads_to_first_directory(image, &at) ? 0 : path_refuse(image, path);
     }
     return 0;
 }
@@ -58,5 +67,5 @@ int path_check_opening(struct image *image, const struct path *path, uint32_t fl
     uint32_t access = (mode != O_WRONLY ? MAY_READ : 0) | (mode != O_RDONLY ? MAY_WRITE : 0);
     if (mode == O_RDONLY && inode_is_regular(inode) && !is_closed(image, inode, MAY_EXECUTE))
         return 0;
-    return is_closed(image, inode, access) ? refuse(image, path) : 0;
+    return is_closed(image, inode, access) ? path_refuse(image, path) : 0;
 }

@@ -1,6 +1,8 @@
 /* Inodes in a checkpoint: by a name if one leads to them, or else described. */
 #include "sentry/vfs/inode_image.h"
 
+#include <inttypes.h>
+
 #include "sentry/vfs/dentry.h"
 #include "sentry/vfs/vfs.h"
 
@@ -116,6 +118,17 @@ int inode_describe_remnant(struct image *image, struct inode **inode)
         text_append(&remnant->target, creation.target);
     }
     return inode_visit_attributes(image, *inode);
+}
+
+/* A watch would come back on a copy, and never hear of the file again. */
+int inode_check_unwatched(struct image *image, struct inode *inode)
+{
+    if (list_is_empty(&inode->watches) || inode->removed || inode_refresh(inode) < 0 ||
+        inode->attributes.links == 0)
+        return 0;
+    return image_fail(image, -EOPNOTSUPP,
+                      "inotify watches inode %" PRIu64 ", which the host has moved out of sight",
+                      inode->attributes.number);
 }
 
 static int describe_pathless(struct image *image, struct inode **inode)

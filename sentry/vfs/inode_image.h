@@ -39,6 +39,9 @@ int inode_visit_creation(struct image *image, struct inode *inode, struct creati
 /* For an inode_kind: brings it back as if it had none. */
 int inode_describe_remnant(struct image *image, struct inode **inode);
 
+/* When saving a copy of a host's file: fails if a watch is on it and the host still has it. */
+int inode_check_unwatched(struct image *image, struct inode *inode);
+
 /* The size and bytes of a regular file, which is empty when loading. The caller names a failure. */
 int inode_visit_contents(struct image *image, struct inode *inode);
 
@@ -58,6 +61,9 @@ bool inode_bears_mount(const struct image *image, const struct inode *inode);
 bool image_may_access(const struct image *image, struct inode *inode, uint32_t access);
 bool image_may_create(const struct image *image, const struct path *folder,
                       const struct creation *creation);
+
+/* Fails by name, as a file that it could not have come by. */
+int path_refuse(struct image *image, const struct path *path);
 
 /* These fail by name if it could not have walked to a file of the host's, or opened it so. */
 int path_check_way(struct image *image, const struct path *path);

@@ -268,6 +268,52 @@ class Overlay(Files):
         self.bundle.options = ()
         self.refuse_restore("--overlay")
 
+    def checkpoint_as_sole_user(self, source):
+        """The source runs as root, and the bundle is then left with one user, who can be no other."""
+        self.process.update(user={"uid": 0, "gid": 0}, noNewPrivileges=False)
+        self.bundle.grant("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_SETUID", "CAP_SETGID")
+        self.start_python(source + "; os.setgroups([]); os.setgid(7); os.setuid(7); pause()\n")
+        self.checkpoint()
+        self.process.update(user={"uid": 7, "gid": 7}, capabilities={}, noNewPrivileges=True)
+
+    def test_an_image_shows_a_sole_user_nothing_that_the_host_closes(self):
+        self.write(dict.fromkeys(["closed/file", "closed/open/file"], "old\n"))
+        (self.bundle.rootfs / "closed").chmod(0o700)
+        (self.bundle.rootfs / "data/one").chmod(0o600)
+        for source, name in (('os.chmod("/data/one", 0o644)', "/data/one"), ('os.chown("/closed", 7, 7)', "/closed"),
+                             ('os.link("/closed/file", "/file")', "/closed/file"),
+                             ('os.rename("/closed/open", "/open")', "/closed/open"),
+                             ('old = mmap.mmap(os.open("/data/one", 0), 4, mmap.MAP_PRIVATE, mmap.PROT_READ);'
+                              'make("/data/one", b"new"); os.chmod("/data/one", 0o666)', "/data/one")):
+            with self.subTest(source):
+                self.checkpoint_as_sole_user(source)
+                self.refuse_restore(f"{name}:", "no right")
+        self.checkpoint_as_sole_user('os.close(make("/closed/open/new")); os.chown("/data", 7, 7);'
+                                     'os.chmod("/etc/profile", 0o755); os.rename("/data/deep", "/deep")')
+        self.assertEqual(self.output_of_clone("\n"), "ready\n")
+
+    def test_a_sole_user_keeps_its_changes_below_a_closed_folder(self):
+        self.write({"closed/cwd/folder/file": "old\n"})
+        (self.bundle.rootfs / "closed").chmod(0o700)
+        os.chown(self.bundle.rootfs / "closed/cwd", 7, 7)
+        self.process.update(user={"uid": 7, "gid": 7}, capabilities={}, noNewPrivileges=True, cwd="/closed/cwd")
+        self.start("mv folder moved; echo ready; read line; cat moved/file")
+        self.checkpoint()
+        self.assertEqual(self.output_of_clone("\n"), "old\n")
+
+    def test_a_watched_file_that_the_host_renamed_is_refused(self):
+        self.start_python("""
+            import ctypes
+            libc = ctypes.CDLL(None)
+            same(libc.inotify_add_watch(libc.inotify_init(), b"/data/one", 0xfff), 1)
+            pause()
+            """)
+        self.cycle()
+        away = (self.bundle.rootfs / "data/one").rename(self.bundle.rootfs / "etc/away")
+        self.refuse_checkpoint("inotify watches inode", "moved out of sight")
+        away.unlink()
+        self.checkpoint()
+
     def test_a_mapping_that_is_older_than_the_copy_keeps_its_bytes(self):
         self.survive("""
             fd = os.open("/data/one", os.O_RDONLY)

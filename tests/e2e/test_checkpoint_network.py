@@ -204,6 +204,20 @@ class Sockets(CheckpointTest, NetworkTest):
         self.bundle.options = ["--network=none"]  # or the Gofer would refuse it
         self.refuse_restore("TCP socket 0.0.0.0:80", "denied")
 
+    def test_a_connection_keeps_a_low_port_only_with_the_capability(self):
+        self.bundle.grant("CAP_NET_BIND_SERVICE", "CAP_SETUID")
+        self.start_python("""
+    listener = made(AF_INET, SOCK_STREAM, ("", 8000), 5)
+    client = made(AF_INET, SOCK_STREAM, ("", 80))
+    client.connect(("127.0.0.1", 8000))
+    os.setuid(7)
+    pause()
+""")
+        self.cycle()
+        self.checkpoint()
+        self.bundle.grant("CAP_SETUID")
+        self.refuse_restore("TCP socket 127.0.0.1:80", "denied")
+
     def test_the_new_policy_decides_who_reaches_a_listener(self):
         self.start_python("""
     listener = made(AF_INET, SOCK_STREAM, ("", 8000), 5)

@@ -266,6 +266,16 @@ class HostileSentry(NetworkTest):
         self.assertEqual((connect(2, b"/listed"), sentry.notices), (errno.ECONNREFUSED, []))
         self.assertEqual(self.enterContext(secret.accept()[0]).recv(9), b"")
 
+    def test_no_socket_is_bound_where_another_mount_covers_a_writable_one(self):
+        folder = self.bundle.path / "work"
+        (folder / "kept").mkdir(parents=True)
+        self.config["mounts"] += [bind(folder, "/work"), bind(folder / "kept", "/work/kept", "ro")]
+        self.bundle.save()
+        sentry = self.start()
+        errors = [sentry.ask(UNIX_BIND, number, payload=name, export=len(self.config["mounts"]) - 1)
+                  for number, name in enumerate((b"/kept/socket", b"/kept.socket"), 1)]
+        self.assertEqual((errors, os.listdir(folder / "kept")), ([errno.EROFS, 0], []))
+
     def test_no_more_sockets_are_bound_than_the_quota_pays_for(self):
         folder = self.bundle.path / "sockets"
         folder.mkdir()

@@ -86,11 +86,16 @@ class DiskQuota(LimitsTest):
         self.assertRegex(output, r"\A.*quota exceeded\nalive\n\Z")
         self.assertIn(self.space_taken() + 1000000, range(self.QUOTA * 9 // 10, self.QUOTA))
 
+    def test_sockets_and_files_share_it(self):
+        shutil.copy(self.runtime.parent / "tests/guests/hog", self.bundle.rootfs / "bin")
+        self.output_of("cd /volume; hog socket-names 600; mkdir more; cd more; hog folders 600")
+        self.assertIn(len(list(self.volume.rglob("*"))), range(900, self.QUOTA // 4096 + 1))
+
     def test_no_other_way_of_writing_is_free(self):
         shutil.copy(self.runtime.parent / "tests/guests/hog", self.bundle.rootfs / "bin")
         self.config["mounts"].append(bind(self.volume, "/again"))
         for way in ("scattered-bytes", "bytes-after-holes", "allocations", "mapped-files", "mapped-growth", "folders",
-                    "socket-names", "growth-elsewhere"):
+                    "socket-names", "growth-elsewhere", "vacated-folders"):
             with self.subTest(way):
                 self.assertEqual(self.output_of(f"cd /volume; hog {way} 2000").split()[0], "EDQUOT")
                 self.assertIn(self.space_taken(), range(self.QUOTA * 11 // 10))

@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@
 
 #include "platform/base/macros.h"
 
-enum { PAGE = 4096, PIECE = 16 * PAGE, COUNT_MAX = 4000000 };
+enum { PAGE = 4096, PIECE = 16 * PAGE, COUNT_MAX = 4000000, MOVED_NAMES = 64 };
 
 static char piece[PIECE];
 static long count;
@@ -96,6 +97,19 @@ static int take_watcher(void)
 static int take_folder(void)
 {
     return mkdir(new_name(), 0700);
+}
+
+/* A folder that the names have left keeps its size, on some filesystems. */
+static int take_vacated_folder(void)
+{
+    TRY(take_folder());
+    for (int index = 0; index < MOVED_NAMES; index++) {
+        char from[PATH_MAX], to[PATH_MAX];
+        (void)snprintf(from, sizeof(from), "%ld/%0250d", count - 1, index);
+        (void)snprintf(to, sizeof(to), "%ld/%0250d", count, index);
+        TRY(count ? rename(from, to) : mkfifo(to, 0600));
+    }
+    return 0;
 }
 
 static int take_level(void)
@@ -197,6 +211,7 @@ static const struct {
     {"bytes-after-holes", take_byte_after_hole},
     {"memory-file-bytes", take_memory_file_bytes},
     {"socket-names", take_socket_name},
+    {"vacated-folders", take_vacated_folder},
     {"allocations", take_allocation},
     {"mapped-files", take_mapped_file},
     {"mapped-growth", take_mapped_growth},

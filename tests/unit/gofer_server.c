@@ -314,14 +314,23 @@ START_TEST(the_quota_bounds_all_that_the_gofer_writes)
     GIVES(make(EXPORT_ROOT, "second", S_IFDIR, 0, 0), 0);
     GIVES(make(EXPORT_VOLUME, "third", S_IFREG, 0, 0), -EDQUOT);
     GIVES(ASK(NINEP_MKDIR, "4s44", EXPORT_VOLUME, "third", 0, 0), -EDQUOT);
-    GIVES(ASK(NINEP_X_RENAME, "4s4s4", EXPORT_VOLUME, "first", EXPORT_VOLUME, "third",
-              RENAME_WHITEOUT),
-          -EINVAL);
+    GIVES(ASK(NINEP_RENAMEAT, "4s4s", EXPORT_VOLUME, "first", EXPORT_VOLUME, "third"), -EDQUOT);
     GIVES(look_up(EXPORT_VOLUME, "first", FILE_FID), 0);
     GIVES(ASK(NINEP_OPEN, "44", FILE_FID, O_RDWR), 0);
     GIVES(ASK(NINEP_WRITE, "484r", FILE_FID, 0, 1, "x"), -EDQUOT);
     GIVES(ASK(NINEP_X_ALLOWANCE, "8", 1), -EDQUOT);
     GIVES(ASK(NINEP_UNLINKAT, "4s4", EXPORT_VOLUME, "first", 0), 0);
+}
+END_TEST
+
+START_TEST(a_rename_leaves_no_whiteout)
+{
+    scratch_enter();
+    put_file("volume/first", "");
+    connect_to(scratch_config());
+    GIVES(ASK(NINEP_X_RENAME, "4s4s4", EXPORT_VOLUME, "first", EXPORT_VOLUME, "second",
+              RENAME_WHITEOUT),
+          -EINVAL);
 }
 END_TEST
 
@@ -638,7 +647,7 @@ UNIT_MAIN("gofer server", dots_and_slashes_stay_inside, symlinks_are_never_follo
           read_only_mounts_take_no_write, only_regular_files_are_donated,
           privileged_files_need_a_privileged_container,
           a_file_that_can_be_written_loses_what_the_container_could_not_give,
-          the_quota_bounds_all_that_the_gofer_writes,
+          the_quota_bounds_all_that_the_gofer_writes, a_rename_leaves_no_whiteout,
           a_malformed_message_ends_its_channel_and_touches_nothing, plain_requests_change_files,
           the_gofer_is_jailed, landlock_keeps_the_gofer_from_other_processes,
           only_numbers_about_stubs_are_given, stubs_are_unknown_without_a_procfs,

@@ -36,7 +36,7 @@ foreach name : ['gofer_client', 'gofer_server']
 endforeach
 
 test('network_gofer_jail', executable('network_gofer_jail', 'network_gofer_jail.c', 'gofer_host.c',
-  link_with: unit_support, link_args: '-Wl,--wrap=filter_install',
+  proxy_filter, link_with: unit_support, link_args: '-Wl,--wrap=filter_install',
   dependencies: [sentry, gofer, check]), suite: 'unit')
 
 test('pagemap', executable('pagemap', 'pagemap.c', link_with: unit_support,

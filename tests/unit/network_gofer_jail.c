@@ -1,4 +1,4 @@
-/* The network Gofer's other layers: these tests run where it would install its filter. */
+/* The network Gofer's layers, tried where it would install its filter; and the proxy's filter. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/landlock.h>
@@ -16,7 +16,10 @@
 #include "tests/unit/gofer_host.h"
 #include "tests/unit/unit.h"
 
-enum { LANDLOCK_USED = 2, LANDLOCK_WITH_SCOPES = 6 };
+enum { LANDLOCK_USED = 2, LANDLOCK_WITH_SCOPES = 6, BAD_FD = -1 };
+
+extern const struct filter network_gofer_filter, proxy_filter;
+int __real_filter_install(const struct filter *filter);
 
 static int (*attempt)(void);
 
@@ -97,4 +100,40 @@ START_TEST(landlock_lets_it_only_bind_sockets)
 }
 END_TEST
 
-UNIT_MAIN("network_gofer_jail", landlock_lets_it_only_bind_sockets)
+static bool kills(const struct filter *filter, int call, const int64_t arguments[6])
+{
+    pid_t child = fork();
+    if (child == 0) {
+        if (__real_filter_install(filter) == 0)
+            HOST_SYSCALL(call, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4],
+                         arguments[5]);
+        HOST_SYSCALL(SYS_exit_group, 0);
+    }
+    int ended = 0;
+    ck_assert_int_eq(waitpid(child, &ended, 0), child);
+    return WIFSIGNALED(ended) && WTERMSIG(ended) == SIGSYS;
+}
+
+#define KILLS(filter, call, ...) kills(&(filter), SYS_##call, (int64_t[6]){__VA_ARGS__})
+
+START_TEST(the_log_can_be_neither_rewritten_nor_made_setuid)
+{
+    const int not_appending = 0x20; /* RWF_NOAPPEND */
+    ck_assert(!KILLS(network_gofer_filter, fchmod, BAD_FD, 0777));
+    ck_assert(KILLS(network_gofer_filter, fchmod, BAD_FD, 04755));
+    ck_assert(!KILLS(network_gofer_filter, pwritev2, BAD_FD));
+    ck_assert(KILLS(network_gofer_filter, pwritev2, BAD_FD, [5] = not_appending));
+}
+END_TEST
+
+START_TEST(the_proxy_makes_only_tcp_and_udp_sockets)
+{
+    ck_assert(!KILLS(proxy_filter, socket, AF_INET, SOCK_STREAM));
+    ck_assert(!KILLS(proxy_filter, socket, AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK));
+    ck_assert(KILLS(proxy_filter, socket, AF_INET, SOCK_SEQPACKET));
+}
+END_TEST
+
+UNIT_MAIN("network_gofer_jail", landlock_lets_it_only_bind_sockets,
+          the_log_can_be_neither_rewritten_nor_made_setuid,
+          the_proxy_makes_only_tcp_and_udp_sockets)

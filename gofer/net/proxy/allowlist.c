@@ -24,10 +24,19 @@ static void allow_traffic(struct allowlist *list)
     ALLOW(list, close, "releases a descriptor");
 }
 
+/* With another type, protocol zero would be SCTP or DCCP. */
+static void allow_socket(struct allowlist *list, int family, int type)
+{
+    ALLOW(list, socket, "reaches a resolver by UDP or TCP", ARGUMENT_IS(0, family),
+          ARGUMENT_MASKED(1, ~(uint32_t)(SOCK_NONBLOCK | SOCK_CLOEXEC), type), ARGUMENT_IS(2, 0));
+}
+
 static void allow_lookups(struct allowlist *list)
 {
-    ALLOW(list, socket, "reaches a resolver", ARGUMENT_IS(0, AF_INET), ARGUMENT_IS(2, 0));
-    ALLOW(list, socket, "reaches a resolver", ARGUMENT_IS(0, AF_INET6), ARGUMENT_IS(2, 0));
+    allow_socket(list, AF_INET, SOCK_DGRAM);
+    allow_socket(list, AF_INET, SOCK_STREAM);
+    allow_socket(list, AF_INET6, SOCK_DGRAM);
+    allow_socket(list, AF_INET6, SOCK_STREAM);
     ALLOW(list, fcntl, "sets up that socket", ARGUMENT_IS(1, F_GETFL));
     ALLOW(list, fcntl, "sets up that socket", ARGUMENT_IS(1, F_SETFL));
     ALLOW(list, fcntl, "sets up that socket", ARGUMENT_IS(1, F_SETFD));

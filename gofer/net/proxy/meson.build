@@ -1,6 +1,7 @@
 proxy_allowlist = executable('proxy-allowlist', 'allowlist.c', dependencies: filter_compiler)
-proxy_sources = [custom_target(output: 'proxy_filter.c', capture: true,
-  command: [proxy_allowlist, 'proxy_filter'])]
+proxy_filter = custom_target(output: 'proxy_filter.c', capture: true,
+  command: [proxy_allowlist, 'proxy_filter'])
+proxy_sources = [proxy_filter]
 
 proxy_sources += files(
   'connection.c',

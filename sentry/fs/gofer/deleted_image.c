@@ -1,6 +1,4 @@
 /* A file that is in use and has no name. Each restore makes a copy of its own. */
-#include <inttypes.h>
-
 #include "sentry/fs/gofer/image.h"
 #include "sentry/fs/gofer/node.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
@@ -83,21 +81,10 @@ static int load_copy(struct image *image, struct inode **copy)
     return image_check(image, result, "cannot restore a deleted file in %s", place.data ?: "/");
 }
 
-/* A watch would come back on a copy, and never hear of the file again. */
-static int check_unwatched(struct image *image, struct inode *inode)
-{
-    if (list_is_empty(&inode->watches) || inode->removed || inode_refresh(inode) < 0 ||
-        inode->attributes.links == 0)
-        return 0;
-    return image_fail(image, -EOPNOTSUPP,
-                      "inotify watches inode %" PRIu64 ", which the host has moved out of sight",
-                      inode->attributes.number);
-}
-
 static int describe_deleted(struct image *image, struct inode **inode)
 {
     if (*inode)
-        TRY(check_unwatched(image, *inode));
+        TRY(inode_check_unwatched(image, *inode));
     bool is_copied = *inode && can_still_be_read(*inode);
     if (!VISIT(image, is_copied))
         return inode_describe_remnant(image, inode);

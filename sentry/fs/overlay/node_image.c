@@ -138,10 +138,12 @@ static int describe_node(struct image *image, struct inode **inode)
     TRY(tmpfs_visit_home(image, *inode, &home));
     TRY(image_require(image, filesystem_is_overlay(home), "overlay"));
     bool has_origin = *inode && has_lasting_origin(image, *inode);
-    return tmpfs_check(image, home,
-                       VISIT(image, has_origin)
-                           ? describe_with_origin(image, overlay_of(home), inode)
-                           : tmpfs_describe_node(image, home, inode));
+    if (*inode && !has_origin && origin_of(*inode) && !origin_of(*inode)->kept)
+        TRY(inode_check_unwatched(image, *inode));
+    TRY(tmpfs_check(image, home,
+                    VISIT(image, has_origin) ? describe_with_origin(image, overlay_of(home), inode)
+                                             : tmpfs_describe_node(image, home, inode)));
+    return origin_defer_check(image, *inode);
 }
 
 static bool is_left_on_host(struct image *image, struct inode *inode)
@@ -161,6 +163,7 @@ static int open_former(struct image *image, struct inode *inode, struct file **f
 {
     if (!has_lasting_origin(image, inode))
         return -ENOENT;
+    TRY(origin_check_access(image, inode, MAY_EXECUTE)); /* which the right to read gives too */
     return lower_open(overlay_of(inode->filesystem), origin_of(inode)->lower, former);
 }
 

@@ -121,5 +121,11 @@ int list_merged(struct inode *directory, struct text *entries);
 /* regular.c */
 extern const struct file_ops overlay_regular_ops;
 
+/* access_image.c. Fails the image unless its sole user, if any, has that access to the origin. */
+int origin_check_access(struct image *image, struct inode *inode, uint32_t access);
+
+/* Checks each access that a loaded node gives, once the tree is whole. */
+int origin_defer_check(struct image *image, struct inode *inode);
+
 /* node_image.c */
 int overlay_visit(struct image *image, struct filesystem *filesystem);

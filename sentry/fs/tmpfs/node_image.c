@@ -113,7 +113,10 @@ static int describe_node(struct image *image, struct inode **inode)
 {
     struct filesystem *home = NULL;
     TRY(tmpfs_visit_home(image, *inode, &home));
-    return tmpfs_check(image, home, tmpfs_describe_node(image, home, inode));
+    TRY(tmpfs_check(image, home, tmpfs_describe_node(image, home, inode)));
+    /* A folder that shows the host's files is the overlay's to describe, and to check. */
+    bool shows_host = *inode && inode_is_directory(*inode) && node_of(*inode)->origin;
+    return image_require(image, !shows_host, "folder");
 }
 
 int tmpfs_check(struct image *image, struct filesystem *home, int result)
