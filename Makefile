@@ -28,7 +28,7 @@
 BUILD_PACKAGES = clang lld llvm libclang-rt-dev meson ninja-build pkg-config check libcjson-dev \
                  libc-ares-dev libelf-dev libidn2-dev libseccomp-dev libssl-dev libsystemd-dev \
                  libxxhash-dev node-llhttp
-TEST_PACKAGES = busybox-static curl diod iproute2 iptables openssl python3 python3-numpy uidmap
+TEST_PACKAGES = busybox-static curl diod iproute2 iptables openssl python3 python3-numpy strace uidmap
 ENGINE_PACKAGES = busybox-static catatonit conmon containerd containernetworking-plugins criu \
                   docker.io iproute2 iptables mount podman procps python3 runc slirp4netns uidmap
 LINT_PACKAGES = clang-format clang-tidy mypy pycodestyle pyflakes3 python3 shellcheck

@@ -339,6 +339,9 @@ void sandbox_main(struct stand_in *stand_in, const struct settings *settings,
     if (code < 0 && (released || is_crash(sentry_status) || is_crash(gofer_status))) {
         failure_forget();
         code = explain_loss(&sandbox, sentry_status, gofer_status, network_status);
+    } else if (code < 0) { /* a sanitizer's exit, or a kill in mid-report, looks like no crash */
+        failure_forget();
+        last_words_report(sandbox.last_words, sandbox.host_root);
     }
     if (released)
         failure_report();

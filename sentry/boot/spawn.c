@@ -74,6 +74,7 @@ static int start_up(struct start *start, const struct sentry_options *options, i
     if (options->network >= 0)
         TRY(HOST_SYSCALL(SYS_fcntl, options->network, F_SETFL, O_NONBLOCK));
     learn_about_host(&start->sandbox, options);
+    crash_catch_signals();
     sentry_jail_send_processes(options->stubs_link);
     TRY(sentry_jail_enter(parent, step));
 
@@ -83,7 +84,6 @@ static int start_up(struct start *start, const struct sentry_options *options, i
     *step = "starting the scheduler";
     TRY(sched_init());
     TRY((options->uses_ptrace ? ptrace_start : systrap_start)(&start->sandbox.platform, step));
-    crash_catch_signals();
     *step = "starting the Sentry's threads";
     TRY(sched_start_workers());
     TRY(sentry_jail_seal(options->uses_ptrace, options->network >= 0, step));
