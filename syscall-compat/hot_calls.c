@@ -14,7 +14,7 @@
 
 #include "syscall-compat/harness.h"
 
-enum { ROUNDS = 20000, THREADS = 3, CARRY_FLAG = 1 };
+enum { ROUNDS = 20000, THREADS = 3, CARRY_FLAG = 1, TRAP_FLAG = 0x100 };
 
 /* umask, from a site of its own. Gives the result if registers and flags were kept, else -1. */
 static __attribute__((noinline)) long careful_umask(long mask)
@@ -105,6 +105,43 @@ static void the_gs_base_can_be_used(void)
     EXPECT_EQUAL(seen, word);
 }
 
+static atomic_long steps_taken;
+
+static void count_step(int signal, siginfo_t *info, void *context)
+{
+    enum { FUNCTION_BYTES_MAX = 256, STEPS_MAX = 1000 };
+    (void)signal, (void)context;
+    uintptr_t offset = (uintptr_t)info->si_addr - (uintptr_t)careful_umask;
+    steps_taken += offset < FUNCTION_BYTES_MAX;
+    EXPECT(steps_taken < STEPS_MAX);
+}
+
+/* It has no red zone to lose to the push, as it makes a call. */
+static __attribute__((noinline)) long steps_of_umask(void)
+{
+    steps_taken = 0;
+    __asm__ volatile("pushfq; orq %0, (%%rsp); popfq" ::"i"(TRAP_FLAG) : "memory", "cc");
+    long result = careful_umask(0);
+    __asm__ volatile("pushfq; andq %0, (%%rsp); popfq" ::"i"(~TRAP_FLAG) : "memory", "cc");
+    EXPECT_EQUAL(result, 0);
+    return steps_taken;
+}
+
+static void a_program_can_step_through_a_hot_call(void)
+{
+    MUST(sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = count_step, .sa_flags = SA_SIGINFO},
+                   NULL));
+    umask(0);
+    pid_t child = MUST(fork());
+    if (child == 0)
+        _exit((int)steps_of_umask());
+    cycle_umask();
+    umask(0);
+    long steps = steps_of_umask();
+    EXPECT(steps > 0);
+    EXPECT_EXIT(child, (int)steps);
+}
+
 static int64_t nanoseconds(struct timespec time)
 {
     return time.tv_sec * 1000000000 + time.tv_nsec;
@@ -134,4 +171,4 @@ static void an_x32_call_does_not_exist(void)
 TEST_MAIN(CASE(state_survives_a_storm_of_signals), CASE(a_child_inherits_working_calls),
           CASE(threads_share_a_site), CASE(code_made_writable_is_as_it_was_built),
           CASE(the_gs_base_can_be_used), CASE(the_vdso_and_the_call_tell_one_time),
-          CASE(an_x32_call_does_not_exist))
+          CASE(an_x32_call_does_not_exist), CASE(a_program_can_step_through_a_hot_call))

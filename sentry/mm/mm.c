@@ -192,6 +192,15 @@ bool mm_next_mapping(struct mm *mm, uint64_t address, struct mapping_view *view)
     return true;
 }
 
+/* A program that sets the trap flag itself must see its own instructions, and no others. */
+static void note_step(struct mm *mm, struct context *context, struct stop *stop, bool was_in_patch)
+{
+    if (mm->patches_calls)
+        mm_stop_patching(mm, context);
+    if (was_in_patch)
+        stop->reason = STOP_INTERRUPT;
+}
+
 void mm_note_stop(struct mm *mm, struct context *context, struct stop *stop)
 {
     if (stop->reason == STOP_SYSCALL) {
@@ -199,7 +208,11 @@ void mm_note_stop(struct mm *mm, struct context *context, struct stop *stop)
             patches_note_trap(mm, context);
         return;
     }
+    uint64_t place = context->registers.rip;
     patches_hide(mm, &context->registers);
+    if (stop->reason == STOP_FAULT && stop->fault.signal == SIGTRAP &&
+        stop->fault.code == TRAP_TRACE)
+        note_step(mm, context, stop, context->registers.rip != place);
     if (stop->reason == STOP_FAULT && stop->fault.signal == SIGSEGV &&
         stop->fault.code == SEGV_MAPERR && grow_stack(mm, context, stop->fault.address.va))
         stop->reason = STOP_INTERRUPT;
