@@ -346,10 +346,19 @@ static void blocked_signals_can_be_seen_and_let_through(void)
     EXPECT_EQUAL(resume(PTRACE_KILL, child, 0), SIGKILL);
 }
 
+static void a_continuation_overtakes_a_stop_that_the_tracer_holds(void)
+{
+    pid_t child = spawn_traced(do_nothing, 0);
+    MUST(kill(child, SIGCONT));
+    EXPECT_EQUAL(resume(PTRACE_CONT, child, SIGSTOP), W_STOPCODE(SIGCONT));
+    EXPECT_EQUAL(resume(PTRACE_CONT, child, SIGCONT), 0);
+}
+
 TEST_MAIN(CASE(registers_can_be_read_singly_and_the_fpus_changed),
           CASE(blocked_signals_can_be_seen_and_let_through), CASE(calls_can_be_watched_and_changed),
           CASE(breakpoints_and_steps_work), CASE(vector_registers_can_be_changed),
           CASE(signals_can_be_dropped_or_replaced), CASE(events_follow_children),
           CASE(a_traced_leader_is_reaped_last), CASE(seized_tasks_keep_job_control),
           CASE(a_stopped_task_can_be_seized), CASE(attaching_needs_the_right),
-          CASE(memory_moves_between_processes), CASE(a_core_dump_has_threads_and_memory))
+          CASE(memory_moves_between_processes), CASE(a_core_dump_has_threads_and_memory),
+          CASE(a_continuation_overtakes_a_stop_that_the_tracer_holds))

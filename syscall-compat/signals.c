@@ -166,6 +166,57 @@ static void a_thread_that_does_not_block_gets_it(void)
     EXPECT(is_pending(SIGUSR1));
 }
 
+/* Sends eight signals. Another thread that happens to be awake, as after a thaw, can take one. */
+static void expect_most_handled_here(void (*send)(int round))
+{
+    int handled_here = 0;
+    for (int round = 0; round < 8; round++) {
+        send(round);
+        while (calls == round)
+            usleep(1000);
+        handled_here += handled_by == gettid();
+    }
+    EXPECT(handled_here > 4);
+}
+
+static void stop_or_kill_a_child(int round)
+{
+    static pid_t child;
+    if (round % 2 == 0)
+        child = spawn(sleep_forever);
+    MUST(kill(child, round % 2 ? SIGKILL : SIGSTOP));
+}
+
+static void *fork_and_hear_of_it(void *unused)
+{
+    expect_most_handled_here(stop_or_kill_a_child);
+    return unused;
+}
+
+static void the_thread_that_forked_gets_sigchld(void)
+{
+    handle(SIGCHLD, record, SA_RESTART);
+    pthread_join(start_thread(fork_and_hear_of_it, NULL), NULL);
+}
+
+static void kill_own_id(int round)
+{
+    (void)round;
+    MUST(kill(gettid(), SIGUSR1));
+}
+
+static void *kill_by_own_id(void *unused)
+{
+    expect_most_handled_here(kill_own_id);
+    return unused;
+}
+
+static void kill_prefers_the_thread_that_it_names(void)
+{
+    handle(SIGUSR1, record, 0);
+    pthread_join(start_thread(kill_by_own_id, NULL), NULL);
+}
+
 static void signalfd_reads_pending_signals(void)
 {
     sigset_t set = only_signal(SIGRTMIN);
@@ -246,4 +297,5 @@ TEST_MAIN(CASE(bad_arguments_are_refused), CASE(action_flags_shape_the_handler),
           CASE(temporary_masks_are_restored), CASE(sigtimedwait_takes_or_times_out),
           CASE(a_thread_that_does_not_block_gets_it), CASE(signalfd_reads_pending_signals),
           CASE(signalfd_wakes_epoll_and_readers), CASE(pidfds_follow_a_process),
-          CASE(signalfd_signals_no_owner))
+          CASE(signalfd_signals_no_owner), CASE(the_thread_that_forked_gets_sigchld),
+          CASE(kill_prefers_the_thread_that_it_names))

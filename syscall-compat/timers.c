@@ -1,5 +1,6 @@
 /* Interval timers, POSIX timers and timerfd. */
 #include <poll.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
@@ -159,8 +160,34 @@ static void setting_a_timerfd_clears_it(void)
     EXPECT_EQUAL(poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0), 0);
 }
 
+static _Thread_local volatile sig_atomic_t samples;
+
+static void take_sample(int signal)
+{
+    (void)signal;
+    samples++;
+}
+
+static void *work_until_sampled(void *unused)
+{
+    while (samples < 2)
+        continue;
+    return unused;
+}
+
+static void a_profiler_samples_the_threads_that_run(void)
+{
+    MUST(sigaction(SIGPROF, &(struct sigaction){.sa_handler = take_sample}, NULL));
+    MUST(setitimer(ITIMER_PROF, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL));
+    pthread_t threads[2];
+    for (int index = 0; index < 2; index++)
+        EXPECT_EQUAL(pthread_create(&threads[index], NULL, work_until_sampled, NULL), 0);
+    for (int index = 0; index < 2; index++)
+        EXPECT_EQUAL(pthread_join(threads[index], NULL), 0);
+}
+
 TEST_MAIN(CASE(alarm_is_the_real_timer), CASE(the_real_timer_repeats),
           CASE(processor_timers_need_work), CASE(a_pending_signal_counts_overruns),
           CASE(a_timer_can_aim_at_a_thread), CASE(a_silent_timer_still_runs),
           CASE(refuses_bad_timers), CASE(a_timerfd_counts_periods),
-          CASE(setting_a_timerfd_clears_it))
+          CASE(setting_a_timerfd_clears_it), CASE(a_profiler_samples_the_threads_that_run))

@@ -98,35 +98,37 @@ void siginfo_set_exit(struct linux_siginfo *info, int status)
 }
 
 /* Processor times cost a host call, so only a signal that someone can look at has them. */
-static void signal_about_child(struct process *parent, struct task *child,
-                               struct linux_siginfo info)
+static void signal_about_child(struct task *parent, struct task *child, struct linux_siginfo info)
 {
-    const struct linux_sigaction *action = signal_action(parent, info.signal);
+    const struct linux_sigaction *action = signal_action(parent->process, info.signal);
     info.child.pid = child->tid;
     info.child.uid = child->caller.credentials->user.real;
-    if (action->flags & SA_SIGINFO || parent->leader->signals.blocked & SIGNAL_BIT(info.signal)) {
+    if (action->flags & SA_SIGINFO ||
+        (parent->signals.blocked | parent->process->leader->signals.blocked) &
+            SIGNAL_BIT(info.signal)) {
         struct cpu_time time = usage_of_process(child->process).time;
         info.child.user_ticks = nanoseconds_to_ticks(time.user);
         info.child.system_ticks = nanoseconds_to_ticks(time.system);
     }
-    signal_process(parent, &info);
+    signal_process_of(parent, &info);
 }
 
-void notify_of_stop(struct process *parent, struct task *child, int code, int signal)
+void notify_of_stop(struct task *parent, struct task *child, int code, int signal)
 {
-    const struct linux_sigaction *action = signal_action(parent, SIGCHLD);
+    const struct linux_sigaction *action = signal_action(parent->process, SIGCHLD);
     if (action->handler.va != LINUX_SIG_IGN && !(action->flags & SA_NOCLDSTOP))
         signal_about_child(
             parent, child,
             (struct linux_siginfo){.signal = SIGCHLD, .code = code, .child.status = signal});
-    wait_queue_wake(&parent->child_changed, EVENTS_ALL);
+    wait_queue_wake(&parent->process->child_changed, EVENTS_ALL);
 }
 
 /* Gives whether the parent has said that it does not wait for its children. */
-static bool notify_of_death(struct process *parent, struct task *child, int signal)
+static bool notify_of_death(struct task *parent, struct task *child, int signal)
 {
-    const struct linux_sigaction *action = signal_action(parent, SIGCHLD);
-    if (child->process->parent_execs != parent->execs) /* this program asked for no other */
+    const struct linux_sigaction *action = signal_action(parent->process, SIGCHLD);
+    if (child->process->parent_execs !=
+        parent->process->execs) /* this program asked for no other */
         signal = SIGCHLD;
     bool ignored = signal == SIGCHLD && action->handler.va == LINUX_SIG_IGN;
     if (signal_is_valid(signal) && !ignored) {
@@ -134,7 +136,7 @@ static bool notify_of_death(struct process *parent, struct task *child, int sign
         siginfo_set_exit(&info, task_final_status(child));
         signal_about_child(parent, child, info);
     }
-    wait_queue_wake(&parent->child_changed, EVENTS_ALL);
+    wait_queue_wake(&parent->process->child_changed, EVENTS_ALL);
     return ignored || (signal == SIGCHLD && action->flags & SA_NOCLDWAIT);
 }
 
@@ -181,12 +183,13 @@ void task_announce_death(struct task *task)
         wait_queue_wake(&process->exited, POLLIN);
     if (tracer) {
         bool own_child = leads && tracer->process == process->parent;
-        notify_of_death(tracer->process, task, own_child ? process->exit_signal : SIGCHLD);
+        notify_of_death(tracer, task, own_child ? process->exit_signal : SIGCHLD);
         return;
     }
     if (leads && process->on_exit)
         process->on_exit(process->on_exit_argument, process->exit_status);
-    if (!leads || !process->parent || notify_of_death(process->parent, task, process->exit_signal))
+    if (!leads || !process->parent ||
+        notify_of_death(process->parent_thread, task, process->exit_signal))
         task_release(task);
 }
 
@@ -233,7 +236,7 @@ static void give_child_away(struct task *task, struct process *child, struct tas
         if (thread->parent_death_signal) {
             struct linux_siginfo info =
                 siginfo_from_task(task, thread->parent_death_signal, SI_USER);
-            signal_process(child, &info);
+            signal_process_of(thread, &info);
         }
     }
     if (child->parent == task->process)

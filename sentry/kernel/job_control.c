@@ -14,7 +14,7 @@ void task_request_stop(struct task *task)
 static void notify_parent(struct process *process, int code, int signal)
 {
     if (process->parent)
-        notify_of_stop(process->parent, process->leader, code, signal);
+        notify_of_stop(process->parent_thread, process->leader, code, signal);
 }
 
 void task_cancel_stop(struct task *task)
@@ -73,6 +73,7 @@ void process_continue(struct process *process)
     process->stopped = false;
     LIST_FOR_EACH (struct task, thread, &process->threads, thread_link) {
         task_cancel_stop(thread);
+        thread->tracing.was_continued = true;
         if (thread->state == TASK_STOPPED) {
             thread->state = TASK_ALIVE;
             task_wake(thread);

@@ -62,7 +62,7 @@ void task_release(struct task *task);
 void task_announce_death(struct task *task);
 
 /* Wakes the parent's waits, and sends it SIGCHLD for a stop or continuation if it wants that. */
-void notify_of_stop(struct process *parent, struct task *child, int code, int signal);
+void notify_of_stop(struct task *parent, struct task *child, int code, int signal);
 
 /* Fills `code` and `child.status` in from a status as wait gives it. */
 void siginfo_set_exit(struct linux_siginfo *info, int status);

@@ -36,11 +36,11 @@ static signal_set signals_accepted(const struct task *task)
                : 0;
 }
 
-static struct task *choose_thread(struct process *process, int signal)
+static struct task *choose_thread(struct task *preferred, int signal)
 {
-    if (signals_accepted(process->leader) & SIGNAL_BIT(signal))
-        return process->leader;
-    LIST_FOR_EACH (struct task, thread, &process->threads, thread_link) {
+    if (signals_accepted(preferred) & SIGNAL_BIT(signal))
+        return preferred;
+    LIST_FOR_EACH (struct task, thread, &preferred->process->threads, thread_link) {
         if (signals_accepted(thread) & SIGNAL_BIT(signal))
             return thread;
     }
@@ -55,16 +55,17 @@ static bool kills_at_once(const struct task *task, int signal)
            !(SIGNAL_BIT(signal) & (exempt | task->signals.blocked)) && !task->tracing.tracer;
 }
 
-/* `task` is NULL for a signal to the whole process. */
-static void announce(struct process *process, struct task *task, int signal)
+/* A `shared` signal is for the whole process. */
+static void announce(struct task *task, bool shared, int signal)
 {
+    struct process *process = task->process;
     wait_queue_wake(&process->kernel->signal_arrived, POLLIN);
     if (signal == SIGKILL) {
         process_kill(process, signal);
         return;
     }
-    if (!task)
-        task = choose_thread(process, signal);
+    if (shared)
+        task = choose_thread(task, signal);
     if (!task || !(signals_accepted(task) & SIGNAL_BIT(signal)))
         return;
     if (kills_at_once(task, signal))
@@ -73,18 +74,18 @@ static void announce(struct process *process, struct task *task, int signal)
         caller_interrupt(&task->caller);
 }
 
-static struct signal_queue *queue_of(struct process *process, struct task *task)
+static struct signal_queue *queue_of(struct task *task, bool shared)
 {
-    return task ? &task->signals.queue : &process->signals.queue;
+    return shared ? &task->process->signals.queue : &task->signals.queue;
 }
 
-static int enqueue(struct process *process, struct task *task, const struct linux_siginfo *info)
+static int enqueue(struct task *task, bool shared, const struct linux_siginfo *info)
 {
-    struct signal_queue *queue = queue_of(process, task);
+    struct signal_queue *queue = queue_of(task, shared);
     if (info->signal < LINUX_SIGRTMIN && queue->pending & SIGNAL_BIT(info->signal))
         return 0;
-    TRY(signal_queue_add(queue, process, info));
-    announce(process, task, info->signal);
+    TRY(signal_queue_add(queue, task->process, info));
+    announce(task, shared, info->signal);
     return 0;
 }
 
@@ -92,15 +93,19 @@ int signal_task(struct task *task, const struct linux_siginfo *info)
 {
     if (task->kernel->freezer.held)
         return freezer_keep_signal(task->process, task, info);
-    return prepare(task, info->signal) ? enqueue(task->process, task, info) : 0;
+    return prepare(task, info->signal) ? enqueue(task, false, info) : 0;
+}
+
+int signal_process_of(struct task *task, const struct linux_siginfo *info)
+{
+    if (task->kernel->freezer.held)
+        return freezer_keep_signal(task->process, NULL, info);
+    return prepare(task, info->signal) ? enqueue(task, true, info) : 0;
 }
 
 int signal_process(struct process *process, const struct linux_siginfo *info)
 {
-    if (process->kernel->freezer.held)
-        return freezer_keep_signal(process, NULL, info);
-    return process->leader && prepare(process->leader, info->signal) ? enqueue(process, NULL, info)
-                                                                     : 0;
+    return process->leader ? signal_process_of(process->leader, info) : 0;
 }
 
 void signal_from_outside(struct process *process, int signal)
@@ -110,7 +115,7 @@ void signal_from_outside(struct process *process, int signal)
         process_kill(process, signal);
     } else if (signal == SIGSTOP && !process->exiting && !process->kernel->freezer.held) {
         signals_discard(process, SIGNAL_BIT(SIGCONT));
-        enqueue(process, NULL, &info);
+        enqueue(process->leader, true, &info);
     } else {
         signal_process_among_many(process, &info);
     }
@@ -147,15 +152,15 @@ void signal_force(struct task *task, const struct linux_siginfo *info)
     task_update_interrupted(task); /* it may have been pending already, and blocked */
 }
 
-bool signal_send_entry(struct process *process, struct task *task, struct queued_signal *entry)
+bool signal_send_entry(struct task *task, bool shared, struct queued_signal *entry)
 {
     int signal = entry->info.signal;
-    if (!process->leader || !prepare(task ? task : process->leader, signal))
+    if (!prepare(task, signal))
         return false;
-    struct signal_queue *queue = queue_of(process, task);
+    struct signal_queue *queue = queue_of(task, shared);
     list_append(&queue->entries, &entry->link);
     queue->pending |= SIGNAL_BIT(signal);
-    announce(process, task, signal);
+    announce(task, shared, signal);
     return true;
 }
 

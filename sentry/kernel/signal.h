@@ -72,6 +72,9 @@ int siginfo_copy_in(struct linux_siginfo *info, uaddr from);
 int signal_task(struct task *task, const struct linux_siginfo *info);
 int signal_process(struct process *process, const struct linux_siginfo *info);
 
+/* As signal_process, but `task` has first claim, and its mask decides if the signal is dropped. */
+int signal_process_of(struct task *task, const struct linux_siginfo *info);
+
 /* As signal_process, for a signal that goes to many: a child that is being forked gets it too. */
 int signal_process_among_many(struct process *process, const struct linux_siginfo *info);
 
@@ -82,11 +85,11 @@ void signal_group(struct process_group *group, int signal);
 void signal_force(struct task *task, const struct linux_siginfo *info);
 
 /*
- * Queues an entry of the caller's own, with `info` and `taken` set, for `task` or, if that is NULL,
- * for `process`. It must not be queued already. False if the signal was dropped at once, as an
+ * Queues an entry of the caller's own, with `info` and `taken` set, for `task` or, if `shared`,
+ * for its process. It must not be queued already. False if the signal was dropped at once, as an
  * ignored one is; then `taken` is not called.
  */
-bool signal_send_entry(struct process *process, struct task *task, struct queued_signal *entry);
+bool signal_send_entry(struct task *task, bool shared, struct queued_signal *entry);
 
 static inline bool signal_entry_is_queued(const struct queued_signal *entry)
 {

@@ -152,6 +152,8 @@ static int visit_tracees(struct image *image, struct process *process)
 static int visit_thread(struct image *image, struct task *task, struct seccomp_filter *profile)
 {
     TRY(task_signals_visit(image, task));
+    if (image->loading) /* an earlier SIGCONT would have gone when the stop was sent */
+        task->tracing.was_continued = signals_pending(task) & SIGNAL_BIT(SIGCONT);
     if (task->state != TASK_ZOMBIE) {
         TRY(visit_stage(image, task));
         TRY(visit_memory(image, task));

@@ -26,10 +26,32 @@ static void send_from_kernel(struct process *process, int signal)
     signal_process(process, &info);
 }
 
+/* The thread with first claim to a timer's signal. Those that use processor time take turns. */
+static struct task *thread_to_signal(struct process *process, const struct clock_timer *timer)
+{
+    if (timer->clock.source != CLOCK_OF_PROCESS && timer->clock.source != CLOCK_OF_THREAD)
+        return process->leader;
+    int last = process->timers.last_sampled;
+    struct task *chosen = NULL;
+    LIST_FOR_EACH (struct task, thread, &process->threads, thread_link) {
+        bool runs = thread->state == TASK_ALIVE && !thread->caller.sleeping && !thread->parked;
+        if (runs &&
+            (!chosen || (unsigned)(thread->tid - last - 1) < (unsigned)(chosen->tid - last - 1)))
+            chosen = thread;
+    }
+    if (!chosen)
+        return process->leader;
+    process->timers.last_sampled = chosen->tid;
+    return chosen;
+}
+
 static void interval_ended(struct clock_timer *timer)
 {
     struct interval_timer *interval = CONTAINER_OF(timer, struct interval_timer, timer);
-    send_from_kernel(interval->process, interval->signal);
+    struct linux_siginfo info = siginfo_from_kernel(interval->signal);
+    struct task *thread = thread_to_signal(interval->process, timer);
+    if (thread)
+        signal_process_of(thread, &info);
     clock_timer_advance(timer);
 }
 
@@ -87,7 +109,8 @@ static void posix_timer_expired(struct clock_timer *expired)
     if (timer->signal.info.signal == 0 || (timer->thread && task_has_exited(timer->thread)) ||
         signal_entry_is_queued(&timer->signal))
         return;
-    if (!signal_send_entry(timer->process, timer->thread, &timer->signal))
+    struct task *thread = timer->thread ?: thread_to_signal(timer->process, expired);
+    if (!thread || !signal_send_entry(thread, !timer->thread, &timer->signal))
         clock_timer_advance(expired);
 }
 

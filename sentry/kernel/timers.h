@@ -20,7 +20,8 @@ struct process_timers {
     struct clock_timer processor_limit;
     struct tree posix; /* by id */
     int next_id;
-    bool ended; /* the process is exiting, so another that sets its limit starts nothing */
+    int last_sampled; /* the thread that a timer of processor time chose last */
+    bool ended;       /* the process is exiting, so another that sets its limit starts nothing */
 };
 
 void interval_timer_set(struct process *process, int which, struct timer_setting setting);

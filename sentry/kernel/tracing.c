@@ -33,7 +33,9 @@ void tracing_detach(struct task *tracee)
 {
     struct tracing *tracing = &tracee->tracing;
     list_remove(&tracing->link);
-    *tracing = (struct tracing){.resume_signal = tracing->resume_signal, .info = tracing->info};
+    *tracing = (struct tracing){.resume_signal = tracing->resume_signal,
+                                .was_continued = tracing->was_continued,
+                                .info = tracing->info};
     tracing_resume(tracee);
     if (tracee->process->stop_signal)
         task_request_stop(tracee);
@@ -183,7 +185,7 @@ static int stop_for_tracer(struct task *task, struct trap trap)
         tracing->info = *trap.info;
     task->state = TASK_TRACED;
     signals_hand_over(task, ~task->signals.blocked);
-    notify_of_stop(tracing->tracer->process, task, trap.code, trap.report & 0x7f);
+    notify_of_stop(tracing->tracer, task, trap.code, trap.report & 0x7f);
     return tracing_await_resumption(task, trap.point);
 }
 
@@ -198,6 +200,7 @@ static int stop_with_details(struct task *task, struct trap trap)
 bool tracing_stop_for_signal(struct task *task, struct linux_siginfo *info)
 {
     task->tracing.info = *info;
+    task->tracing.was_continued = false;
     int signal = stop_for_tracer(task, (struct trap){.report = info->signal,
                                                      .code = CLD_TRAPPED,
                                                      .info = info,
@@ -215,8 +218,10 @@ bool tracing_choose_signal(struct task *task, int signal, struct linux_siginfo *
         const struct task *tracer = task->tracing.tracer;
         *info = siginfo_from_task(tracer ? tracer : task, signal, SI_USER);
     }
+    bool is_overtaken = task->tracing.was_continued && SIGNAL_BIT(signal) & SIGNALS_STOPPING &&
+                        signal_action(task->process, signal)->handler.va == LINUX_SIG_DFL;
     if (!(task->signals.blocked & SIGNAL_BIT(signal)))
-        return true;
+        return !is_overtaken;
     signal_task(task, info);
     return false;
 }

@@ -35,6 +35,7 @@ struct tracing {
     uint64_t message;
     bool listening;
     int resume_signal;
+    bool was_continued; /* by SIGCONT, so a signal that it is resumed with cannot stop it */
 };
 
 void tracing_attach(struct task *tracee, struct task *tracer, bool seized, uint32_t options);

@@ -21,7 +21,7 @@ static int send(struct task *task, struct task *target, enum scope scope,
         return 0;
     if (scope == TO_THREAD)
         return signal_task(target, info);
-    return scope == TO_PROCESS ? signal_process(target->process, info)
+    return scope == TO_PROCESS ? signal_process_of(target, info)
                                : signal_process_among_many(target->process, info);
 }
 
