@@ -173,8 +173,24 @@ static int64_t unregister_rseq(void)
     return HOST_SYSCALL(SYS_rseq, area, sizeof(struct rseq), RSEQ_FLAG_UNREGISTER, RSEQ_SIG);
 }
 
+/*
+ * The host returns from a fast 32-bit call to where it last saw its vDSO, mapped or not, which
+ * would tell a guest where the Sentry's libraries are. Only a move of its whole length succeeds.
+ */
+static void move_host_vdso(void)
+{
+    enum { VDSO_BYTES_MAX = 16 * PAGE_BYTES };
+    uint64_t vdso = getauxval(AT_SYSINFO_EHDR);
+    for (uint64_t bytes = PAGE_BYTES; vdso && bytes <= VDSO_BYTES_MAX; bytes += PAGE_BYTES) {
+        if (HOST_SYSCALL(SYS_mremap, vdso, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
+                         STUB_FIXED_END) >= 0)
+            return;
+    }
+}
+
 int64_t zygote_settle(void)
 {
+    move_host_vdso();
     TRY(HOST_SYSCALL(SYS_mprotect, STUB_BASE, STUB_TIME_PAGE - STUB_BASE, PROT_READ | PROT_EXEC));
     TRY(unregister_rseq());
     TRY(HOST_SYSCALL(SYS_prctl, PR_SET_NAME, "runsc-c-guest"));

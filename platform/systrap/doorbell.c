@@ -95,7 +95,6 @@ void doorbell_register(struct thread *thread, int tid)
         doorbell_forget(stale);
     tree_insert(&threads_by_tid, &thread->by_tid, (uint64_t)tid);
     thread->mailbox->ticket = (uint32_t)tid;
-    strays_note_pid(tid);
 }
 
 void doorbell_forget(struct thread *thread)

@@ -138,6 +138,7 @@ int64_t thread_clone(struct thread *thread, uint64_t flags, uint64_t stack, uint
     for (int attempt = 0; attempt < CLONE_ATTEMPTS && result == -EPERM; attempt++) {
         size_t used = 0;
         thread->mailbox->operands[0] = nonce;
+        strays_note_clone();
         result = thread_command(thread, COMMAND_CLONE, &grant, 1, &used);
         if (result >= 0)
             result = reported_result(thread);

@@ -73,6 +73,7 @@ struct thread {
     bool interrupted;
     struct timer interrupt_timer;
     int64_t time_at_interrupt;
+    unsigned interrupt_checks_left;
     struct timer patience_timer;
     unsigned patience;
     uint64_t running_ticks;
@@ -172,6 +173,9 @@ bool stub_is_known(int pid);
 struct cpu_time stub_time(struct space *space);
 
 /* strays.c */
+void strays_begin_fork(void);
+void strays_end_fork(void);
+void strays_note_clone(void); /* before each grant of one */
 void strays_note_pid(int pid);
 void strays_suspect(void);
 uint64_t strays_sweep_count(void);

@@ -1,7 +1,8 @@
 /*
  * A stub can report that a fork failed when it did not, leaving a child that never checks in. Such
- * a stray can only use up time and memory. Pids are handed out in order, so it is among those that
- * were new when the suspicion arose.
+ * a stray can only use up time and memory. Pids are handed out in order, and only to granted
+ * clones, so it is no further from a pid that was known before it than there have been grants
+ * since.
  */
 #include <sys/wait.h>
 
@@ -10,12 +11,18 @@
 
 #define SETTLING_TIME (200 * MILLISECOND)
 
-/* How far the host's next pid can be from the newest that the Sentry has seen. */
-enum { PID_MARGIN = 4096, FIRST_STUB_PID = 2 };
+/* Far more than it takes to look at one, so that long sweeps leave most of the time to others. */
+#define REST_PER_PID (10 * MICROSECOND)
+
+/* The margin is for pids that the host skips, as they are in use. */
+enum { PID_MARGIN = 4096, FIRST_STUB_PID = 2, HOST_PIDS_MAX = 1 << 22 };
 
 static struct timer sweep_timer;
-static int newest_pid;
-static int oldest_suspect;
+static int newest_pid;    /* to check in; nothing that a stub says of pids is used */
+static int settled_pid;   /* the newest when every child was last known */
+static int reach;         /* at least as many clones as there have been since that one */
+static int recent_clones; /* since it was chosen */
+static size_t forks_under_way;
 static uint64_t sweeps;
 
 bool host_child_lives(int pid)
@@ -40,10 +47,9 @@ static void sweep(struct timer *timer)
         return;
     }
     sweeps++;
-    kill_unknown_children(oldest_suspect - PID_MARGIN,
-                          MAX(oldest_suspect, newest_pid) + PID_MARGIN);
-    if (newest_pid < oldest_suspect) /* pids have wrapped around */
-        kill_unknown_children(FIRST_STUB_PID, newest_pid + PID_MARGIN);
+    int length = reach + PID_MARGIN;
+    kill_unknown_children(settled_pid, MIN(settled_pid + length, (int)HOST_PIDS_MAX));
+    kill_unknown_children(FIRST_STUB_PID, MIN(length, settled_pid)); /* pids wrap around */
 }
 
 uint64_t strays_sweep_count(void)
@@ -56,10 +62,30 @@ void strays_note_pid(int pid)
     newest_pid = pid;
 }
 
+void strays_note_clone(void)
+{
+    reach += reach < HOST_PIDS_MAX;
+    recent_clones += recent_clones < HOST_PIDS_MAX;
+}
+
+void strays_begin_fork(void)
+{
+    if (forks_under_way++ || stubs_starting() || timer_is_running(&sweep_timer) ||
+        newest_pid == settled_pid)
+        return;
+    settled_pid = newest_pid;
+    reach = recent_clones;
+    recent_clones = 0;
+}
+
+void strays_end_fork(void)
+{
+    forks_under_way--;
+}
+
 void strays_suspect(void)
 {
-    if (timer_is_running(&sweep_timer))
-        return;
-    oldest_suspect = newest_pid;
-    timer_start(&sweep_timer, clock_deadline_after(SETTLING_TIME), sweep);
+    if (!timer_is_running(&sweep_timer))
+        timer_start(&sweep_timer, clock_deadline_after(SETTLING_TIME + reach * REST_PER_PID),
+                    sweep);
 }

@@ -178,6 +178,7 @@ struct thread *stub_check_in(int pid, uint64_t nonce)
     tree_insert(&living, &stub->by_key, (uint64_t)pid);
     refcount_take(&stub->references);
     stub->pid = pid;
+    strays_note_pid(pid);
     doorbell_register(stub->first_thread, pid);
     return stub->first_thread;
 }
@@ -246,7 +247,7 @@ int stub_await(struct stub *stub)
 }
 
 /* The parent goes on without waiting for the child to check in. */
-int stub_fork(struct thread *parent, struct stub **child)
+static int fork_stub(struct thread *parent, struct stub **child)
 {
     struct stub *stub = NULL;
     TRY(stub_expect(parent->context.space->platform, parent->slot, &stub));
@@ -261,6 +262,14 @@ int stub_fork(struct thread *parent, struct stub **child)
         stub_kill(stub);
     *child = stub;
     return 0;
+}
+
+int stub_fork(struct thread *parent, struct stub **child)
+{
+    strays_begin_fork();
+    int result = fork_stub(parent, child);
+    strays_end_fork();
+    return result;
 }
 
 struct cpu_time stub_time(struct space *space)

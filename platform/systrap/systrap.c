@@ -83,6 +83,7 @@ int systrap_start(struct platform **platform, const char **step)
     TRY(stubs_start());
     struct stub *zygote = NULL;
     TRY(stub_expect(&systrap.platform, 0, &zygote));
+    context_reset_fpu(&zygote->first_thread->context); /* it has the Sentry's data */
     TRY(nursery_open(&systrap.nursery, &zygote->first_thread->context));
     nursery_warm_up(&systrap.nursery);
     TRY(notifications_start(TRY(zygote_fork(time_page_fd, bells_fd, zygote->by_key.key, step))));

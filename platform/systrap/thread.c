@@ -8,11 +8,13 @@
 #include "platform/systrap/internal.h"
 
 /*
- * A guest can block the interrupt. Patience is counted in processor time, so that a stub which is
- * only throttled or frozen is never killed.
+ * A guest can block the interrupt. Patience is counted in processor time, to spare a stub that is
+ * only throttled. One that sleeps may be waiting for a disk, so it gets as long as a Gofer does: in
+ * checks, of which none are made while the sandbox is frozen.
  */
 #define INTERRUPT_CHECK_PERIOD SECOND
 #define INTERRUPT_PATIENCE (10 * SECOND)
+enum { INTERRUPT_CHECKS_MAX = 300 };
 
 enum { MAILBOX_MAPPING_BYTES = SLOT_BYTES - SLOT_STACK_BYTES, DOOM_PATIENCE_SECONDS = 3 };
 
@@ -112,7 +114,7 @@ static void check_interrupt_was_heard(struct timer *timer)
     int64_t share = (time.user + time.system) / (int64_t)stub->threads.length;
     if (!thread->time_at_interrupt)
         thread->time_at_interrupt = share;
-    if (share - thread->time_at_interrupt < INTERRUPT_PATIENCE) {
+    if (share - thread->time_at_interrupt < INTERRUPT_PATIENCE && --thread->interrupt_checks_left) {
         timer_start(timer, clock_deadline_after(INTERRUPT_CHECK_PERIOD), check_interrupt_was_heard);
         return;
     }
@@ -138,6 +140,7 @@ void thread_interrupt(struct context *context)
     if (!awaits_grant(thread))
         HOST_SYSCALL(SYS_tgkill, thread->stub->pid, thread->by_tid.key, STUB_INTERRUPT_SIGNAL);
     thread->time_at_interrupt = 0;
+    thread->interrupt_checks_left = INTERRUPT_CHECKS_MAX;
     timer_start(&thread->interrupt_timer, clock_deadline_after(INTERRUPT_CHECK_PERIOD),
                 check_interrupt_was_heard);
 }

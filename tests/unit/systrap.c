@@ -1,9 +1,13 @@
 /* The real platform, driven without a kernel: a few instructions stand in for the guest. */
+#include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -130,6 +134,66 @@ SYSTRAP_TEST(a_32_bit_call_does_not_reach_the_host)
     struct stop stop;
     context_run(context, &stop);
     ck_assert(stop.reason == STOP_FOREIGN_SYSCALL || stop.reason == STOP_FAULT);
+}
+
+/* The host emulates this page, unless it was booted without it. */
+SYSTRAP_TEST(a_vsyscall_does_not_reach_the_host)
+{
+    struct context *context = guest_running(INSTRUCTIONS("\xff\xd3\x0f\x0b")); /* call rbx */
+    context->registers.rbx = 0xffffffffff600000;
+    context->registers.rdi = DATA;
+    struct stop stop;
+    context_run(context, &stop);
+    bool trapped = stop.reason == STOP_SYSCALL && context->registers.orig_rax == SYS_gettimeofday &&
+                   context->registers.rip == CODE + 2;
+    ck_assert(trapped || (stop.reason == STOP_FAULT && stop.fault.signal == SIGSEGV));
+    ck_assert_uint_eq(word_at(context, DATA), 0);
+}
+
+/* A processor has one of these two, and the host returns from it to where it put its vDSO. */
+SYSTRAP_TEST(a_fast_32_bit_call_gives_no_address_away)
+{
+    enum { CODE_SEGMENT_32 = 0x23, VDSO_BYTES_MAX = 16 * PAGE_BYTES };
+    const struct bytes calls[] = {INSTRUCTIONS("\x0f\x05"), INSTRUCTIONS("\x0f\x34")};
+    for (size_t index = 0; index < ARRAY_LENGTH(calls); index++) {
+        struct context *context = guest_running(calls[index]);
+        context->registers.cs = CODE_SEGMENT_32;
+        context->registers.rsp = context->registers.rbp = DATA;
+        struct stop stop;
+        context_run(context, &stop);
+        ck_assert(stop.reason == STOP_FOREIGN_SYSCALL || stop.reason == STOP_FAULT);
+        ck_assert_uint_ge(context->registers.rip - getauxval(AT_SYSINFO_EHDR), VDSO_BYTES_MAX);
+    }
+}
+
+static bool is_near(uint64_t word, const void *place)
+{
+    enum { DISTANCE = 1 << 20 };
+    return word - (uint64_t)place + DISTANCE < 2 * DISTANCE;
+}
+
+SYSTRAP_TEST(a_stubs_stack_has_no_address_of_the_sentrys)
+{
+    static uint64_t words[SLOT_STACK_BYTES / sizeof(uint64_t)];
+    struct context *context = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
+    ck_assert_int_eq(pread(stub_of(context->space)->slots_fd, words, sizeof(words), 0),
+                     sizeof(words));
+    for (size_t index = 0; index < ARRAY_LENGTH(words); index++)
+        ck_assert_msg(!dladdr((void *)words[index], &(Dl_info){0}) &&
+                          !is_near(words[index], environ) &&
+                          !is_near(words[index], __builtin_thread_pointer()),
+                      "%#lx is on the stack", words[index]);
+}
+
+SYSTRAP_TEST(a_new_stub_has_none_of_the_sentrys_vectors)
+{
+    struct context *context = NULL;
+    struct fpu_state state = {0};
+    static const struct fpu_state zeros;
+    ck_assert_int_eq(platform_new_space(platform, &context), 0);
+    ck_assert_int_eq(context_get_fpu(context, &state), 0);
+    ck_assert_mem_eq(state.xmm, zeros.xmm, sizeof(zeros.xmm));
+    ck_assert_mem_eq(state.extended, zeros.extended, sizeof(zeros.extended));
 }
 
 SYSTRAP_TEST(a_fault_gives_its_address)
@@ -355,6 +419,22 @@ SYSTRAP_TEST(a_stub_that_ignores_an_interrupt_is_killed)
     run_until(spinning, STOP_KILLED);
 }
 
+static void interrupt_and_wait_long(struct timer *timer)
+{
+    (void)timer;
+    context_interrupt(spinning);
+    thread_of(spinning)->interrupt_checks_left = 1;
+}
+
+SYSTRAP_TEST(a_stub_that_sleeps_through_an_interrupt_is_killed)
+{
+    spinning = guest_running(INSTRUCTIONS("\xeb\xfe"));
+    ck_assert_int_eq(kill(stub_of(spinning->space)->pid, SIGSTOP), 0);
+    struct timer timer = {0};
+    timer_start(&timer, 0, interrupt_and_wait_long);
+    run_until(spinning, STOP_KILLED);
+}
+
 static struct fiber *sleeper;
 
 static void wake_sleeper(struct timer *timer)
@@ -363,21 +443,61 @@ static void wake_sleeper(struct timer *timer)
     fiber_wake(sleeper);
 }
 
-SYSTRAP_TEST(a_child_that_never_checks_in_is_swept_away)
+static pid_t fork_stray(void)
 {
-    struct context *known = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
     pid_t stray = fork();
     if (stray == 0)
         _exit(pause());
-    struct stub *abandoned = NULL;
-    ck_assert_int_eq(stub_expect(platform, 0, &abandoned), 0);
-    stub_release(&abandoned->space);
+    return stray;
+}
+
+static void await_end_of(pid_t stray)
+{
     sleeper = fiber_current();
     for (struct timer timer = {0}; host_child_lives(stray); timer_stop(&timer)) {
         timer_start(&timer, clock_deadline_after(10 * MILLISECOND), wake_sleeper);
         fiber_park();
     }
+}
+
+SYSTRAP_TEST(a_child_that_never_checks_in_is_swept_away)
+{
+    struct context *known = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
+    pid_t stray = fork_stray();
+    struct stub *abandoned = NULL;
+    ck_assert_int_eq(stub_expect(platform, 0, &abandoned), 0);
+    stub_release(&abandoned->space);
+    await_end_of(stray);
     run_until(known, STOP_SYSCALL);
+}
+
+/* As if the Sentry had granted so many clones. The counter is this pid namespace's own. */
+static void skip_pids(pid_t last, int count)
+{
+    int fd = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
+    ck_assert_int_gt(dprintf(fd, "%d", last + count), 0);
+    close(fd);
+    while (count--)
+        strays_note_clone();
+}
+
+SYSTRAP_TEST(a_stray_cannot_hide_among_many_pids)
+{
+    enum { MANY = 10000 };
+    struct context *known = guest_running(INSTRUCTIONS(SYSCALL_LOOP));
+    struct stub *abandoned = NULL;
+    ck_assert_int_eq(stub_expect(platform, 0, &abandoned), 0);
+    pid_t early = fork_stray();
+    skip_pids(early, MANY);
+    struct context *child = NULL;
+    ck_assert_int_eq(context_fork(known, &child), 0);
+    run_until(child, STOP_SYSCALL);
+    skip_pids(space_host_id(child->space), MANY);
+    pid_t late = fork_stray();
+    stub_release(&abandoned->space);
+    await_end_of(early);
+    await_end_of(late);
+    run_until(child, STOP_SYSCALL);
 }
 
 UNIT_MAIN("systrap", a_call_stops_with_its_registers, a_patched_call_does_not_trap,
@@ -387,4 +507,7 @@ UNIT_MAIN("systrap", a_call_stops_with_its_registers, a_patched_call_does_not_tr
           spoiled_bells_lose_no_call_and_no_fork, a_child_that_cannot_map_its_mailboxes_ends,
           a_call_survives_being_paused, a_stub_that_the_host_kills_is_noticed,
           a_doomed_stub_that_does_not_answer_is_killed, a_stub_that_ignores_an_interrupt_is_killed,
-          a_child_that_never_checks_in_is_swept_away)
+          a_child_that_never_checks_in_is_swept_away, a_stray_cannot_hide_among_many_pids,
+          a_stub_that_sleeps_through_an_interrupt_is_killed, a_vsyscall_does_not_reach_the_host,
+          a_fast_32_bit_call_gives_no_address_away, a_stubs_stack_has_no_address_of_the_sentrys,
+          a_new_stub_has_none_of_the_sentrys_vectors)

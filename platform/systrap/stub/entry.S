@@ -31,6 +31,7 @@ function stub_boot
     mov %rdi, %r14
     mov %rsi, %r15
     mov %rdx, %r12
+    xor %ebp, %ebp /* the Sentry's would end up on a stack that guests can read */
     movabs $SLOTS_BASE + SLOT_STACK_BYTES, %r13
     xor %edi, %edi
     movabs $STUB_BASE, %rsi
