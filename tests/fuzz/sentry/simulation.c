@@ -351,6 +351,7 @@ void simulation_run(void (*body)(void *argument), void *argument)
     static bool has_scheduler;
     CHECK(has_scheduler || sched_init() == 0);
     has_scheduler = true;
+    heap_watch_surplus(NULL); /* its timer would depend on earlier runs, and outlast this one */
     size_t objects = heap_live_count();
     size_t descriptors = count_descriptors();
     simulation = (struct simulation){.body = body, .now = SECOND};
