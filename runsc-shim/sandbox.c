@@ -94,6 +94,7 @@ static _Noreturn void become_gofer(const struct sandbox *sandbox, const int *cha
                                              .recursive = mount->flags & MS_REC,
                                              .read_only = mount->flags & MS_RDONLY,
                                              .no_execute = mount->flags & MS_NOEXEC,
+                                             .no_access_times = mount->flags & MS_NOATIME,
                                              .conceals = mount->conceals};
     }
     prctl(PR_SET_NAME, "runsc-c-gofer");

@@ -115,6 +115,18 @@ static void capabilities_are_lost(void)
     EXPECT_ERROR(fgetxattr(fd, "security.capability", NULL, 0), ENODATA);
 }
 
+static void malformed_capabilities_are_refused(void)
+{
+    int fd = create_file("file", "");
+    const unsigned headers[] = {0, VFS_CAP_REVISION_1, VFS_CAP_REVISION_2 | 2, VFS_CAP_REVISION_3};
+    for (size_t index = 0; index < sizeof(headers) / sizeof(headers[0]); index++) {
+        const struct vfs_cap_data data = {.magic_etc = headers[index]};
+        EXPECT_ERROR(fsetxattr(fd, "security.capability", &data, sizeof(data), 0), EINVAL);
+    }
+    EXPECT_ERROR(fsetxattr(fd, "security.capability", "x", 1, 0), EINVAL);
+    EXPECT_ERROR(fgetxattr(fd, "security.capability", NULL, 0), ENODATA);
+}
+
 static void setting_times(void)
 {
     int fd = create_file("file", "");
@@ -172,4 +184,5 @@ static void extended_attribute_namespaces(void)
 TEST_MAIN(CASE(statx_agrees_with_stat), CASE(statfs_describes_the_mount),
           CASE(access_uses_real_ids), CASE(only_owners_change_modes),
           CASE(links_have_their_own_owner), CASE(set_id_bits_are_lost), CASE(capabilities_are_lost),
-          CASE(setting_times), CASE(extended_attributes), CASE(extended_attribute_namespaces))
+          CASE(malformed_capabilities_are_refused), CASE(setting_times), CASE(extended_attributes),
+          CASE(extended_attribute_namespaces))

@@ -88,6 +88,19 @@ static void open_files_own_their_locks(void)
     MUST(lock(other, F_OFD_SETLK, F_WRLCK, 0, 0));
 }
 
+static void open_files_find_their_own_locks(void)
+{
+    int fd = create_file("file", "");
+    MUST(lock(fd, F_OFD_SETLK, F_RDLCK, 10, 5));
+    MUST(lock(MUST(open("file", O_RDWR)), F_OFD_SETLK, F_WRLCK, 0, 5));
+    struct flock found = {.l_type = F_UNLCK, .l_len = 10};
+    MUST(fcntl(fd, F_OFD_GETLK, &found));
+    EXPECT_EQUAL(found.l_type, F_UNLCK);
+    found.l_len = 11;
+    MUST(fcntl(fd, F_OFD_GETLK, &found));
+    EXPECT(found.l_type == F_RDLCK && found.l_start == 10 && found.l_len == 5);
+}
+
 static void deadlocks_are_refused(void)
 {
     int fd = create_file("file", "");
@@ -208,6 +221,7 @@ static void owners_hear_of_directory_changes(void)
 }
 
 TEST_MAIN(CASE(ranges_split_and_merge), CASE(bad_locks), CASE(any_close_drops_posix_locks),
-          CASE(open_files_own_their_locks), CASE(deadlocks_are_refused), CASE(whole_file_locks),
-          CASE(waiting_is_interrupted), CASE(leases_are_broken_by_opens),
-          CASE(owners_hear_of_input), CASE(owners_hear_of_directory_changes))
+          CASE(open_files_own_their_locks), CASE(open_files_find_their_own_locks),
+          CASE(deadlocks_are_refused), CASE(whole_file_locks), CASE(waiting_is_interrupted),
+          CASE(leases_are_broken_by_opens), CASE(owners_hear_of_input),
+          CASE(owners_hear_of_directory_changes))

@@ -64,6 +64,7 @@ static void capabilities_follow_the_user(void)
     uint32_t all = capabilities().permitted;
     EXPECT_EQUAL(setfsuid(5), 0);
     EXPECT_EQUAL(capabilities().effective & (KILL | CHOWN), KILL);
+    MUST(setresuid(0, -1, 0));
     EXPECT_EQUAL(setfsuid(0), 5);
     EXPECT_EQUAL(capabilities().effective, all);
     EXPECT_EQUAL(prctl(PR_GET_DUMPABLE) == 1, 0);

@@ -260,10 +260,15 @@ int fid_get_xattr(struct fid *fid, const struct name *name, struct span to)
     return FILE_CALL(SYS_getxattr, path.text, name->text, to.data, to.length);
 }
 
+/* Setting or removing one could let more users execute another's set-ID file. */
+static bool is_access_control_list(const struct name *name)
+{
+    return strncmp(name->text, XATTR_SYSTEM_PREFIX, XATTR_SYSTEM_PREFIX_LEN) == 0;
+}
+
 int fid_set_xattr(struct fid *fid, const struct name *name, struct bytes value, int flags)
 {
-    /* An access control list sets the mode, and could make another's set-ID file executable. */
-    if (strncmp(name->text, XATTR_SYSTEM_PREFIX, XATTR_SYSTEM_PREFIX_LEN) == 0)
+    if (is_access_control_list(name))
         return -EOPNOTSUPP;
     struct descriptor_path path = descriptor_path(fid->fd);
     return FILE_CALL(SYS_setxattr, path.text, name->text, value.data, value.length, flags);
@@ -271,6 +276,8 @@ int fid_set_xattr(struct fid *fid, const struct name *name, struct bytes value, 
 
 int fid_remove_xattr(struct fid *fid, const struct name *name)
 {
+    if (is_access_control_list(name))
+        return -EOPNOTSUPP;
     struct descriptor_path path = descriptor_path(fid->fd);
     return FILE_CALL(SYS_removexattr, path.text, name->text);
 }

@@ -17,6 +17,7 @@ struct gofer_mount {
     bool recursive;          /* with the host's mounts below the source */
     bool read_only;
     bool no_execute;
+    bool no_access_times;
     bool conceals; /* what a filesystem of the Sentry's covers is out of the Gofer's reach too */
     bool exports_point; /* without a source: what the mount covers is its export, read-only */
 };

@@ -88,11 +88,22 @@ static int open_source(const struct gofer_mount *mount, struct span step)
     return mount->tree;
 }
 
+/* The host locks the setting of a mount that a user namespace has inherited. */
+static int stop_access_times(int tree)
+{
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_NOATIME, .attr_clr = MOUNT_ATTR__ATIME};
+    int result = FILE_CALL(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change,
+                           sizeof(change));
+    return result == -EPERM ? 0 : result;
+}
+
 /* Gives the export's descriptor. `opened` is the source, or zero if it is yet to be opened. */
 static int bind(const struct gofer_mount *mount, int opened, int root, struct span step)
 {
     AUTO_CLOSE int tree = opened ?: TRY(open_source(mount, step));
     NOTE_STEP(step, "mount \"%s\" at \"%s\"", mount->source, mount->destination);
+    if (mount->no_access_times)
+        TRY(stop_access_times(tree));
     struct ninep_stat source, target;
     TRY(stat_at(tree, "", &source));
     AUTO_CLOSE int place =

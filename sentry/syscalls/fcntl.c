@@ -68,7 +68,7 @@ static int get_lock(struct task *task, struct file *file, bool owned_by_file, ua
 {
     struct linux_flock lock;
     TRY(COPY_IN(lock, address));
-    if (lock.type != F_RDLCK && lock.type != F_WRLCK)
+    if (lock.type == F_UNLCK && !owned_by_file)
         return -EINVAL;
     struct lock_request request = {.view = task->kernel->ids};
     TRY(decode_lock(task, file, owned_by_file, &lock, &request));

@@ -106,9 +106,18 @@ static int set_two_ids(struct task *task, enum id_kind kind, uint32_t real, uint
     return change_ids(task, kind, real, effective, saved);
 }
 
+static bool stays(uint32_t id, uint32_t old)
+{
+    return id == UNCHANGED || id == old;
+}
+
 static int set_three_ids(struct task *task, enum id_kind kind, uint32_t real, uint32_t effective,
                          uint32_t saved)
 {
+    struct identity old = identity_of(task, kind);
+    if (stays(real, old.real) && stays(effective, old.effective) &&
+        stays(effective, old.filesystem) && stays(saved, old.saved))
+        return 0; /* not even the filesystem id is reset */
     if (!may_take(task, kind, real) || !may_take(task, kind, effective) ||
         !may_take(task, kind, saved))
         return -EPERM;

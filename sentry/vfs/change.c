@@ -58,9 +58,16 @@ static int drop_capabilities(struct inode *inode)
     return 0;
 }
 
+/* A change can block, and a set-ID bit that one owner was allowed must not land on the next. */
+static struct mutex *lock_ownership(struct inode *inode)
+{
+    return inode_is_directory(inode) ? NULL : mutex_lock(&inode->lock);
+}
+
 int path_change_mode(const struct path *path, struct file *file, uint32_t mode)
 {
-    const struct inode *inode = path_inode(path);
+    struct inode *inode = path_inode(path);
+    OWNED(mutex) locked = lock_ownership(inode);
     TRY(path_check_writable(path));
     if (inode_is_symlink(inode))
         return -EOPNOTSUPP;
@@ -87,6 +94,7 @@ static bool may_change_owner(const struct attributes *attributes, uint32_t user,
 int path_change_owner(const struct path *path, struct file *file, uint32_t user, uint32_t group)
 {
     struct inode *inode = path_inode(path);
+    OWNED(mutex) locked = lock_ownership(inode);
     TRY(path_check_writable(path));
     if (!may_change_owner(&inode->attributes, user, group))
         return -EPERM;

@@ -170,7 +170,7 @@ struct inode {
     void *bound_socket;
 
     /* The rest is the VFS's own. */
-    struct mutex lock; /* of a directory's entries */
+    struct mutex lock; /* of a directory's entries; else of the owner and mode */
     struct list names; /* dentries */
     uint64_t version;  /* counts invalidations of a directory's names */
     uint64_t locked_version;

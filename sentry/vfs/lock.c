@@ -78,10 +78,10 @@ static const struct held_lock *find_conflict(const struct inode_locks *locks, co
 }
 
 static const struct held_lock *find_own(const struct inode_locks *locks, const void *owner,
-                                        bool whole_file)
+                                        const struct lock_request *range)
 {
     LIST_FOR_EACH (struct held_lock, lock, &locks->held, link) {
-        if (lock->owner == owner && lock->extent.whole_file == whole_file)
+        if (lock->owner == owner && overlap(&lock->extent, range))
             return lock;
     }
     return NULL;
@@ -242,7 +242,7 @@ static void drop_kind(struct file *file, struct inode_locks *locks, const void *
 {
     struct lock_request all = {.whole_file = whole_file, .type = F_UNLCK, .last = LOCK_TO_END};
     const void *blocker = NULL;
-    if (find_own(locks, owner, whole_file))
+    if (find_own(locks, owner, &all))
         try_lock(file, locks, owner, &all, &blocker);
 }
 
@@ -255,7 +255,7 @@ int lock_set(struct file *file, const void *owner, const struct lock_request *re
         return -ENOLCK;
     if (request->whole_file) {
         /* flock gives the old lock up before it asks for the new one. */
-        const struct held_lock *own = find_own(locks, owner, true);
+        const struct held_lock *own = find_own(locks, owner, request);
         if (own && own->extent.type == request->type)
             return 0;
         drop_kind(file, locks, owner, true);
@@ -277,14 +277,17 @@ int lock_set(struct file *file, const void *owner, const struct lock_request *re
 int lock_test(struct file *file, const void *owner, struct lock_request *request)
 {
     const struct inode_locks *locks = holder_of(file)->locks;
-    const struct held_lock *conflict = locks ? find_conflict(locks, owner, request) : NULL;
-    if (conflict) {
-        bool is_stranger = conflict->extent.view != request->view && conflict->extent.pid > 0;
-        *request = conflict->extent;
+    bool wants_own = request->type == F_UNLCK;
+    const struct held_lock *found = NULL;
+    if (locks)
+        found = wants_own ? find_own(locks, owner, request) : find_conflict(locks, owner, request);
+    if (found) {
+        bool is_stranger = found->extent.view != request->view && found->extent.pid > 0;
+        *request = found->extent;
         request->pid = is_stranger ? 0 : request->pid;
         return 0;
     }
-    if (!file->ops->host_lock) {
+    if (wants_own || !file->ops->host_lock) {
         request->type = F_UNLCK;
         return 0;
     }

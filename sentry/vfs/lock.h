@@ -23,6 +23,8 @@ struct lock_request {
 
 /* `owner` is the descriptor table for a POSIX lock, and the file for the others. May block. */
 int lock_set(struct file *file, const void *owner, const struct lock_request *request, bool wait);
+
+/* Describes a lock in the way; for the type F_UNLCK, one of the owner's own. May block. */
 int lock_test(struct file *file, const void *owner, struct lock_request *request);
 
 /* Drops every lock that `owner` has on the file's inode. May block. */

@@ -241,6 +241,9 @@ int walk_finish(struct walk *walk)
 {
     if (walk->wants_directory && !inode_is_directory(path_inode(&walk->at)))
         return -ENOTDIR;
+    /* A rename can carry a directory out of the scope while the walk is blocked in it. */
+    if ((walk->resolve & RESOLVE_SCOPED) && !path_is_under(&walk->at, &walk->root))
+        return -EXDEV;
     synchronize(walk);
     return inode_refresh(path_inode(&walk->at));
 }

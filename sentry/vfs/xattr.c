@@ -1,5 +1,6 @@
 #include "sentry/vfs/xattr.h"
 
+#include "platform/base/codec.h"
 #include "sentry/vfs/notify.h"
 
 static bool has_prefix(struct bytes name, const char *prefix)
@@ -69,12 +70,24 @@ int64_t xattr_list(const struct path *path, struct span to)
     return (int64_t)kept;
 }
 
+/* The first revision can still be executed, but no longer stored. */
+static bool is_capability_set(struct bytes value)
+{
+    struct reader reader = reader_make(value);
+    uint32_t revision = read_u32(&reader) & ~(uint32_t)VFS_CAP_FLAGS_EFFECTIVE;
+    return (revision == VFS_CAP_REVISION_2 && value.length == XATTR_CAPS_SZ_2) ||
+           (revision == VFS_CAP_REVISION_3 && value.length == XATTR_CAPS_SZ_3);
+}
+
 int xattr_set(const struct path *path, const char *name, struct bytes value, int flags)
 {
     struct inode *inode = path_inode(path);
+    bool gives_capabilities = strcmp(name, XATTR_CAPABILITIES) == 0;
+    if (gives_capabilities && value.length > 0 && !is_capability_set(value))
+        return -EINVAL;
     TRY(check_access(path, name, MAY_WRITE));
     TRY(inode->ops->set_xattr ? inode->ops->set_xattr(inode, name, value, flags) : -EOPNOTSUPP);
-    inode->given_capabilities |= strcmp(name, XATTR_CAPABILITIES) == 0;
+    inode->given_capabilities |= gives_capabilities;
     notify_dentry(path->dentry, IN_ATTRIB);
     return 0;
 }

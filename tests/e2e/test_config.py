@@ -1,5 +1,6 @@
 """What config.json asks for is what the guest gets."""
 import json
+import os
 import subprocess
 
 from bundle import bind, mount
@@ -73,6 +74,13 @@ class Config(SandboxTest):
         output = self.output_of("exec 2>&1; stat -c %a /small; echo >/small/x; chmod +x /small/x; /small/x;"
                                 "head -c 100000 /dev/zero | cat >/small/big; true")
         self.assertRegex(output, "750\n.*Permission denied\n.*No space left")
+
+    def test_reading_leaves_the_access_time_of_a_noatime_bind_mount(self):
+        folder = self.share("folder")
+        os.utime(folder / "file", (1, 2))
+        self.config["mounts"] += [bind(folder, "/folder", "noatime")]
+        self.assertEqual(self.output_of("cat /folder/file"), "in folder\n")
+        self.assertEqual((folder / "file").stat().st_atime, 1)
 
     def test_masked_and_read_only_paths(self):
         self.config["mounts"] += [bind(self.share(name), f"/{name}") for name in "abc"]

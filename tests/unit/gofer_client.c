@@ -413,6 +413,39 @@ SCENARIO(a_dead_gofer_is_reported)
     GIVES(name_create(NAME("/new"), S_IFDIR | 0755, 0, NULL), -EIO);
 }
 
+static void give_away(void *argument)
+{
+    struct file *file = argument;
+    GIVES(path_change_owner(&file->path, file, 7, 7), 0);
+}
+
+static int64_t read_slowly(struct user_memory *memory, struct context *guest, uaddr from,
+                           struct span to)
+{
+    (void)memory, (void)guest, (void)from;
+    wait_sleep(clock_deadline_after(20 * MILLISECOND));
+    span_zero(to);
+    return (int64_t)to.length;
+}
+
+SCENARIO(a_write_gives_no_set_id_bit_back_after_a_chown)
+{
+    OWNED(file) file = opened("/volume/program", O_RDWR | O_CREAT);
+    GIVES(path_change_mode(&file->path, file, 04755), 0);
+    static struct user_memory memory = {.read = read_slowly};
+    caller_current()->memory = &memory;
+    struct uio io;
+    GIVES(uio_single(uaddr_make(PAGE_BYTES), 1, &io), 0);
+    struct rival rival = {.body = give_away, .argument = file};
+    rival_start(&rival);
+    GIVES(file_write(file, &io, NULL, 0), 1);
+    rival_join(&rival);
+    struct stat status;
+    GIVES(stat("volume/program", &status), 0);
+    GIVES(status.st_uid, 7);
+    GIVES(status.st_mode, S_IFREG | 0755);
+}
+
 SCENARIO(a_gofer_that_stops_answering_gives_errors)
 {
     const struct timeval patience = {.tv_usec = 10000};
@@ -431,5 +464,5 @@ UNIT_MAIN("gofer client", host_changes_are_seen_at_once, host_changes_are_seen_w
           own_changes_keep_the_cache, a_large_tree_needs_few_descriptors,
           files_opened_ahead_are_the_right_ones, an_overlay_copies_up_the_link_that_was_used,
           an_open_file_outlives_its_name, locks_on_a_volume_are_held_on_the_host,
-          a_guest_hears_each_change_once, a_dead_gofer_is_reported,
-          a_gofer_that_stops_answering_gives_errors)
+          a_write_gives_no_set_id_bit_back_after_a_chown, a_guest_hears_each_change_once,
+          a_dead_gofer_is_reported, a_gofer_that_stops_answering_gives_errors)

@@ -267,6 +267,7 @@ START_TEST(privileged_files_need_a_privileged_container)
               0x70001, -1, 0x50004, -1, 0x50020, -1),
           -EOPNOTSUPP);
     GIVES(stat_of("volume/roots").st_mode, S_IFREG | 02644);
+    GIVES(ASK(NINEP_X_REMOVEXATTR, "4s", FILE_FID, "system.posix_acl_access"), -EOPNOTSUPP);
 
     struct file_gofer_config config = scratch_config();
     config.capabilities = UINT64_MAX;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "sentry/core/credentials.h"
+#include "sentry/core/wait.h"
 
 enum { TEST_TIMEOUT_SECONDS = 60 };
 
@@ -43,4 +44,25 @@ void run_in_fiber(void (*body)(void))
     ck_assert_ptr_nonnull(fiber_spawn(run_body, &test));
     sched_run();
     ck_assert_uint_eq(heap_live_count(), live_before);
+}
+
+static void run_rival(void *argument)
+{
+    struct rival *rival = argument;
+    OWNED(credentials) credentials = credentials_create();
+    struct caller caller = {.credentials = credentials};
+    caller_enter(&caller);
+    rival->body(rival->argument);
+    rival->is_done = true;
+}
+
+void rival_start(struct rival *rival)
+{
+    ck_assert_ptr_nonnull(fiber_spawn(run_rival, rival));
+}
+
+void rival_join(const struct rival *rival)
+{
+    while (!rival->is_done)
+        wait_sleep(clock_deadline_after(MILLISECOND));
 }

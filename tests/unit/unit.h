@@ -2,6 +2,7 @@
 #pragma once
 
 #include <check.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 int run_tests(const char *name, const TTest *const *tests, size_t count);
@@ -19,3 +20,13 @@ int run_tests(const char *name, const TTest *const *tests, size_t count);
  * if anything that it allocated is still live when it returns.
  */
 void run_in_fiber(void (*body)(void));
+
+/* A second root caller, which starts when the first one blocks. */
+struct rival {
+    void (*body)(void *argument);
+    void *argument;
+    bool is_done;
+};
+
+void rival_start(struct rival *rival);
+void rival_join(const struct rival *rival);

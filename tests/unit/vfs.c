@@ -1,12 +1,16 @@
 /* The name cache, mounts and host locks, over a filesystem that changes behind the VFS's back. */
 #include "sentry/vfs/vfs.h"
 
+#include <linux/openat2.h>
+
+#include "sentry/vfs/change.h"
 #include "sentry/vfs/inotify.h"
 #include "sentry/vfs/lock.h"
 #include "sentry/vfs/names.h"
 #include "sentry/vfs/notify.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/twin.h"
+#include "sentry/vfs/walker.h"
 #include "tests/unit/unit.h"
 
 enum { ROOT, DIRECTORY, INNER, OTHER, NODE_COUNT };
@@ -64,6 +68,13 @@ static int open_node(struct inode *inode, struct file *file)
     return 0;
 }
 
+static int change_slowly(struct inode *inode, const struct attribute_change *change)
+{
+    if (change->fields == CHANGE_MODE)
+        wait_sleep(clock_deadline_after(10 * MILLISECOND));
+    return inode_apply_change(inode, change);
+}
+
 static void (*scenario)(void);
 
 static bool trusts(struct inode *directory, struct inode *inode)
@@ -75,7 +86,8 @@ static bool trusts(struct inode *directory, struct inode *inode)
 static void run_scenario(void)
 {
     static const struct filesystem_ops filesystem_ops = {.name = "test", .trusts = trusts};
-    static const struct inode_ops ops = {.lookup = lookup, .open = open_node};
+    static const struct inode_ops ops = {
+        .lookup = lookup, .open = open_node, .change = change_slowly};
     ck_assert_int_eq(vfs_init(&vfs), 0);
     filesystem = NEW(struct filesystem);
     filesystem_init(filesystem, &vfs, &filesystem_ops);
@@ -190,6 +202,39 @@ SCENARIO(a_directory_that_the_host_moves_keeps_its_users)
     ck_assert_str_eq(text.data, "/other/directory/inner");
 }
 
+SCENARIO(a_scoped_walk_does_not_end_outside_its_scope)
+{
+    nodes[OTHER].parent = DIRECTORY;
+    nodes[INNER].parent = OTHER;
+    SCOPED_PATH(scope);
+    ck_assert_int_eq(resolve("/directory", &scope), 0);
+    SCOPED_WALK(walk);
+    struct pathname name = {context, scope, "other/inner", RESOLVE_BENEATH};
+    ck_assert_int_eq(walk_to_parent(&walk, &name), 0);
+    nodes[OTHER].parent = ROOT;
+    invalidate_filesystem(filesystem);
+    ck_assert_int_eq(find("/other"), OTHER);
+    ck_assert_int_eq(walk_last(&walk, true, NOT_OPENING), WALK_ARRIVED);
+    ck_assert_int_eq(walk_finish(&walk), -EXDEV);
+}
+
+static void give_away(void *path)
+{
+    ck_assert_int_eq(path_change_owner(path, NULL, 7, 7), 0);
+}
+
+SCENARIO(a_set_id_bit_does_not_land_on_the_next_owner)
+{
+    SCOPED_PATH(path);
+    ck_assert_int_eq(resolve("/directory/inner", &path), 0);
+    struct rival rival = {.body = give_away, .argument = &path};
+    rival_start(&rival);
+    ck_assert_int_eq(path_change_mode(&path, NULL, 04755), 0);
+    rival_join(&rival);
+    ck_assert_uint_eq(path_inode(&path)->attributes.user, 7);
+    ck_assert_uint_eq(path_inode(&path)->attributes.mode, S_IFREG | 0755);
+}
+
 SCENARIO(bind_mounts_have_their_own_flags)
 {
     bind_mount("/other", "/directory", MOUNT_READ_ONLY | MOUNT_NO_EXECUTE);
@@ -276,6 +321,8 @@ SCENARIO(an_inode_keeps_its_original_when_the_host_renumbers_it)
 
 UNIT_MAIN("vfs", names_and_misses_are_cached, a_filesystem_in_memory_keeps_no_miss,
           a_racing_lookup_is_not_trusted, unused_names_are_bounded,
-          a_directory_that_the_host_moves_keeps_its_users, bind_mounts_have_their_own_flags,
+          a_directory_that_the_host_moves_keeps_its_users,
+          a_scoped_walk_does_not_end_outside_its_scope,
+          a_set_id_bit_does_not_land_on_the_next_owner, bind_mounts_have_their_own_flags,
           binding_copies_the_mounts_below, the_host_holds_the_union_of_locks,
           a_full_event_queue_says_so_once, an_inode_keeps_its_original_when_the_host_renumbers_it)

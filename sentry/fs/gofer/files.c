@@ -55,14 +55,24 @@ static int64_t read_regular(struct file *file, struct uio *io, int64_t *offset, 
     return total;
 }
 
+static bool has_set_id_bit(const struct node *node)
+{
+    return node->inode.attributes.mode & (S_ISUID | S_ISGID);
+}
+
+/* Keeps chown and chmod out until the bits are back, which would undo them. NULL without a bit. */
+static struct mutex *lock_if_privileged(struct node *node)
+{
+    return has_set_id_bit(node) ? mutex_lock(&node->inode.lock) : NULL;
+}
+
 /* The set-ID bits that a change of contents must leave: the VFS has removed any that it must not.
  */
 static uint32_t privileged_mode(struct node *node)
 {
-    const uint32_t bits = S_ISUID | S_ISGID;
-    if (!(node->inode.attributes.mode & bits) || gofer_refresh(&node->inode) < 0)
+    if (!has_set_id_bit(node) || gofer_refresh(&node->inode) < 0)
         return 0;
-    return node->inode.attributes.mode & bits ? node->inode.attributes.mode & ALLPERMS : 0;
+    return has_set_id_bit(node) ? node->inode.attributes.mode & ALLPERMS : 0;
 }
 
 /* The Sentry has no capabilities, so the host takes those bits away whenever it changes a file. */
@@ -127,6 +137,7 @@ static int64_t write_regular(struct file *file, struct uio *io, int64_t *offset,
     struct span buffer = whole ? span_make(whole, whole_length) : bounce;
 
     struct node *node = node_of(file->inode);
+    OWNED(mutex) locked = lock_if_privileged(node);
     uint32_t kept_mode = privileged_mode(node);
     SCOPED_OWN_CHANGE(node);
     int64_t result = write_chunks(file, buffer, io, offset, flags);
@@ -140,6 +151,7 @@ int gofer_truncate(struct file *file, int64_t size)
 {
     struct node *node = node_of(file->inode);
     int fd = descriptor_of(file)->fd;
+    OWNED(mutex) locked = lock_if_privileged(node);
     uint32_t kept_mode = privileged_mode(node);
     SCOPED_OWN_CHANGE(node);
     TRY(HOST_CALL(HOST_BRIEF, host_truncate(fd, (uint64_t)size)));
@@ -156,6 +168,7 @@ static int allocate(struct file *file, uint32_t mode, int64_t offset, int64_t le
         TRY(quota_pay_size(node, (uint64_t)offset + (uint64_t)length));
     }
     int fd = descriptor_of(file)->fd;
+    OWNED(mutex) locked = lock_if_privileged(node);
     uint32_t kept_mode = privileged_mode(node);
     SCOPED_OWN_CHANGE(node);
     int result = (int)HOST_CALL(HOST_BRIEF, HOST_SYSCALL(SYS_fallocate, fd, mode, offset, length));
