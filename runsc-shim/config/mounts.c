@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -135,6 +136,15 @@ static int parse_filesystem(struct mount_config *mount, struct json type)
         type, "is \"%s\", which is not supported; mount it on the host and bind it instead", name);
 }
 
+static bool has_option(struct json object, const char *name)
+{
+    JSON_FOR_EACH (option, json_member(object, "options")) {
+        if (strcmp(json_string(option, ""), name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int parse_bind(struct mount_config *mount, struct json object, const char *bundle)
 {
     if (mount->options.length)
@@ -146,8 +156,12 @@ static int parse_bind(struct mount_config *mount, struct json object, const char
     text_printf(&mount->source, "%s", source);
     if (mount->source.failed)
         return fail("out of memory");
-    if (access(mount->source.data, F_OK) < 0)
+    struct statvfs host = {0};
+    if (statvfs(mount->source.data, &host) < 0 && access(mount->source.data, F_OK) < 0)
         return fail_errno("cannot bind %s to %s", mount->source.data, mount->destination);
+    /* The host enforces its own ro and noexec, but only the Sentry acts on a set-ID bit. */
+    if ((host.f_flag & ST_NOSUID) && !has_option(object, "suid") && !has_option(object, "rsuid"))
+        mount->flags |= MS_NOSUID;
     return 0;
 }
 
@@ -164,15 +178,6 @@ static void inherit_mode(struct mount_config *mount, const char *rootfs)
     if (folder >= 0 && fstat(folder, &status) == 0)
         text_printf(&mount->options, "%smode=%o", mount->options.length ? "," : "",
                     status.st_mode & ALLPERMS);
-}
-
-static bool has_option(struct json object, const char *name)
-{
-    JSON_FOR_EACH (option, json_member(object, "options")) {
-        if (strcmp(json_string(option, ""), name) == 0)
-            return true;
-    }
-    return false;
 }
 
 void mount_config_parse(struct mount_config *mount, struct json object, const struct config *config)

@@ -3,7 +3,7 @@ import json
 import os
 import subprocess
 
-from bundle import bind, mount
+from bundle import TIMEOUT_SECONDS, bind, mount
 from e2e.case import ID, SandboxTest
 from e2e.network import lend_programs
 
@@ -81,6 +81,16 @@ class Config(SandboxTest):
         self.config["mounts"] += [bind(folder, "/folder", "noatime")]
         self.assertEqual(self.output_of("cat /folder/file"), "in folder\n")
         self.assertEqual((folder / "file").stat().st_atime, 1)
+
+    def test_a_bind_mount_inherits_nosuid_from_the_host(self):
+        folder = self.share("folder")
+        self.config["mounts"] += [bind(folder, "/inherits"), bind(folder, "/overrides", "suid")]
+        self.set_script("grep -oE '/(inherits|overrides) 9p rw(,nosuid)?' /proc/mounts")
+        script = 'mount -t tmpfs -o nosuid tmpfs "$0" && exec "$@"'
+        output = subprocess.check_output(["unshare", "--mount", "sh", "-c", script, folder,
+                                          *self.bundle.command("run", ID)],
+                                         cwd=self.bundle.path, text=True, timeout=TIMEOUT_SECONDS)
+        self.assertEqual(output, "/inherits 9p rw,nosuid\n/overrides 9p rw\n")
 
     def test_masked_and_read_only_paths(self):
         self.config["mounts"] += [bind(self.share(name), f"/{name}") for name in "abc"]
