@@ -1,4 +1,5 @@
 /* splice, tee, vmsplice, sendfile and copy_file_range. */
+#include <netinet/in.h>
 #include <sys/eventfd.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -79,6 +80,17 @@ static void splices_sockets(void)
     EXPECT_EQUAL(splice(ends.reader, NULL, sockets[1], NULL, 100, 0), 4);
     EXPECT_TEXT(get(sockets[0]), "echo");
     EXPECT_EXIT(child, 0);
+}
+
+static void splice_ends_at_a_shut_down_datagram_socket(void)
+{
+    int fd = MUST(socket(AF_INET, SOCK_DGRAM, IPPROTO_UDP));
+    struct ends ends = make_pipe(0);
+    pid_t child = ONCE_ASLEEP(EXPECT_ERROR(shutdown(fd, SHUT_RD), ENOTCONN));
+    EXPECT_EQUAL(splice(fd, NULL, ends.writer, NULL, 100, 0), 0);
+    EXPECT_EXIT(child, 0);
+    MUST(fcntl(fd, F_SETFL, O_NONBLOCK));
+    EXPECT_ERROR(splice(fd, NULL, ends.writer, NULL, 100, 0), EAGAIN);
 }
 
 static void splice_rejects_bad_arguments(void)
@@ -195,7 +207,7 @@ static void copies_ranges(void)
 }
 
 TEST_MAIN(CASE(splices_files_through_a_pipe), CASE(splices_and_tees_pipes), CASE(splices_sockets),
-          CASE(splice_rejects_bad_arguments), CASE(vmsplice_goes_both_ways),
-          CASE(sendfile_tracks_offsets), CASE(sendfile_loses_nothing_when_cut_short),
-          CASE(sendfile_fills_a_pipe_and_returns), CASE(sendfile_that_feeds_itself_can_be_killed),
-          CASE(copies_ranges))
+          CASE(splice_ends_at_a_shut_down_datagram_socket), CASE(splice_rejects_bad_arguments),
+          CASE(vmsplice_goes_both_ways), CASE(sendfile_tracks_offsets),
+          CASE(sendfile_loses_nothing_when_cut_short), CASE(sendfile_fills_a_pipe_and_returns),
+          CASE(sendfile_that_feeds_itself_can_be_killed), CASE(copies_ranges))

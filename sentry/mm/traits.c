@@ -179,6 +179,8 @@ static int advise_part(struct mm *mm, struct context *context, struct urange par
         return -EINVAL;
     if (advice == MADV_REMOVE && vma->backing && vma->backing->file && !vma->backing->writes_file)
         return -EACCES;
+    if (advice == MADV_WIPEONFORK && (vma_is_shared(vma) || backing_on_host(vma->backing)))
+        return -EINVAL;
     if (vma->traits.is_trampoline)
         return 0;
     struct traits traits = advised(vma->traits, advice);

@@ -89,23 +89,21 @@ class Jail(SandboxTest):
             self.assertRegex(report, r"(?s)Sentry: #\d+ \w+ \(runsc-c\+0x.*the Sentry died of signal 11\n\Z")
         self.assert_nothing_left()
 
-    def report_of_early_crash(self, *injections):
-        """The Sentry alone calls pidfd_getfd, as it starts its platform."""
-        if self.is_instrumented():
-            self.skipTest("the sanitizer has its own handlers, and cannot be traced")
+    def expect_early_crash(self, pattern, *injections):
+        """The Sentry alone calls pidfd_getfd, as it starts its platform. The leak checker cannot be traced."""
         self.set_script("true")
         done = subprocess.run(["strace", "-f", "-o", os.devnull, "--inject=pidfd_getfd:signal=SEGV", *injections,
-                               *self.bundle.command("run", ID)],
+                               "--env=LSAN_OPTIONS=detect_leaks=0", *self.bundle.command("run", ID)],
                               cwd=self.bundle.path, capture_output=True, text=True, check=False)
         self.assertEqual(done.returncode, 1)
+        self.assertRegex(done.stderr, "AddressSanitizer" if self.is_instrumented() else pattern)
         self.assert_nothing_left()
-        return done.stderr
 
     def test_a_crash_during_the_start_is_reported(self):
-        self.assertRegex(self.report_of_early_crash(), r"(?s)Sentry: #0 \w+ .*the Sentry died of signal 11\n\Z")
+        self.expect_early_crash(r"(?s)Sentry: #0 \w+ .*the Sentry died of signal 11\n\Z")
 
     def test_half_a_crash_report_is_not_lost(self):
-        self.assertRegex(self.report_of_early_crash("--inject=pwritev2:signal=KILL:when=2"), r"Sentry: #0 \w+ ")
+        self.expect_early_crash(r"Sentry: #0 \w+ ", "--inject=pwritev2:signal=KILL:when=2")
 
     def test_a_stuck_sentry_can_be_killed(self):
         command = self.run_in_background()

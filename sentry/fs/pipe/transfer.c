@@ -2,6 +2,8 @@
 
 #include "sentry/fs/bounce.h"
 
+#define RETRY_PERIOD (10 * MILLISECOND)
+
 static int check_access(const struct file *source, const struct file *target)
 {
     return source->readable && target->writable ? 0 : -EBADF;
@@ -38,6 +40,15 @@ static int await_file(struct file *file, uint32_t events, bool nonblocking)
     return 0;
 }
 
+/* What the source reports while the target, too, looks ready; otherwise zero. */
+static uint32_t readiness(struct file *source, struct file *target)
+{
+    const uint32_t readable = POLLIN | POLLRDHUP | POLLERR | POLLHUP;
+    return file_poll(target, POLLOUT) & (POLLOUT | POLLERR | POLLHUP)
+               ? file_poll(source, readable) & readable
+               : 0;
+}
+
 /* An attempt holds a pipe's mutex, so all the waiting is done here, between attempts. */
 static int64_t move_through_pipe(struct transfer_end source, struct transfer_end target,
                                  size_t length, bool nonblocking, bool keep)
@@ -47,11 +58,21 @@ static int64_t move_through_pipe(struct transfer_end source, struct transfer_end
         return -EINVAL;
     if (drains && file_is_pipe(target.file))
         nonblocking |= ((source.file->flags | target.file->flags) & O_NONBLOCK) != 0;
-    for (;;) {
+    for (uint32_t ready = 0;;) {
         int64_t count = drains ? pipe_drain_to(source.file, target, length, keep)
                                : pipe_fill_from(target.file, source, length);
         if (count != -EAGAIN)
             return count;
+        uint32_t was_ready = ready;
+        ready = readiness(source.file, target.file);
+        /* A datagram socket that is shut down, or has a queued error, looks ready for ever. */
+        if (was_ready && ready) {
+            if (nonblocking || (drains ? target : source).file->flags & O_NONBLOCK)
+                return -EAGAIN;
+            if (was_ready & POLLRDHUP)
+                return 0;
+            wait_sleep(clock_deadline_after(RETRY_PERIOD));
+        }
         TRY(await_file(source.file, POLLIN, nonblocking));
         TRY(await_file(target.file, POLLOUT, nonblocking && is_fifo(target.file)));
         if (caller_current()->interrupted)
