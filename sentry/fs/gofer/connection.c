@@ -227,7 +227,7 @@ static int64_t round_trip(struct exchange *exchange)
     do
         result = HOST_SYSCALL(SYS_recvmsg, fd, &message, 0);
     while (result == -EINTR || (result == -EAGAIN && exchange->may_take_long));
-    if (result > 0 && control.header.cmsg_len > CMSG_LEN(0) &&
+    if (result >= 0 && control.header.cmsg_len > CMSG_LEN(0) &&
         control.header.cmsg_type == SCM_RIGHTS) {
         struct bytes rights = bytes_up_to(BYTES_OF(control), control.header.cmsg_len);
         exchange->donation_count =
