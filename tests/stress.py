@@ -77,8 +77,9 @@ def objects_of(sentry):
 
 
 def shed_cached_names(bundle):
-    """A filesystem's cache shrinks when it is used while more than half of the memory is taken."""
-    script = f"head -c {MEMORY_LIMIT // 2} /dev/zero >/tmp/ballast && ls /volume /usr && rm /tmp/ballast"
+    """A filesystem's cache shrinks when it is used while half of the memory is taken; its table, at a new name."""
+    script = (f"head -c {MEMORY_LIMIT // 2} /dev/zero >/tmp/ballast && ls /volume /usr && "
+              "test ! -e /volume/new-name && rm /tmp/ballast")
     subprocess.run(bundle.command("exec", ID, "sh", "-c", script), stdin=subprocess.DEVNULL,
                    stdout=subprocess.DEVNULL, check=True)
 

@@ -3,7 +3,7 @@
 #include "platform/base/heap.h"
 #include "platform/base/random.h"
 
-enum { MEMBERS_IN_ONLY_BUCKET = 8 };
+enum { MEMBERS_IN_ONLY_BUCKET = 8, BUCKETS_MIN = 32, GROWTH = 4, BUCKETS_PER_MEMBER_MAX = 32 };
 
 static uint64_t rotate_left(uint64_t value, unsigned bits)
 {
@@ -66,10 +66,12 @@ static void push(struct table *table, struct table_link *link)
 }
 
 /* Without memory the table only gets slower. */
-static void grow(struct table *table)
+static void resize(struct table *table)
 {
     struct table old = *table;
-    size_t count = 4 * MAX(old.bucket_count, (size_t)MEMBERS_IN_ONLY_BUCKET);
+    size_t count = BUCKETS_MIN;
+    while (count <= old.length)
+        count *= GROWTH;
     struct table_link **buckets = NEW_ARRAY(struct table_link *, count);
     if (!buckets)
         return;
@@ -83,10 +85,12 @@ static void grow(struct table *table)
     heap_free(old.buckets);
 }
 
+/* It shrinks here too, so that a removal never allocates or moves another member. */
 void table_insert(struct table *table, struct table_link *link, uint64_t hash)
 {
-    if (table->length >= MAX(table->bucket_count, (size_t)MEMBERS_IN_ONLY_BUCKET))
-        grow(table);
+    if (table->length >= MAX(table->bucket_count, (size_t)MEMBERS_IN_ONLY_BUCKET) ||
+        table->length < table->bucket_count / BUCKETS_PER_MEMBER_MAX)
+        resize(table);
     link->hash = hash;
     push(table, link);
     table->length++;

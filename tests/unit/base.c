@@ -27,6 +27,24 @@ static bool table_has(struct table *table, size_t number)
     return false;
 }
 
+START_TEST(a_table_that_has_emptied_shrinks)
+{
+    static struct item items[ITEMS];
+    struct table table = {0};
+    for (size_t number = 0; number < ITEMS; number++) {
+        items[number].number = number;
+        table_insert(&table, &items[number].in_table, table_hash(0, BYTES_OF(number)));
+    }
+    for (size_t number = 1; number < ITEMS; number++)
+        table_remove(&table, &items[number].in_table);
+    table_insert(&table, &items[1].in_table, table_hash(0, BYTES_OF(items[1].number)));
+    ck_assert_uint_lt(table.bucket_count, ITEMS / 8);
+    ck_assert(table_has(&table, 0) && table_has(&table, 1) && !table_has(&table, 2));
+    table_remove(&table, &items[0].in_table);
+    table_remove(&table, &items[1].in_table);
+}
+END_TEST
+
 START_TEST(a_tree_and_a_table_agree_under_random_changes)
 {
     static struct item items[ITEMS];
@@ -131,5 +149,5 @@ END_TEST
 #define POOL_TESTS
 #endif
 
-UNIT_MAIN("base", a_tree_and_a_table_agree_under_random_changes, a_codec_error_is_sticky,
-          a_budget_bounds_allocation_and_is_refunded POOL_TESTS)
+UNIT_MAIN("base", a_table_that_has_emptied_shrinks, a_tree_and_a_table_agree_under_random_changes,
+          a_codec_error_is_sticky, a_budget_bounds_allocation_and_is_refunded POOL_TESTS)
