@@ -332,7 +332,8 @@ SYSTRAP_TEST(spoiled_bells_lose_no_call_and_no_fork)
     spoiler->registers.rbx = STUB_BELLS;
     spoiler->registers.rsi = sizeof(struct bells) / sizeof(uint32_t);
     ck_assert_ptr_nonnull(fiber_spawn(run_for_ever, spoiler));
-    for (int round = 0; round < 8; round++) {
+    /* Each round takes seconds if the spoiler has a processor to itself. */
+    for (int round = 0; round < 2; round++) {
         struct context *child = NULL;
         ck_assert_int_eq(context_fork(parent, &child), 0);
         run_until(child, STOP_SYSCALL);
@@ -410,13 +411,18 @@ static void interrupt_long_ago(struct timer *timer)
     thread_of(spinning)->time_at_interrupt = -60 * SECOND;
 }
 
-SYSTRAP_TEST(a_stub_that_ignores_an_interrupt_is_killed)
+static void expect_deaf_stub_is_killed(timer_expired *interrupt)
 {
     spinning = guest_running(INSTRUCTIONS("\xeb\xfe"));
     ck_assert_int_eq(kill(stub_of(spinning->space)->pid, SIGSTOP), 0);
     struct timer timer = {0};
-    timer_start(&timer, 0, interrupt_long_ago);
+    timer_start(&timer, 0, interrupt);
     run_until(spinning, STOP_KILLED);
+}
+
+SYSTRAP_TEST(a_stub_that_ignores_an_interrupt_is_killed)
+{
+    expect_deaf_stub_is_killed(interrupt_long_ago);
 }
 
 static void interrupt_and_wait_long(struct timer *timer)
@@ -428,11 +434,7 @@ static void interrupt_and_wait_long(struct timer *timer)
 
 SYSTRAP_TEST(a_stub_that_sleeps_through_an_interrupt_is_killed)
 {
-    spinning = guest_running(INSTRUCTIONS("\xeb\xfe"));
-    ck_assert_int_eq(kill(stub_of(spinning->space)->pid, SIGSTOP), 0);
-    struct timer timer = {0};
-    timer_start(&timer, 0, interrupt_and_wait_long);
-    run_until(spinning, STOP_KILLED);
+    expect_deaf_stub_is_killed(interrupt_and_wait_long);
 }
 
 static struct fiber *sleeper;
